@@ -1,0 +1,1 @@
+"""Talks to coding agents over the Agent Client Protocol. Knows nothing of chat."""

@@ -1,0 +1,92 @@
+"""A small agent for trying kirocord out. It speaks real ACP over stdio, and calls no model.
+
+Run as `python -m kirocord_acp.demo`. A session is a file in the working folder: its count of turns.
+"""
+
+import asyncio
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from acp.connection import Connection
+from acp.exceptions import RequestError
+from acp.stdio import stdio_streams
+
+from kirocord_acp.wire import MAX_MESSAGE_BYTES, PROTOCOL_VERSION, Json
+
+_MODELS = {
+    "auto": ("Auto", 1.0),
+    "demo-opus": ("Demo Opus", 2.2),
+    "demo-sonnet": ("Demo Sonnet", 1.3),
+    "demo-haiku": ("Demo Haiku", 0.4),
+}
+_WORD_SECONDS = 0.02
+
+
+class _DemoAgent:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.connection = Connection(self._handle, writer, reader, listening=False)
+        self._model = "auto"
+        self._is_cancelled = False
+
+    async def _handle(self, method: str, params: Any, _is_notification: bool) -> Any:  # noqa: FBT001
+        match method:
+            case "initialize":
+                abilities = {"loadSession": True}
+                return {"protocolVersion": PROTOCOL_VERSION, "agentCapabilities": abilities}
+            case "session/new":
+                return {"sessionId": uuid.uuid4().hex, **self._options()}
+            case "session/load":
+                return self._options()
+            case "session/set_config_option" if params["value"] in _MODELS:
+                self._model = params["value"]
+                return self._options()
+            case "session/prompt":
+                return await self._answer(params["sessionId"])
+            case "session/cancel":
+                self._is_cancelled = True
+                return None
+        raise RequestError.method_not_found(method)
+
+    def _options(self) -> Json:
+        values = [
+            {"value": model, "name": name, "_meta": {"kiro": {"rateMultiplier": rate}}}
+            for model, (name, rate) in _MODELS.items()
+        ]
+        option = {"id": "model", "name": "Model", "type": "select", "category": "model"}
+        return {"configOptions": [option | {"currentValue": self._model, "options": values}]}
+
+    async def _answer(self, session_id: str) -> Json:
+        self._is_cancelled = False
+        text = (
+            f"This is a demo, and it calls no model. {self._model} would answer "
+            f"message {_count_turn(session_id)} of this conversation."
+        )
+        for number, word in enumerate(text.split()):
+            if self._is_cancelled:
+                return {"stopReason": "cancelled"}
+            content = {"type": "text", "text": f" {word}" if number else word}
+            update = {"sessionUpdate": "agent_message_chunk", "content": content}
+            await self.connection.send_notification(
+                "session/update", {"sessionId": session_id, "update": update}
+            )
+            await asyncio.sleep(_WORD_SECONDS)
+        return {"stopReason": "end_turn"}
+
+
+def _count_turn(session_id: str) -> int:
+    record, count = Path(uuid.UUID(session_id).hex), 1
+    with suppress(FileNotFoundError):
+        count += int(record.read_text())
+    record.write_text(str(count))
+    return count
+
+
+async def _main() -> None:
+    reader, writer = await stdio_streams(limit=MAX_MESSAGE_BYTES)
+    await _DemoAgent(reader, writer).connection.main_loop()
+
+
+if __name__ == "__main__":
+    asyncio.run(_main())

@@ -1,0 +1,103 @@
+"""Builds one catalog from the several ways in which a session advertises its settings."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from kirocord_acp import kiro
+from kirocord_acp.catalog import NO_CHOICES, Catalog, Choice, Choices, Selection, Setting
+from kirocord_acp.wire import Json, items, string
+
+_CATEGORIES = {Setting.MODE: "mode", Setting.MODEL: "model", Setting.EFFORT: "thought_level"}
+_USUAL_IDS = {
+    Setting.MODE: ("mode",),
+    Setting.MODEL: ("model",),
+    Setting.EFFORT: ("effortLevel", "effort", "reasoning_effort"),
+}
+_BLOCKS = {
+    Setting.MODE: ("modes", "availableModes", "id", "currentModeId"),
+    Setting.MODEL: ("models", "availableModels", "modelId", "currentModelId"),
+}
+
+
+class Options:
+    """Kept current from results and updates, which must be applied in wire order."""
+
+    def __init__(self, on_change: Callable[[], None]) -> None:
+        self.catalog: Catalog = dict.fromkeys(Setting, Selection())
+        self.config_ids: dict[Setting, str] = {}
+        self.auto_approves = False
+        # Until something is chosen, what a new session reports is the agent's own default.
+        self.untouched: set[Setting] = set()
+        self._on_change = on_change
+        self._configured: dict[Setting, Choices] = {}
+        self._listed: dict[Setting, Choices] = {}
+        self._current: dict[Setting, str] = {}
+
+    def read_session(self, result: Json) -> None:
+        for setting, (block, entries, id_key, current_key) in _BLOCKS.items():
+            if block in result:
+                self._listed[setting] = Choices.of(*_choices(items(result, block, entries), id_key))
+                self._current[setting] = string(result, block, current_key)
+        # An update that came ahead of the result is the fuller of the two.
+        if self.config_ids:
+            self._rebuild()
+        else:
+            self.read_config(items(result, "configOptions"))
+
+    def read_config(self, config_options: list[Any]) -> None:
+        """Each list replaces the one before."""
+        selects = [each for each in config_options if string(each, "type") in ("select", "")]
+        self.config_ids, self._configured = {}, {}
+        for setting in Setting:
+            if option := _option_for(setting, selects):
+                self.config_ids[setting] = string(option, "id")
+                self._configured[setting] = Choices.of(*_choices(items(option, "options"), "value"))
+                self._current[setting] = string(option, "currentValue")
+        self.auto_approves = any(
+            (string(each, "id"), string(each, "currentValue")) == (kiro.AUTOPILOT, "on")
+            for each in selects
+        )
+        self._rebuild()
+
+    def set_current(self, setting: Setting, choice_id: str) -> None:
+        self._current[setting] = choice_id
+        self._rebuild()
+
+    def set_rates(self, rates: dict[str, float]) -> None:
+        models = self._listed.get(Setting.MODEL, NO_CHOICES)
+        rated = (replace(model, rate=rates.get(model.id)) for model in models)
+        self._listed[Setting.MODEL] = Choices.of(*rated)
+        self._rebuild()
+
+    def set_efforts(self, levels: Iterable[Choice]) -> None:
+        self._listed[Setting.EFFORT] = Choices.of(*levels)
+        self.set_current(Setting.EFFORT, "")
+
+    def _rebuild(self) -> None:
+        self.catalog = {setting: self._selection(setting) for setting in Setting}
+        self._on_change()
+
+    def _selection(self, setting: Setting) -> Selection:
+        configured = self._configured.get(setting, NO_CHOICES)
+        listed = self._listed.get(setting, NO_CHOICES)
+        is_merged = setting is Setting.MODEL and configured and listed
+        choices = Choices.of(*configured, *listed) if is_merged else configured or listed
+        current = self._current.get(setting, "") if choices else ""
+        default = self.catalog[setting].default or (current if setting in self.untouched else "")
+        return Selection(choices, current, default)
+
+
+def _option_for(setting: Setting, options: list[Any]) -> Any:
+    named = (each for each in options if string(each, "id") in _USUAL_IDS[setting])
+    filed = (each for each in options if string(each, "category") == _CATEGORIES[setting])
+    return next(named, None) or next(filed, None)
+
+
+def _choices(entries: list[Any], id_key: str) -> Iterator[Choice]:
+    for entry in entries:
+        if choice_id := string(entry, id_key):
+            name, description = string(entry, "name"), string(entry, "description")
+            yield Choice(choice_id, name, description, kiro.rate_in(entry))
+        else:
+            yield from _choices(items(entry, "options"), id_key)

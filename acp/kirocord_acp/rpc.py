@@ -1,0 +1,51 @@
+"""JSON-RPC to one agent, with deadlines, and with every failure as an `AgentError`."""
+
+import asyncio
+from contextlib import suppress
+
+from acp.connection import Connection, MethodHandler
+from acp.exceptions import RequestError
+
+from kirocord_acp.errors import TimedOutError
+from kirocord_acp.transports.base import Transport
+from kirocord_acp.wire import Json, error_from
+
+
+class Rpc:
+    """The SDK's raw connection. Its typed client drops the `models` block."""
+
+    def __init__(self, transport: Transport, handler: MethodHandler, seconds: float) -> None:
+        self._transport = transport
+        self._connection = Connection(handler, transport)
+        self._seconds = seconds
+
+    async def request(self, method: str, params: Json, seconds: float | None = None) -> Json:
+        seconds = seconds or self._seconds
+        try:
+            # Unlike `wait_for`, this adds no task, so a result keeps its place among the updates.
+            async with asyncio.timeout(seconds):
+                return await self.request_patiently(method, params)
+        except TimeoutError:
+            cause = f"the agent timed out: no answer to {method} in {seconds:g} s"
+            raise TimedOutError(cause) from None
+
+    async def request_patiently(self, method: str, params: Json) -> Json:
+        try:
+            result = await self._connection.send_request(method, params)
+        except RequestError as error:
+            raise error_from(error.code, str(error), error.data) from None
+        except ConnectionError:
+            await self.close()
+            raise self._transport.cause_of_end() from None
+        return result if isinstance(result, dict) else {}
+
+    async def notify(self, method: str, params: Json) -> None:
+        with suppress(ConnectionError):
+            await self._connection.send_notification(method, params)
+
+    async def close(self) -> None:
+        """Return once the agent is gone."""
+        try:
+            await self._transport.close()
+        finally:
+            await self._connection.close()

@@ -1,0 +1,74 @@
+"""One place in the pool, from the start of its process until that process is gone."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from kirocord_acp.errors import AgentError, ExitedError
+from kirocord_acp.session import Session, SessionRef
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Need:
+    """The session that a conversation asks for. A spare has no key."""
+
+    key: str
+    folder: Path
+    earlier: SessionRef | None = None
+    on_wait: Callable[[], None] = lambda: None
+
+
+class Slot:
+    """Owns the process. Whoever waits for it may give up without disturbing the start."""
+
+    def __init__(self, need: Need, start: Callable[["Slot"], Awaitable[Session]]) -> None:
+        self.need = need
+        self.session: Session | None = None
+        self.failure: AgentError | None = None
+        self.is_leased = False
+        self.is_unwanted = False
+        self.idle_since = time.monotonic()
+        self._is_stopping = False
+        self._settled = asyncio.Event()
+        self.life = asyncio.create_task(self._live(start))
+        self.life.add_done_callback(lambda _: self._settled.set())
+
+    @property
+    def is_spare(self) -> bool:
+        return not self.need.key
+
+    @property
+    def is_usable(self) -> bool:
+        is_dead = self.session is not None and not self.session.is_alive
+        return not (self._is_stopping or self.is_unwanted or is_dead)
+
+    async def ready(self) -> Session:
+        await self._settled.wait()
+        if self.session is None:
+            raise self.failure or ExitedError("the agent was stopped while it started")
+        return self.session
+
+    def stop(self) -> None:
+        self.is_unwanted = True
+        if not self._is_stopping:
+            self._is_stopping = True
+            self.life.cancel()
+
+    async def _live(self, start: Callable[["Slot"], Awaitable[Session]]) -> None:
+        try:
+            self.session = await start(self)
+            self._settled.set()
+            await self.session.wait_for_end()
+        except AgentError as error:
+            self.failure = error
+        except Exception:
+            _log.exception("An agent's start failed unexpectedly")
+        finally:
+            self._is_stopping = True
+            if self.session:
+                await self.session.close()

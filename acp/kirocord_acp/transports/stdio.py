@@ -1,0 +1,159 @@
+"""An agent as a local process, with everything that it starts."""
+
+import asyncio
+import json
+import logging
+import uuid
+from asyncio.subprocess import SubprocessStreamProtocol
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from kirocord_acp import errors, wire
+from kirocord_acp.transports import processes
+from kirocord_acp.transports.processes import ProcessId
+
+_log = logging.getLogger(__name__)
+
+_STDERR = 2
+_STDERR_TAIL_BYTES = 4096
+_STDERR_TAIL_LINES = 3
+_EXIT_SECONDS = 1
+_DRAIN_SECONDS = 0.25
+_LONGEST_LOOK_SECONDS = 60
+
+Recorder = Callable[[str, Collection[ProcessId]], None]
+
+
+@dataclass(frozen=True)
+class Program:
+    """Launches local agents.
+
+    `owner` names whoever must clear up after a crash. `record` is told of each agent's processes.
+    """
+
+    command: Sequence[str]
+    environment: Mapping[str, str]
+    owner: str
+    record: Recorder = lambda _mark, _family: None
+
+    async def launch(self, folder: Path, host: str = "") -> "StdioTransport":
+        mark = f"{self.owner}/{uuid.uuid4().hex}"
+        try:
+            process, pipes = await asyncio.get_running_loop().subprocess_exec(
+                _Pipes,
+                *self.command,
+                cwd=folder,
+                env={**self.environment, processes.MARK: mark},
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise errors.AgentError(f"the agent could not be started: {error}") from error
+        return StdioTransport(process, pipes, mark, self.record)
+
+    async def clear_leftovers(self, recorded: Collection[ProcessId] = ()) -> None:
+        if count := await processes.stop(recorded, f"{self.owner}/"):
+            _log.warning("Stopped %d agent processes that an earlier run left behind", count)
+
+
+class _Pipes(SubprocessStreamProtocol):
+    """Tells of the exit itself: `Process.wait` hangs while a grandchild holds the pipes."""
+
+    def __init__(self) -> None:
+        super().__init__(wire.MAX_MESSAGE_BYTES, asyncio.get_running_loop())
+        self.ending, self.exited, self.drained = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self.stderr_tail = b""
+
+    def pipe_data_received(self, fd: int, data: bytes | str) -> None:
+        if fd == _STDERR and isinstance(data, bytes):
+            self.stderr_tail = (self.stderr_tail + data)[-_STDERR_TAIL_BYTES:]
+        else:
+            super().pipe_data_received(fd, data)
+
+    def process_exited(self) -> None:
+        super().process_exited()
+        self.exited.set()
+        self.ending.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self.drained.set()
+
+
+class StdioTransport:
+    """Newline-delimited JSON over the agent's standard streams."""
+
+    host = ""
+
+    def __init__(
+        self, process: asyncio.SubprocessTransport, pipes: _Pipes, mark: str, record: Recorder
+    ) -> None:
+        assert pipes.stdin
+        assert pipes.stdout
+        self.ending = pipes.ending
+        self._process, self._pipes, self._mark, self._record = process, pipes, mark, record
+        self._stdin, self._stdout = pipes.stdin, pipes.stdout
+        self._overflowed = False
+        self._family = processes.identify(process.get_pid())
+        record(mark, self._family)
+        self._keeper = asyncio.create_task(self._keep())
+
+    async def send(self, message: wire.Json) -> None:
+        if self.ending.is_set():
+            raise ConnectionError
+        self._stdin.write(json.dumps(message).encode() + b"\n")
+        await self._stdin.drain()
+
+    async def receive(self) -> wire.Json | None:
+        try:
+            while line := await self._stdout.readline():
+                if message := wire.message_in(line):
+                    return message
+        except ValueError:
+            self._overflowed = True
+        self.ending.set()
+        return None
+
+    async def close(self) -> None:
+        self.ending.set()
+        await asyncio.shield(self._keeper)
+
+    def cause_of_end(self) -> errors.AgentError:
+        if self._overflowed:
+            return errors.TooLargeError("a line from the agent is too large: over 32 MiB")
+        lines = self._pipes.stderr_tail.decode(errors="replace").strip().splitlines()
+        last_words = " ".join(lines[-_STDERR_TAIL_LINES:])
+        if errors.means_signed_out(last_words):
+            return errors.SignedOutError(last_words)
+        status = self._process.get_returncode() or 0
+        how = f"on signal {-status}" if status < 0 else f"with status {status}"
+        return errors.ExitedError(f"the agent exited {how}" + (last_words and f": {last_words}"))
+
+    async def _keep(self) -> None:
+        pause = 1
+        while not await _happens(self.ending, pause):
+            await self._look_for_descendants()
+            pause = min(2 * pause, _LONGEST_LOOK_SECONDS)
+        await self._look_for_descendants()
+        # The end of its input lets a healthy agent save its session.
+        self._stdin.close()
+        await _happens(self._pipes.exited, _EXIT_SECONDS)
+        await processes.stop(self._family, self._mark)
+        processes.kill_group(self._process.get_pid())
+        await _happens(self._pipes.drained, _DRAIN_SECONDS)
+        self._process.close()
+        self._record(self._mark, ())
+
+    async def _look_for_descendants(self) -> None:
+        family = await asyncio.to_thread(processes.with_descendants, self._family)
+        if not family <= self._family:
+            self._record(self._mark, family)
+        self._family = family
+
+
+async def _happens(event: asyncio.Event, seconds: float) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()

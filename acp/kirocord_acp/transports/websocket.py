@@ -1,0 +1,106 @@
+"""An agent on another machine, over ACP's WebSocket transport."""
+
+import asyncio
+import json
+from http import HTTPStatus
+
+import aiohttp
+from yarl import URL
+
+from kirocord_acp import errors, wire
+
+HEARTBEAT_SECONDS = 20
+SIGNED_OUT_CLOSE_CODE = 4001
+
+_CONNECT_SECONDS = 5
+_CLOSE_SECONDS = 4
+
+
+def printable(url: str) -> str:
+    """Without credentials or a query, as it is shown in chat."""
+    return str(URL(url).origin())
+
+
+class WebSocketTransport:
+    """One connection is one agent process on the host."""
+
+    def __init__(
+        self, url: str, client: aiohttp.ClientSession, socket: aiohttp.ClientWebSocketResponse
+    ) -> None:
+        self.host = url
+        self.ending = asyncio.Event()
+        self._client, self._socket = client, socket
+        self._last_frame: aiohttp.WSMessage | None = None
+        self.closed = asyncio.create_task(self._keep())
+
+    @classmethod
+    async def connect(cls, url: str, token: str) -> "WebSocketTransport":
+        client = aiohttp.ClientSession(
+            cookie_jar=aiohttp.CookieJar(unsafe=True),
+            headers={"Authorization": f"Bearer {token}"} if token else None,
+        )
+        try:
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                socket = await client.ws_connect(
+                    url,
+                    heartbeat=HEARTBEAT_SECONDS,
+                    max_msg_size=wire.MAX_MESSAGE_BYTES,
+                    timeout=aiohttp.ClientWSTimeout(ws_close=_CLOSE_SECONDS),
+                )
+        except BaseException as error:
+            await client.close()
+            if isinstance(error, aiohttp.ClientError | OSError):
+                raise _refusal(url, error) from error
+            raise
+        return cls(url, client, socket)
+
+    async def send(self, message: wire.Json) -> None:
+        await self._socket.send_str(json.dumps(message))
+
+    async def receive(self) -> wire.Json | None:
+        while (frame := await self._socket.receive()).type in (
+            aiohttp.WSMsgType.TEXT,
+            aiohttp.WSMsgType.BINARY,
+        ):
+            if message := wire.message_in(frame.data):
+                return message
+        self._last_frame = frame
+        self.ending.set()
+        return None
+
+    async def close(self) -> None:
+        self.ending.set()
+        await asyncio.shield(self.closed)
+
+    def cause_of_end(self) -> errors.AgentError:
+        frame = self._last_frame
+        code = getattr(frame.data, "code", frame.data) if frame else None
+        reason = frame.extra if frame else ""
+        if code == aiohttp.WSCloseCode.MESSAGE_TOO_BIG:
+            return errors.TooLargeError("a message to or from the agent is too large: over 32 MiB")
+        if code == SIGNED_OUT_CLOSE_CODE:
+            return errors.SignedOutError(reason or "")
+        where = printable(self.host)
+        if reason:
+            return errors.ExitedError(f"{reason} (on {where})")
+        return errors.ExitedError(f"the agent exited, or the connection to {where} was lost")
+
+    async def _keep(self) -> None:
+        await self.ending.wait()
+        try:
+            await self._socket.close()
+        finally:
+            await self._client.close()
+
+
+def _refusal(url: str, error: Exception) -> errors.AgentError:
+    where = printable(url)
+    status = error.status if isinstance(error, aiohttp.ClientResponseError) else None
+    if status == HTTPStatus.SERVICE_UNAVAILABLE:
+        return errors.HostsFullError([url])
+    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+        return errors.AgentError(
+            f"{where} refused the token: set [agent] token to that host's [host] token"
+        )
+    cause = f"it answered HTTP {status}" if status else str(error) or "timed out"
+    return errors.UnreachableError(f"the agent's host {where} is unreachable: {cause}")
