@@ -1,0 +1,31 @@
+"""Opens the store, and hands out its parts."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from kirocord.store.conversations import Conversations
+from kirocord.store.database import Database, open_database
+from kirocord.store.events import Events
+from kirocord.store.ledger import Ledger
+from kirocord.store.notes import Notes
+from kirocord.store.processes import Processes
+
+
+class Store:
+    """Any call may raise `StoreError`."""
+
+    def __init__(self, database: Database) -> None:
+        self.conversations = Conversations(database)
+        self.events = Events(database)
+        self.ledger = Ledger(database)
+        self.notes = Notes(database)
+        self.processes = Processes(database)
+
+
+@asynccontextmanager
+async def open_store(folder: Path | None) -> AsyncIterator[Store]:
+    async with open_database(folder) as database:
+        store = Store(database)
+        await store.conversations.load()
+        yield store
