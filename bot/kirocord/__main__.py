@@ -1,0 +1,5 @@
+"""`python -m kirocord`."""
+
+from kirocord.cli.main import main
+
+main()

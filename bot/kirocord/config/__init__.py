@@ -1,0 +1,1 @@
+"""The files that operators edit: `kirocord.toml` and `aliases.toml`."""

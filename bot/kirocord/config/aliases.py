@@ -1,0 +1,87 @@
+"""The alias file, and its live reload."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from kirocord.config import files
+from kirocord.errors import SetupError
+from kirocord.models.offer import Naming
+
+_log = logging.getLogger(__name__)
+
+FILE_NAME = "aliases.toml"
+RESET = "reset"
+
+_POLL_SECONDS = 1
+_EXAMPLE = 'opus = "claude-opus-*"'
+
+
+def shipped_file() -> Path:
+    """A wheel has it beside this module, and a checkout at its root."""
+    here = Path(__file__)
+    return beside if (beside := here.with_name(FILE_NAME)).exists() else here.parents[3] / FILE_NAME
+
+
+def parse(text: str, path: Path) -> dict[str, tuple[str, ...]]:
+    def error(key: str, problem: str) -> SetupError:
+        found = re.search(rf"^[ \t\[\"']*{re.escape(key)}[ \t\"']*[=.\]]", text, re.M)
+        line = text.count("\n", 0, found.start()) + 1 if found else 1
+        return SetupError(f"{path}, line {line}: {problem}")
+
+    document = files.parse(text, path)
+    table = document.pop("aliases", None)
+    if document or not isinstance(table, dict):
+        stray = next(iter(document), "aliases")
+        raise error(stray, f"the file must be one [aliases] table, with lines such as {_EXAMPLE}.")
+    aliases = {}
+    for key, value in table.items():
+        name, entries = key.strip().casefold(), value if isinstance(value, list) else [value]
+        if isinstance(value, dict):
+            raise error(key, f'a name with a dot needs quotes, as in "{key}.5" = "...".')
+        if not entries or not all(isinstance(each, str) and each.strip() for each in entries):
+            raise error(key, f"{key} must be a quoted id or glob, or a list of them.")
+        if name in ("", RESET):
+            raise error(key, f'"{key}" can\'t be an alias. Pick another name.')
+        if name in aliases:
+            raise error(key, f"{key} is there twice. Letter case makes no difference.")
+        aliases[name] = tuple(each.strip() for each in entries)
+    return aliases
+
+
+class AliasFile:
+    """Always holds the last good aliases. A bad file at start is an error."""
+
+    def __init__(self, path: Path, hide: Sequence[str], *, is_optional: bool) -> None:
+        self._path, self._hide, self._is_optional = path, hide, is_optional
+        self.problem = ""
+        self._text = self._read()
+        self.naming = Naming(parse(self._text, path), hide)
+
+    async def follow(self, on_reload: Callable[[], None]) -> None:
+        """Reading by name finds an editor's rename and a symlink swap, which watchers miss."""
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            if await asyncio.to_thread(self.reload):
+                on_reload()
+
+    def reload(self) -> bool:
+        """Whether the aliases have changed."""
+        try:
+            text = self._read()
+            is_changed = text != self._text
+            if is_changed:
+                self.naming, self._text = Naming(parse(text, self._path), self._hide), text
+        except SetupError as error:
+            if str(error) != self.problem:
+                _log.error("%s The last good aliases stay.", error)
+            self.problem = str(error)
+            return False
+        self.problem = ""
+        return is_changed
+
+    def _read(self) -> str:
+        is_absent = self._is_optional and not self._path.exists()
+        return files.read_text(shipped_file() if is_absent else self._path)

@@ -1,0 +1,37 @@
+"""Reads a TOML file, or says what is wrong with it and where."""
+
+from pathlib import Path
+from typing import Any
+
+import tomli
+
+from kirocord.errors import SetupError
+
+_MAX_BYTES = 1 << 20
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise SetupError(f"{path} can't be read: {error.strerror}.") from error
+    if len(data) > _MAX_BYTES:
+        raise SetupError(f"{path} is too large: over 1 MiB.")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise SetupError(f"{path}, line {line}: not UTF-8. Save the file as UTF-8.") from error
+
+
+def parse(text: str, path: Path) -> dict[str, Any]:
+    try:
+        return tomli.loads(text)
+    except tomli.TOMLDecodeError as error:
+        # The line itself is left out, as it may hold a token.
+        where = f"{path}, line {error.lineno}, column {error.colno}"
+        hint = ' Text goes in straight quotes: key = "text".' if "value" in error.msg else ""
+        raise SetupError(f"{where}: not valid TOML. {error.msg}.{hint}") from error
+    except RecursionError as error:
+        raise SetupError(f"{path}: not valid TOML. It is nested too deeply.") from error

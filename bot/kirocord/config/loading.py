@@ -1,0 +1,113 @@
+"""Turns `kirocord.toml` and the environment into a `Config`, or into a message for the operator."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from kirocord.config import files
+from kirocord.config.schema import Config, Sections
+from kirocord.errors import SetupError
+
+FILE_NAME = "kirocord.toml"
+# Stands for whichever of [discord] and [buzz] the file turns on.
+TRANSPORTS = "transports"
+
+KEYS = {name: tuple(type(section).model_fields) for name, section in Sections()}
+
+_VARIABLE = re.compile(r"\$\{([^}]*)\}")
+_SECRET_KEYS = {"discord": "bot_token", "agent": "token", "host": "token", "buzz": "private_key"}
+
+
+def load(path: Path | None, environment: Mapping[str, str], uses: Collection[str]) -> Config:
+    """An unset variable is an error only in the sections that the subcommand uses."""
+    file = path.expanduser() if path else Path(FILE_NAME)
+    document = files.parse(files.read_text(file), file) if path or file.exists() else {}
+    _refuse(file, _unknown_keys(document))
+    transports = [name for name in ("discord", "buzz") if name in document] or ["discord"]
+    used = {*uses, *(transports if TRANSPORTS in uses else ())}
+    sections = {name: _secret_default(name) | document.get(name, {}) for name in KEYS}
+    _refuse(file, (each for name in used & KEYS.keys() for each in _unset(name, sections, environment)))
+    sections = _expand(sections, environment)
+    secrets = [str(sections[name][key]).strip() for name, key in _SECRET_KEYS.items()]
+    given = {name: sections[name] if name in used else _literal(document, name) for name in KEYS}
+    derived = {"folder": file.absolute().parent, "transports": transports, "secrets": secrets}
+    try:
+        return Config.model_validate(given | derived)
+    except ValidationError as error:
+        _refuse(file, _invalid_values(error))
+        raise
+
+
+def _refuse(file: Path, problems: Iterator[str]) -> None:
+    if listed := sorted(set(problems)):
+        prefix = f"{file}: " if file.exists() else ""
+        raise SetupError("\n".join(prefix + problem for problem in listed))
+
+
+def _secret_default(name: str) -> dict[str, str]:
+    key = _SECRET_KEYS.get(name)
+    return {key: getattr(getattr(Sections(), name), key)} if key else {}
+
+
+def _literal(document: dict[str, Any], name: str) -> dict[str, Any]:
+    """An unused section is still checked, unless it depends on the environment."""
+    section: dict[str, Any] = document.get(name, {})
+    section = {key: value for key, value in section.items() if key != _SECRET_KEYS.get(name)}
+    return {} if _VARIABLE.search(str(section)) else section
+
+
+def _unknown_keys(document: dict[str, Any]) -> Iterator[str]:
+    for name, section in document.items():
+        if not isinstance(section, dict):
+            hint = f"Write it as [{name}]." if name in KEYS else _suggest(name, "")
+            yield f"{name} is outside any section. {hint}"
+        elif name not in KEYS:
+            yield f"unknown section [{name}]. Did you mean [{_nearest(name, KEYS)}]?"
+        else:
+            for key in section.keys() - KEYS[name]:
+                yield f"unknown key {key} in [{name}]. {_suggest(key, name)}"
+
+
+def _suggest(key: str, section: str) -> str:
+    if homes := [f"[{name}]" for name, keys in KEYS.items() if key in keys]:
+        return f"It belongs in {' or '.join(homes)}."
+    known = KEYS.get(section) or [key for keys in KEYS.values() for key in keys]
+    return f"Did you mean {_nearest(key, known)}?"
+
+
+def _nearest(word: str, known: Collection[str]) -> str:
+    return difflib.get_close_matches(word.lower()[:100], known, n=1, cutoff=0)[0]
+
+
+def _unset(name: str, sections: dict[str, Any], environment: Mapping[str, str]) -> Iterator[str]:
+    for key, value in sections[name].items():
+        for variable in _VARIABLE.findall(str(value)):
+            if variable not in environment:
+                yield (
+                    f"{variable} is not set, and [{name}] {key} needs it. "
+                    f"Set it with: export {variable}=..."
+                )
+
+
+def _expand(value: Any, environment: Mapping[str, str]) -> Any:
+    match value:
+        case str():
+            return _VARIABLE.sub(lambda found: environment.get(found[1], ""), value)
+        case list():
+            return [_expand(each, environment) for each in value]
+        case dict():
+            return {key: _expand(each, environment) for key, each in value.items()}
+    return value
+
+
+def _invalid_values(error: ValidationError) -> Iterator[str]:
+    for each in error.errors():
+        section, *path = each["loc"]
+        key = ".".join(part for part in path if isinstance(part, str))
+        problem = each["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        problem = problem.replace("a valid dictionary", 'a table, such as { key = "value" }')
+        yield f"[{section}] {key and f'{key}: '}{problem}."

@@ -1,0 +1,65 @@
+"""The kinds of value in `kirocord.toml`, each as forgiving as it can be without guessing."""
+
+from typing import Annotated, Any, NamedTuple, TypeAlias
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, StringConstraints
+
+
+class Address(NamedTuple):
+    """Where to listen."""
+
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [] if value == "" else [value]
+
+
+def _as_text(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, bool | int | float) else value
+
+
+def _discord_id(value: Any) -> str:
+    text = str(value).strip()
+    if not (text.isascii() and text.isdigit()):
+        raise ValueError(f"{text!r} is not an id. Turn on Developer Mode in Discord, and Copy ID")
+    return str(int(text))
+
+
+def _address(value: Any) -> Address | None:
+    if value == "":
+        return None
+    host, _, port = str(value).strip().rpartition(":")
+    if not (host and "/" not in host and port.isdecimal() and int(port) < 1 << 16):
+        raise ValueError('must be host:port, such as "127.0.0.1:8080"')
+    return Address(host.strip("[]"), int(port))
+
+
+def url_with(*schemes: str) -> AfterValidator:
+    def check(url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme not in schemes or not parts.hostname or parts.port == 0:
+            raise ValueError(f"must start with {' or '.join(f'{s}://' for s in schemes)} and a host")
+        return url
+
+    return AfterValidator(check)
+
+
+ONE_OR_MANY = BeforeValidator(_as_list)
+ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+Text: TypeAlias = Annotated[str, BeforeValidator(_as_text)]
+Word: TypeAlias = Annotated[str, StringConstraints(strip_whitespace=True), BeforeValidator(_as_text)]
+Words: TypeAlias = Annotated[tuple[Word, ...], ONE_OR_MANY]
+DiscordIds: TypeAlias = Annotated[
+    tuple[Annotated[str, PlainValidator(_discord_id)], ...], ONE_OR_MANY
+]
+SocketUrl: TypeAlias = Annotated[Word, url_with("ws", "wss")]
+Listen: TypeAlias = Annotated[Address | None, PlainValidator(_address)]
+Amount: TypeAlias = Annotated[float, Field(ge=0, le=1e9)]
+Duration: TypeAlias = Annotated[float, Field(gt=0, le=1e9)]

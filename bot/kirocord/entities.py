@@ -1,0 +1,71 @@
+"""People, places and messages, as every chat transport hands them over."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True, slots=True)
+class Person:
+    """Someone whom the gate has let in."""
+
+    id: str
+    name: str
+    roles: frozenset[str] = frozenset()
+    is_owner: bool = False
+    may_control: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A conversation, or with none named, the channel that conversations are opened in."""
+
+    transport: str
+    channel: str
+    conversation: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"{self.transport}:{self.conversation}"
+
+    @property
+    def channel_key(self) -> str:
+        return f"{self.transport}:{self.channel}"
+
+    def within(self, conversation: str) -> "Place":
+        return replace(self, conversation=conversation)
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """A file that is fetched only when its turn runs."""
+
+    id: str
+    name: str
+    media_type: str
+    size: int
+    url: str
+
+
+@dataclass(frozen=True, slots=True)
+class Quote:
+    """Words that the agent gets as context, not as a request."""
+
+    author: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """A request to the agent. `origin` is whatever its transport needs to find it again."""
+
+    id: str
+    author: Person
+    text: str
+    origin: str = ""
+    sent_at: float = 0
+    quote: Quote | None = None
+    attachments: tuple[Attachment, ...] = ()
+
+
+def authors_of(messages: Iterable[Message]) -> tuple[Person, ...]:
+    return tuple({message.author.id: message.author for message in messages}.values())

@@ -1,0 +1,66 @@
+"""Keeps the bot's secrets out of logs, posts and the agent's environment."""
+
+import logging
+from collections.abc import Iterable
+
+_MASK = "[secret]"
+# Masking something as short as a word would only garble the text around it.
+_SHORTEST_SECRET = 8
+
+
+class Secrets:
+    """The strings that must never be shown."""
+
+    def __init__(self, *values: str) -> None:
+        self._values: list[str] = []
+        self.add(values)
+
+    def add(self, values: Iterable[str]) -> None:
+        worth_masking = {value for value in values if len(value) >= _SHORTEST_SECRET}
+        self._values = sorted({*self._values, *worth_masking}, key=len, reverse=True)
+
+    def mask(self, text: str) -> str:
+        for value in self._values:
+            text = text.replace(value, _MASK)
+        return text
+
+    def unfinished(self, text: str) -> int:
+        """The length of the longest end of the text that could grow into a secret."""
+        longest = 0
+        for value in self._values:
+            start = text.find(value[0], max(len(text) - len(value) + 1, 0))
+            while start >= 0 and not value.startswith(text[start:]):
+                start = text.find(value[0], start + 1)
+            if start >= 0:
+                longest = max(longest, len(text) - start)
+        return longest
+
+
+class MaskedStream:
+    """Masks text that arrives in pieces, by holding back what may be the start of a secret."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._held = ""
+
+    def feed(self, piece: str) -> str:
+        text = self._secrets.mask(self._held + piece)
+        safe = len(text) - self._secrets.unfinished(text)
+        self._held = text[safe:]
+        return text[:safe]
+
+    def flush(self) -> str:
+        rest, self._held = self._held, ""
+        # An answer that was cut off in the middle of a secret would give most of it away.
+        return _MASK if len(rest) >= 2 * _SHORTEST_SECRET else rest
+
+
+class MaskingFormatter(logging.Formatter):
+    """Masks the whole record, tracebacks included."""
+
+    def __init__(self, secrets: Secrets, layout: str) -> None:
+        super().__init__(layout)
+        self._secrets = secrets
+
+    def format(self, record: logging.LogRecord) -> str:
+        return self._secrets.mask(super().format(record))

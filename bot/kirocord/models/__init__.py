@@ -1,0 +1,1 @@
+"""Aliases, visibility and resolution: pure functions of a catalog."""
