@@ -75,7 +75,9 @@ async def fetch_efforts(rpc: Rpc, session_id: str) -> list[Choice]:
 
 async def _command_options(rpc: Rpc, session_id: str, command: str) -> list[Any]:
     params = {"sessionId": session_id, "command": command, "partial": ""}
-    return items(await rpc.request("_kiro.dev/commands/options", params, _LISTING_SECONDS), "options")
+    return items(
+        await rpc.request("_kiro.dev/commands/options", params, _LISTING_SECONDS), "options"
+    )
 
 
 async def set_effort(rpc: Rpc, session_id: str, level: str) -> None:

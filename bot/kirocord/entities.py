@@ -31,6 +31,10 @@ class Place:
     def channel_key(self) -> str:
         return f"{self.transport}:{self.channel}"
 
+    def holds(self, other: "Place") -> bool:
+        """Whether the other is this conversation, or one in this channel."""
+        return other.key == self.key if self.conversation else other.channel_key == self.channel_key
+
     def within(self, conversation: str) -> "Place":
         return replace(self, conversation=conversation)
 

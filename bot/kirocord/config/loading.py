@@ -30,7 +30,9 @@ def load(path: Path | None, environment: Mapping[str, str], uses: Collection[str
     transports = [name for name in ("discord", "buzz") if name in document] or ["discord"]
     used = {*uses, *(transports if TRANSPORTS in uses else ())}
     sections = {name: _secret_default(name) | document.get(name, {}) for name in KEYS}
-    _refuse(file, (each for name in used & KEYS.keys() for each in _unset(name, sections, environment)))
+    _refuse(
+        file, (each for name in used & KEYS.keys() for each in _unset(name, sections, environment))
+    )
     sections = _expand(sections, environment)
     secrets = [str(sections[name][key]).strip() for name, key in _SECRET_KEYS.items()]
     given = {name: sections[name] if name in used else _literal(document, name) for name in KEYS}
@@ -106,8 +108,8 @@ def _expand(value: Any, environment: Mapping[str, str]) -> Any:
 
 def _invalid_values(error: ValidationError) -> Iterator[str]:
     for each in error.errors():
-        section, *path = each["loc"]
+        section, *path = each["loc"] or [""]
         key = ".".join(part for part in path if isinstance(part, str))
         problem = each["msg"].removeprefix("Value error, ").removeprefix("Input ")
         problem = problem.replace("a valid dictionary", 'a table, such as { key = "value" }')
-        yield f"[{section}] {key and f'{key}: '}{problem}."
+        yield f"{section and f'[{section}] '}{key and f'{key}: '}{problem}."

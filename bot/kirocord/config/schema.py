@@ -158,6 +158,12 @@ class Config(Sections):
     transports: tuple[str, ...]
     secrets: tuple[str, ...] = Field(repr=False)
 
+    @model_validator(mode="after")
+    def _http_interactions_need_a_listener(self) -> Self:
+        if self.discord.interactions == "http" and not self.http.listen:
+            raise ValueError('[discord] interactions = "http" needs [http] listen')
+        return self
+
     def path(self, written: str) -> Path:
         return self.folder / Path(written).expanduser()
 

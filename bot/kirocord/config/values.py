@@ -44,7 +44,9 @@ def url_with(*schemes: str) -> AfterValidator:
     def check(url: str) -> str:
         parts = urlsplit(url)
         if parts.scheme not in schemes or not parts.hostname or parts.port == 0:
-            raise ValueError(f"must start with {' or '.join(f'{s}://' for s in schemes)} and a host")
+            raise ValueError(
+                f"must start with {' or '.join(f'{s}://' for s in schemes)} and a host"
+            )
         return url
 
     return AfterValidator(check)
@@ -54,7 +56,9 @@ ONE_OR_MANY = BeforeValidator(_as_list)
 ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 Text: TypeAlias = Annotated[str, BeforeValidator(_as_text)]
-Word: TypeAlias = Annotated[str, StringConstraints(strip_whitespace=True), BeforeValidator(_as_text)]
+Word: TypeAlias = Annotated[
+    str, StringConstraints(strip_whitespace=True), BeforeValidator(_as_text)
+]
 Words: TypeAlias = Annotated[tuple[Word, ...], ONE_OR_MANY]
 DiscordIds: TypeAlias = Annotated[
     tuple[Annotated[str, PlainValidator(_discord_id)], ...], ONE_OR_MANY

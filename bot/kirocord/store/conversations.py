@@ -110,6 +110,16 @@ class Conversations:
             transport,
         )
 
+    async def find(self, key: str) -> Place | None:
+        transport, _, conversation = key.partition(":")
+        places = await self._places(
+            "SELECT transport, channel, conversation FROM conversations "
+            "WHERE transport = ? AND conversation = ?",
+            transport,
+            conversation,
+        )
+        return places[0] if places else None
+
     async def in_channel(self, place: Place) -> list[Place]:
         return await self._places(
             "SELECT transport, channel, conversation FROM conversations "

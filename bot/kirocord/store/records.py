@@ -28,6 +28,8 @@ class Record:
     session: SessionRef | None = None
     # The pins that the agent last agreed to, to go back to when it refuses a new one.
     accepted: Pins = field(default_factory=dict)
+    # Wanted ids that the catalog lacked at the last turn, so that this is said only once.
+    missing: tuple[str, ...] = ()
     has_prompted: bool = False
     # What the next prompt must tell the agent about the one before.
     interruption: str = ""

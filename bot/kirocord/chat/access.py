@@ -1,0 +1,37 @@
+"""The one gate that every message, command and click passes."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from kirocord.entities import Person
+
+
+@dataclass(frozen=True)
+class Gate:
+    """With no channels listed, every channel is served."""
+
+    owners: Collection[str]
+    users: Collection[str] = ()
+    roles: Collection[str] = ()
+    channels: Collection[str] = ()
+    allow_everyone: bool = False
+    allow_dm: bool = False
+    owner_only_controls: bool = False
+
+    def serves(self, channel: str) -> bool:
+        return not self.channels or channel in self.channels
+
+    def admit(
+        self, person_id: str, name: str, channel: str | None, roles: Iterable[str] = ()
+    ) -> Person | None:
+        """A direct message has no channel."""
+        is_owner, held = person_id in self.owners, frozenset(roles)
+        is_listed = is_owner or person_id in self.users
+        if channel is None:
+            is_admitted = self.allow_dm and is_listed
+        else:
+            is_allowed = is_listed or self.allow_everyone or not held.isdisjoint(self.roles)
+            is_admitted = is_allowed and self.serves(channel)
+        if not is_admitted:
+            return None
+        return Person(person_id, name, held, is_owner, is_owner or not self.owner_only_controls)

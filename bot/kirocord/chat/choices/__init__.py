@@ -1,0 +1,1 @@
+"""Models, efforts and modes: what is on offer in a place, and who may pick what."""

@@ -1,0 +1,136 @@
+"""How a request ended. These are values: `wording` has the words."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import ClassVar, TypeAlias
+
+from kirocord.models.offer import Offer
+from kirocord.models.pins import Plan
+from kirocord_acp.catalog import Setting
+from kirocord_acp.errors import AgentError
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """What is on offer in a place, and what its next turn will use."""
+
+    setting: Setting
+    offer: Offer
+    plan: Plan
+    is_for_channel: bool
+
+
+class Effect(StrEnum):
+    """When a change takes hold."""
+
+    NOW = "now"
+    RESTARTS = "restarts"
+    NEXT_TURN = "next_turn"
+    NEW_THREADS = "new_threads"
+
+
+@dataclass(frozen=True, slots=True)
+class Switched:
+    """The choice is stored."""
+
+    status: ClassVar[str] = "switched"
+    setting: Setting
+    after: str
+    before: str
+    effect: Effect
+    is_hidden: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown:
+    """Nothing on offer goes by that name."""
+
+    status: ClassVar[str] = "unsupported_model"
+    typed: str
+    listing: Listing
+
+
+@dataclass(frozen=True, slots=True)
+class NothingOffered:
+    """The agent lists nothing for this setting."""
+
+    status: ClassVar[str] = "nothing_offered"
+    setting: Setting
+
+
+@dataclass(frozen=True, slots=True)
+class NotLoaded:
+    """No agent has said yet what it offers."""
+
+    status: ClassVar[str] = "not_loaded"
+    cause: str
+    default: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class NotSwitched:
+    """The agent refused, lacks the method or didn't answer."""
+
+    status: ClassVar[str] = "failure"
+    setting: Setting
+    wanted: str
+    error: AgentError
+    stays: str
+    restarts: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class NotAllowed:
+    """With nothing named, it is the command itself that this person may not use."""
+
+    status: ClassVar[str] = "not_allowed"
+    restricted: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Ambiguous:
+    """A request named a channel in which several sessions fit."""
+
+    status: ClassVar[str] = "ambiguous_target"
+    count: int
+
+
+@dataclass(frozen=True, slots=True)
+class NeedsConversation:
+    """A parent channel has no session."""
+
+    status: ClassVar[str] = "needs_conversation"
+
+
+@dataclass(frozen=True, slots=True)
+class NotSaved:
+    """The store failed, so nothing has changed."""
+
+    status: ClassVar[str] = "not_saved"
+    cause: str
+
+
+@dataclass(frozen=True, slots=True)
+class Cancelled:
+    """What a cancel stopped, dropped and left."""
+
+    had_turn: bool
+    dropped: int = 0
+    still_queued: int = 0
+
+
+class Result(StrEnum):
+    """How a turn ended."""
+
+    FINISHED = "finished"
+    FAILED = "failed"
+    OVER_BUDGET = "over_budget"
+    CANCELLED = "cancelled"
+    SUPERSEDED = "superseded"
+    OVERTIME = "overtime"
+    INTERRUPTED = "interrupted"
+
+
+Refusal: TypeAlias = Unknown | NothingOffered | NotLoaded | NotAllowed | NeedsConversation
+SwitchOutcome: TypeAlias = Switched | NotSwitched | NotSaved | Refusal
+Outcome: TypeAlias = SwitchOutcome | Listing | Ambiguous | Cancelled

@@ -1,0 +1,1 @@
+"""One run of the agent, from the queued messages to the closing line."""

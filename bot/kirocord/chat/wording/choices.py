@@ -1,0 +1,113 @@
+"""Listings, and the outcomes of a switch."""
+
+from collections.abc import Iterable
+
+from kirocord.chat.outcomes import Effect, Listing, NotSwitched, Switched, Unknown
+from kirocord.chat.wording.text import cause, clip, code, name
+from kirocord.entities import Person
+from kirocord.models.offer import Offer
+from kirocord.models.pins import Source
+from kirocord_acp.catalog import Choice, Setting
+from kirocord_acp.errors import UnsupportedError
+
+_MAX_LINES = 25
+_MAX_LIST_CHARACTERS = 1300
+
+_SOURCES = {
+    Source.CONVERSATION: "chosen here",
+    Source.CHANNEL: "chosen for this channel",
+    Source.CHANNEL_DEFAULTS: "this channel's configured default",
+    Source.DEFAULT: "the configured default",
+    Source.AGENT: "the agent's default",
+}
+_RESTARTS = "The running turn restarts on it."
+_EFFECTS = {
+    Effect.NOW: "",
+    Effect.RESTARTS: _RESTARTS,
+    Effect.NEXT_TURN: "It applies from the next turn.",
+    Effect.NEW_THREADS: "It applies to new threads in this channel; existing ones keep theirs.",
+}
+
+
+def details(choice: Choice, offer: Offer) -> list[str]:
+    rate = [] if choice.rate is None else [f"{choice.rate:g}× credits"]
+    return [*(clip(alias, 30) for alias in offer.aliases_of(choice)[:3]), *rate]
+
+
+def label(choice: Choice, offer: Offer, length: int) -> str:
+    """Plain text. A long id loses its start, which its neighbours share, and not its price."""
+    rest = "".join(f" · {each}" for each in details(choice, offer))[: length // 2]
+    room = length - len(rest)
+    return (choice.id if len(choice.id) <= room else f"…{choice.id[1 - room :]}") + rest
+
+
+def listing(shown: Listing) -> str:
+    plan, offer = shown.plan, shown.offer
+    scope = ", for new threads" if shown.is_for_channel else ""
+    current = code(plan.id) if plan.id else "not reported"
+    lines = [f"{shown.setting}: {current} ({_SOURCES[plan.source]}{scope})"]
+    if plan.missing:
+        lines.append(f"{code(plan.missing)} is no longer available.")
+    rows = (
+        " · ".join([f"{'▸' if each.id == plan.id else '•'} {code(each.id)}", *details(each, offer)])
+        for each in offer.visible
+    )
+    return "\n".join([*lines, "available:", *_as_many_as_fit(rows, len(offer.visible))])
+
+
+def switched(outcome: Switched, by: Person) -> str:
+    after = code(outcome.after) if outcome.after else "the agent's default"
+    before = f" (was {code(outcome.before)})" if outcome.before else ""
+    if outcome.before == outcome.after:
+        before = " (already in use)"
+    sentences = [f"{outcome.setting} updated to {after}{before} by {name(by)}."]
+    sentences.append(_EFFECTS[outcome.effect])
+    if outcome.is_hidden:
+        sentences.append("⚠️ It is hidden from the list, and may be deprecated or internal.")
+    return " ".join(filter(None, sentences))
+
+
+def unknown(outcome: Unknown, prefix: str) -> str:
+    setting, offer = outcome.listing.setting, outcome.listing.offer
+    typed = code(outcome.typed, 100)
+    lines = [f"{typed} is not supported — send '{prefix}{setting}' to list available ids."]
+    if offer.is_alias(outcome.typed):
+        lines.append("It is an alias, but it matches none of this agent's models.")
+    elif nearest := offer.nearest(outcome.typed):
+        lines.append(f"Did you mean {code(nearest.id)}?")
+    ids = _as_many_as_fit((code(each.id) for each in offer.visible), len(offer.visible))
+    return "\n".join([*lines, f"available: {', '.join(ids)}"])
+
+
+def not_switched(outcome: NotSwitched) -> str:
+    if isinstance(outcome.error, UnsupportedError):
+        problem = f"backend does not support {outcome.setting} switching."
+    else:
+        problem = f"could not switch to {code(outcome.wanted)}: {cause(outcome.error)}."
+    stays = code(outcome.stays) if outcome.stays else "as it is"
+    restarts = f" {_RESTARTS}" if outcome.restarts else ""
+    return f"{problem} The {outcome.setting} stays {stays}.{restarts}"
+
+
+def nothing_offered(setting: Setting) -> str:
+    noun = "effort levels" if setting is Setting.EFFORT else f"{setting}s"
+    owner = "this model" if setting is Setting.EFFORT else "backend"
+    return f"_(no {noun} reported by agent — {owner} may not support {setting} switching)_"
+
+
+def missing(setting: Setting, wanted: str, instead: str) -> str:
+    meanwhile = f", so {code(instead)} is used" if instead else ""
+    return (
+        f"The {setting} {code(wanted)} is no longer available{meanwhile}. "
+        "The choice is kept in case it comes back."
+    )
+
+
+def _as_many_as_fit(rows: Iterable[str], total: int) -> list[str]:
+    kept, room = [], _MAX_LIST_CHARACTERS
+    for row in rows:
+        room -= len(row) + 2
+        if room < 0 or len(kept) == _MAX_LINES:
+            break
+        kept.append(row)
+    return kept if len(kept) == total else [*kept, f"… and {total - len(kept)} more"]

@@ -1,0 +1,43 @@
+"""Puts other people's text into the bot's sentences, as text."""
+
+import re
+
+from kirocord.entities import Person
+
+_MARKUP = re.compile(r"[\\`*_~|<>\[\]]")
+
+
+def clip(text: str, length: int) -> str:
+    """On one line."""
+    line = " ".join(text[: 4 * length].split())
+    return line if len(line) <= length else f"{line[: length - 1]}…"
+
+
+def code(text: str, length: int = 200) -> str:
+    return f"`{clip(text.replace('`', chr(39)), length) or ' '}`"
+
+
+def plain(text: str, length: int = 200) -> str:
+    return _MARKUP.sub(r"\\\g<0>", clip(text, length))
+
+
+def block(text: str, language: str = "") -> str:
+    # A zero-width space keeps backticks in the text from closing the block.
+    return f"```{language}\n{re.sub('`(?=`)', '`' + chr(0x200B), text)}\n```"
+
+
+def cause(error: object) -> str:
+    """The agent's own error text, which may have code spans but can't open a block."""
+    return clip(re.sub("`{2,}", "`", str(error)), 600).rstrip(".")
+
+
+def name(person: Person) -> str:
+    return plain(person.name, 40)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def amount(value: float) -> str:
+    return f"{value:.2f}" if value >= 0.005 or not value else f"{value:.1g}"
