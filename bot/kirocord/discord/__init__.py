@@ -1,0 +1,1 @@
+"""The Discord transport, on hikari and Lightbulb."""

@@ -1,0 +1,1 @@
+"""Messages, slash commands and clicks, on their way to `chat`."""

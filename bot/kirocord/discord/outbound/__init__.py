@@ -1,0 +1,1 @@
+"""Replies, streamed answers and components, on their way to Discord."""

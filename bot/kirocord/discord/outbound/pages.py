@@ -1,0 +1,49 @@
+"""Splits text into messages, each with its code fences closed."""
+
+import re
+from collections.abc import Iterator
+
+MESSAGE_LIMIT = 2000
+
+_FENCE = "```"
+_CLOSING = f"\n{_FENCE}"
+_LANGUAGE = re.compile(r"[\w+#.-]{1,20}(?=\n)", re.ASCII)
+
+
+def length(text: str) -> int:
+    """In UTF-16 units, the strictest way in which Discord counts."""
+    return len(text.encode("utf-16-le", "replace")) // 2
+
+
+def split(text: str, limit: int = MESSAGE_LIMIT) -> Iterator[str]:
+    """A page never changes as more text follows it, so a stream only edits its last one."""
+    start, opening = 0, ""
+    while start < len(text):
+        room = limit - len(opening) - len(_CLOSING)
+        piece = _first_piece(text[start : start + room + 1], room)
+        page, start = opening + piece, start + len(piece)
+        opening = _unclosed_opening(page)
+        if piece.strip():
+            yield page.removesuffix("\n") + (_CLOSING if opening else "")
+
+
+def _first_piece(text: str, room: int) -> str:
+    if length(text) <= room:
+        return text
+    piece = text[:room]
+    while (excess := length(piece) - room) > 0:
+        piece = piece[: -((excess + 1) // 2)]
+    for separator in ("\n", " "):
+        if (cut := piece.rfind(separator, len(piece) // 2)) >= 0:
+            return piece[: cut + 1]
+    backticks = len(piece) - len(piece.rstrip("`"))
+    return piece[: len(piece) - backticks % len(_FENCE)]
+
+
+def _unclosed_opening(page: str) -> str:
+    """Discord takes any three backticks as a fence, wherever in a line they stand."""
+    parts = page.split(_FENCE)
+    if len(parts) % 2:
+        return ""
+    language = _LANGUAGE.match(parts[-1])
+    return f"{_FENCE}{language[0] if language else ''}\n"

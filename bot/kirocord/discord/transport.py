@@ -1,0 +1,143 @@
+"""Puts the Discord transport together, and runs it."""
+
+import logging
+from typing import Any
+
+import hikari
+import lightbulb
+
+from kirocord.chat.hub import Hub
+from kirocord.chat.progress import Progress
+from kirocord.concurrency import Lanes, Tasks
+from kirocord.config.schema import DiscordConfig
+from kirocord.discord import account
+from kirocord.discord.directory import TRANSPORT, Directory
+from kirocord.discord.inbound.archive import DiscordArchive
+from kirocord.discord.inbound.ask import Ask
+from kirocord.discord.inbound.clicks import Clicks
+from kirocord.discord.inbound.intake import Intake
+from kirocord.discord.inbound.messages import Messages
+from kirocord.discord.inbound.responder import Responder
+from kirocord.discord.inbound.slash import SlashCommands
+from kirocord.discord.inbound.threads import Threads
+from kirocord.discord.outbound.outlet import DiscordOutlet
+from kirocord.discord.outbound.sender import Sender
+from kirocord.discord.pacer import Pacer
+from kirocord.errors import SetupError
+
+_log = logging.getLogger(__name__)
+
+_LAST_POSTS_SECONDS = 1.5
+
+
+class DiscordTransport:
+    """Made by `prepare`, which has checked the token by then."""
+
+    def __init__(self, hub: Hub, application: hikari.Application) -> None:
+        services, config = hub.services, hub.services.config.discord
+        self.public_key = application.public_key
+        self._hub, self._tasks = hub, Tasks()
+        self._connected_shards: set[int] = set()
+        self._bot = bot = _gateway_bot(config)
+        self._progress = [
+            Progress(services.store.events, stream, self._tasks)
+            for stream in (TRANSPORT, f"{TRANSPORT}-interactions")
+        ]
+        pacer, gate = Pacer(), account.gate_for(config, application)
+        directory = Directory(bot, pacer, gate, opens_threads=config.sessions == "thread")
+        outlet = DiscordOutlet(
+            Sender(bot.rest, pacer, services.secrets, self._tasks), config.prefix
+        )
+        threads = Threads(bot.rest, pacer, services.secrets)
+        messages = Messages(
+            hub, outlet, directory, threads, self._progress[0], Lanes(self._tasks), self._tasks
+        )
+        responder = Responder(directory, outlet, self._progress[1], services.secrets, self._tasks)
+        self._intake = Intake(bot, pacer, messages)
+        self._slash = SlashCommands(
+            hub, responder, Ask(hub, outlet, threads), lightbulb.client_from_app(bot)
+        )
+        hub.attach(TRANSPORT, outlet, DiscordArchive(bot.rest, pacer, directory))
+        bot.subscribe(hikari.ComponentInteractionCreateEvent, Clicks(hub, responder).on_click)
+        bot.subscribe(hikari.ShardStateEvent, self._on_connection)
+        _log.info("Discord: %s", gate)
+
+    @classmethod
+    async def prepare(cls, hub: Hub) -> "DiscordTransport":
+        async with account.rest_client(hub.services.config.discord) as rest:
+            return cls(hub, await rest.fetch_application())
+
+    @property
+    def is_connected(self) -> bool:
+        return bool(self._bot.shards) and self._connected_shards == set(self._bot.shards)
+
+    async def run(self) -> None:
+        for progress in self._progress:
+            await progress.load()
+        self._progress[1].caught_up()
+        self._intake.listen()
+        await self._slash.start()
+        # hikari waits out a 429 by itself, and tells only its log.
+        logging.getLogger("hikari.rest").addFilter(self._count_rate_limits)
+        try:
+            with account.explained_failures():
+                await self._connect()
+                await self._hub.resume(TRANSPORT)
+                await self._slash.register()
+                _log.info("Connected to Discord")
+                await self._bot.join()
+        finally:
+            self._intake.stop()
+
+    async def close(self) -> None:
+        await self._tasks.close(_LAST_POSTS_SECONDS)
+        logging.getLogger("hikari.rest").removeFilter(self._count_rate_limits)
+        if self._bot.is_alive:
+            await self._bot.close()
+
+    def deliver(self, interaction: dict[str, Any]) -> bool:
+        """Take one that came over HTTP, as if the Gateway had sent it. False if it is too early."""
+        if shard := next(iter(self._bot.shards.values()), None):
+            self._bot.event_manager.consume_raw_event("INTERACTION_CREATE", shard, interaction)
+        return shard is not None
+
+    async def _connect(self) -> None:
+        try:
+            await self._bot.start(check_for_updates=False)
+        except RuntimeError as error:
+            raise SetupError(f"Discord's Gateway didn't take the bot: {error}.") from error
+
+    async def _on_connection(self, event: hikari.ShardStateEvent) -> None:
+        if isinstance(event, hikari.ShardDisconnectedEvent):
+            self._connected_shards.discard(event.shard.id)
+        else:
+            self._connected_shards.add(event.shard.id)
+
+    def _count_rate_limits(self, record: logging.LogRecord) -> bool:
+        if str(record.msg).startswith("rate limited on"):
+            self._hub.services.meter.rate_limited()
+        return True
+
+
+def _gateway_bot(config: DiscordConfig) -> hikari.GatewayBot:
+    intents = hikari.Intents.GUILDS | hikari.Intents.GUILD_MESSAGES
+    if config.allow_dm:
+        intents |= hikari.Intents.DM_MESSAGES
+    if config.message_content:
+        intents |= hikari.Intents.MESSAGE_CONTENT
+    kept = hikari.api.CacheComponents
+    cache = hikari.impl.CacheSettings(
+        components=kept.GUILD_CHANNELS | kept.GUILD_THREADS | kept.ROLES | kept.ME
+    )
+    return hikari.GatewayBot(
+        config.bot_token,
+        intents=intents,
+        cache_settings=cache,
+        rest_url=config.api_url.rstrip("/"),
+        # The pacer tries again, so that each try counts towards the overall limit.
+        max_retries=0,
+        auto_chunk_members=False,
+        banner=None,
+        logs=None,
+        suppress_optimization_warning=True,
+    )
