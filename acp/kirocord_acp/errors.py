@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection
 
 _SIGNED_OUT = re.compile(
-    r"not (logged|signed) in|(sign.?in|authentication).?required|please (log|sign).?in", re.I
+    r"not (logged|signed) in|(sign.?in|authentication).?required|please (log|sign).?in",
+    re.IGNORECASE,
 )
 
 

@@ -175,7 +175,8 @@ class Session:
         return await self._rpc.request_patiently("session/prompt", params)
 
     async def _send_compact_command(self) -> wire.Json:
-        self._updates.compacting = progress = asyncio.Queue()
+        progress: asyncio.Queue[bool] = asyncio.Queue()
+        self._updates.compacting = progress
         try:
             result = await self._send_prompt([Text("/compact")])
             # Kiro V2 goes on after the prompt returns, and never answers one sent meanwhile.

@@ -30,7 +30,8 @@ MAX_MESSAGE_BYTES = 32 << 20
 _METHOD_NOT_FOUND = -32601
 _AUTH_REQUIRED = -32000
 _MODEL_DOWN = re.compile(
-    r"model\b.{0,200}(not available|unavailable)|temporarily unavailable|high load|overloaded", re.I
+    r"model\b.{0,200}(not available|unavailable)|temporarily unavailable|high load|overloaded",
+    re.IGNORECASE,
 )
 _STOP_REASONS = {
     "cancelled": StopReason.CANCELLED,

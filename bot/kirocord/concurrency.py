@@ -44,6 +44,18 @@ class Tasks:
             _log.error("A background task failed", exc_info=error)
 
 
+async def first_of(*works: Coroutine[Any, Any, object]) -> None:
+    """Run all until one ends, stop the others, and raise what that one raised."""
+    tasks = [asyncio.create_task(work) for work in works]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    done.pop().result()
+
+
 class Lanes:
     """Runs the jobs of one key one at a time, in the order given. An empty lane costs nothing."""
 
@@ -55,6 +67,11 @@ class Lanes:
     def run(self, key: object, job: Callable[[], Awaitable[_T]]) -> asyncio.Task[_T]:
         self._jobs[key] += 1
         return self._tasks.spawn(self._in_turn(key, job))
+
+    async def drain(self) -> None:
+        """Wait for the jobs given so far."""
+        if ends := [self.run(key, lambda: asyncio.sleep(0)) for key in list(self._jobs)]:
+            await asyncio.wait(ends)
 
     async def _in_turn(self, key: object, job: Callable[[], Awaitable[_T]]) -> _T:
         try:

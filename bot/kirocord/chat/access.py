@@ -18,6 +18,14 @@ class Gate:
     allow_dm: bool = False
     owner_only_controls: bool = False
 
+    def __str__(self) -> str:
+        groups = {"owners": self.owners, "users": self.users, "roles": self.roles}
+        who = [f"{name} {', '.join(ids)}" for name, ids in groups.items() if ids]
+        if self.allow_everyone:
+            who.append("everyone else")
+        where = f"channels {', '.join(self.channels)}" if self.channels else "every channel"
+        return f"open to {'; '.join(who)}, in {where}{' and in DMs' if self.allow_dm else ''}"
+
     def serves(self, channel: str) -> bool:
         return not self.channels or channel in self.channels
 

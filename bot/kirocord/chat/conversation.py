@@ -1,6 +1,5 @@
 """The owner of one conversation: the only thing that starts, cancels or switches its turn."""
 
-import asyncio
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -59,7 +60,7 @@ class Hub:
         return asyncio.shield(conversation.mailbox.post(lambda: step(conversation)))
 
     async def submit(self, place: Place, message: Message) -> None:
-        """When it returns, the message is stored and acknowledged, or its author is told why not."""
+        """On return, the message is stored and acknowledged, or its author is told why not."""
         outlet, _ = self._transports[place.transport]
         try:
             is_taken = await self.tell(place, lambda each: each.take(message))
@@ -72,6 +73,12 @@ class Hub:
         elif place.key not in self._told_queue_is_full:
             self._told_queue_is_full.add(place.key)
             outlet.say(place, words.queue_full(MAX_QUEUED), message)
+
+    async def join(self, place: Place) -> None:
+        """The bot was called into a thread by a command, which works even if this isn't stored."""
+        if not self.services.chooser.preferences(place).is_joined:
+            with suppress(StoreError):
+                await self.tell(place, lambda each: each.stored.join())
 
     async def switch(
         self, place: Place, person: Person, setting: Setting, typed: str, *, is_exact: bool = False

@@ -27,7 +27,7 @@ def shipped_file() -> Path:
 
 def parse(text: str, path: Path) -> dict[str, tuple[str, ...]]:
     def error(key: str, problem: str) -> SetupError:
-        found = re.search(rf"^[ \t\[\"']*{re.escape(key)}[ \t\"']*[=.\]]", text, re.M)
+        found = re.search(rf"^[ \t\[\"']*{re.escape(key)}[ \t\"']*[=.\]]", text, re.MULTILINE)
         line = text.count("\n", 0, found.start()) + 1 if found else 1
         return SetupError(f"{path}, line {line}: {problem}")
 

@@ -31,7 +31,7 @@ class Section(BaseModel):
 class DiscordConfig(Section):
     """Who may use the bot on Discord, and how."""
 
-    bot_token: Word = Field("${DISCORD_BOT_TOKEN}", repr=False)
+    bot_token: Word = Field(default="${DISCORD_BOT_TOKEN}", repr=False)
     api_url: Annotated[Word, url_with("https", "http")] = "https://discord.com/api/v10"
     allowed_channels: DiscordIds = ()
     allowed_users: DiscordIds = ()
@@ -60,7 +60,7 @@ class AgentConfig(Section):
     args: Annotated[tuple[Text, ...], ONE_OR_MANY] = ("acp",)
     working_dir: Word = ""
     isolation: Annotated[Literal["shared", "worktree"], ANY_CASE] = "shared"
-    env: dict[Annotated[str, Field(pattern="^[^=]+$")], Text] = Field({}, repr=False)
+    env: dict[Annotated[str, Field(pattern="^[^=]+$")], Text] = Field(default={}, repr=False)
     inherit_env: Words = ()
     permissions: Annotated[Literal["ask", "allow", "deny"], ANY_CASE] = "ask"
     approval_timeout_minutes: Duration = 30
@@ -68,7 +68,7 @@ class AgentConfig(Section):
     request_timeout_seconds: Duration = 90
     silence_timeout_seconds: Duration = 900
     urls: Annotated[tuple[SocketUrl, ...], ONE_OR_MANY] = ()
-    token: Word = Field("", repr=False)
+    token: Word = Field(default="", repr=False)
 
     @model_validator(mode="after")
     def _worktrees_need_a_local_repository(self) -> Self:
@@ -123,14 +123,14 @@ class HostConfig(Section):
     """For `kirocord host`."""
 
     listen: Listen = Address("127.0.0.1", 8765)
-    token: Word = Field("", repr=False)
+    token: Word = Field(default="", repr=False)
 
 
 class BuzzConfig(Section):
     """The Buzz transport checks the keys and the address itself."""
 
     relay_url: Word = ""
-    private_key: Word = Field("${BUZZ_PRIVATE_KEY}", repr=False)
+    private_key: Word = Field(default="${BUZZ_PRIVATE_KEY}", repr=False)
     owner: Word = ""
     allowed_users: Words = ()
     channels: Words = ()

@@ -1,5 +1,6 @@
 """The catalog last seen, for places that have no live session."""
 
+import asyncio
 import logging
 from dataclasses import dataclass, replace
 
@@ -32,6 +33,7 @@ class KnownCatalog:
         self.why_unknown = "the agent is still starting"
         self._notes, self._tasks = notes, tasks
         self._selections: dict[str, Selection] = {}
+        self._has_news = asyncio.Event()
 
     async def load(self) -> None:
         stored = _STORED.validate_json(await self._notes.get(_NOTE) or "{}")
@@ -39,6 +41,11 @@ class KnownCatalog:
             name: Selection(Choices.of(*entry.choices), default=entry.default)
             for name, entry in stored.items()
         }
+
+    async def wait(self) -> None:
+        """Until there is a catalog, or the agent has failed to give one."""
+        if not self._selections:
+            await self._has_news.wait()
 
     def selection(self, setting: Setting, model: str = "") -> Selection | None:
         return self._selections.get(_name(setting, model))
@@ -52,11 +59,13 @@ class KnownCatalog:
             name = _name(setting, models.current)
             default = selection.default or before.get(name, Selection()).default
             self._selections[name] = replace(selection, current="", default=default)
+        self._has_news.set()
         if self._selections != before:
             self._tasks.spawn(self._save())
 
     def note_failure(self, error: AgentError) -> None:
         self.why_unknown = str(error)
+        self._has_news.set()
         _log.error("The agent did not start: %s", error)
 
     async def _save(self) -> None:

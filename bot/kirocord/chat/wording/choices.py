@@ -104,7 +104,8 @@ def missing(setting: Setting, wanted: str, instead: str) -> str:
 
 
 def _as_many_as_fit(rows: Iterable[str], total: int) -> list[str]:
-    kept, room = [], _MAX_LIST_CHARACTERS
+    kept: list[str] = []
+    room = _MAX_LIST_CHARACTERS
     for row in rows:
         room -= len(row) + 2
         if room < 0 or len(kept) == _MAX_LINES:

@@ -22,6 +22,14 @@ def ask_needs_prompt(prefix: str) -> Reply:
     )
 
 
+def mention_needs_prompt(prefix: str) -> Reply:
+    return Reply(f"Mention me with a question to open a thread, or send {code(f'{prefix}help')}.")
+
+
+def asked(by: Person, prompt: str) -> Reply:
+    return Reply(f"{name(by)} asked: {plain(prompt, 800)}")
+
+
 def rotated(by: Person, model: str) -> Reply:
     on_model = f" on {code(model)}" if model else ""
     return Reply(f"rotated by {name(by)}. The next message starts a fresh session{on_model}.")

@@ -35,7 +35,7 @@ class Status:
 def status(now: Status) -> Reply:
     record, order = now.record, (Setting.MODEL, Setting.EFFORT, Setting.MODE)
     state = ["busy" if now.is_busy else "idle", f"{now.queued} queued", "muted" * now.is_muted]
-    rows = {
+    rows: dict[str, object] = {
         **{each: now.settings[each] and code(now.settings[each]) for each in order},
         "state": ", ".join(filter(None, state)),
         "context": record.context_percent is not None and f"{record.context_percent:.0f}%",

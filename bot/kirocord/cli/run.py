@@ -1,0 +1,97 @@
+"""`kirocord run`."""
+
+import asyncio
+import logging
+import os
+from argparse import Namespace
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from platformdirs import user_state_path
+
+from kirocord.chat.hub import Hub
+from kirocord.chat.meter import Meter
+from kirocord.chat.transport import Transport
+from kirocord.cli import agent, process
+from kirocord.cli.extras import require_buzz
+from kirocord.cli.wiring import open_hub
+from kirocord.concurrency import first_of
+from kirocord.config import loading
+from kirocord.config.schema import Config
+from kirocord.masking import Secrets
+from kirocord_acp.transports.websocket import printable
+
+_log = logging.getLogger(__name__)
+
+USES = (loading.TRANSPORTS, "agent", "models", "budget", "pool", "state", "http")
+
+
+async def main(arguments: Namespace) -> int:
+    config = loading.load(arguments.config, os.environ, USES)
+    secrets = process.secrets_in(config)
+    process.start_logging(secrets, logging.INFO)
+    state = state_folder(config)
+    if arguments.demo:
+        _log.warning("This is the demo agent: it calls no model")
+        state /= "demo"
+        config = agent.as_demo(config, state / "sessions")
+    stop = asyncio.Event()
+    process.on_termination(stop.set)
+    await serve(config, state, secrets, stop)
+    return 0
+
+
+def state_folder(config: Config) -> Path:
+    return config.path(config.state.dir) if config.state.dir else user_state_path("kirocord")
+
+
+async def serve(config: Config, state: Path, secrets: Secrets, stop: asyncio.Event) -> None:
+    """Until `stop` is set, an owner says so, or a transport fails for good."""
+    meter = Meter()
+    if config.http.listen:
+        from kirocord.http.metrics import PrometheusMeter
+
+        meter = PrometheusMeter()
+    async with open_hub(config, state, secrets, meter) as hub, AsyncExitStack() as stack:
+        _log.info("The agent works in %s", ", ".join(_where(hub)))
+        await first_of(stop.wait(), hub.stop_requested.wait(), _run(hub, stack))
+        _log.info("Shutting down")
+
+
+async def _run(hub: Hub, stack: AsyncExitStack) -> None:
+    transports: list[Transport] = []
+    try:
+        await _prepare(hub, stack, transports)
+    finally:
+        for transport in transports:
+            stack.push_async_callback(transport.close)
+        # First on the way out, while the transports can still post its last words.
+        stack.push_async_callback(hub.close)
+    await first_of(*(transport.run() for transport in transports))
+
+
+async def _prepare(hub: Hub, stack: AsyncExitStack, transports: list[Transport]) -> None:
+    """A transport's libraries are imported only if it is configured."""
+    config, discord = hub.services.config, None
+    if "buzz" in config.transports:
+        require_buzz()
+        from kirocord.buzz.transport import BuzzTransport
+
+        transports.append(BuzzTransport(hub))
+    if "discord" in config.transports:
+        from kirocord.discord.transport import DiscordTransport
+
+        transports.append(discord := await DiscordTransport.prepare(hub))
+    if config.http.listen:
+        from kirocord.http import endpoints, interactions, server
+
+        app = endpoints.application(hub, transports)
+        if discord and config.discord.interactions == "http":
+            interactions.add_route(app, discord.public_key, discord.deliver)
+        await stack.enter_async_context(server.listening(app, config.http.listen))
+
+
+def _where(hub: Hub) -> list[str]:
+    urls, workspace = hub.services.config.agent.urls, hub.services.workspace
+    worktrees = " (a worktree for each conversation)" if workspace.branch("") else ""
+    return [printable(url) for url in urls] or [f"{workspace.root}{worktrees}"]
