@@ -113,6 +113,8 @@ class Hub:
 
     async def only_session_in(self, place: Place) -> Place | outcomes.Ambiguous:
         """For a request that names a channel and means a session. With none, it is the channel."""
+        if place.conversation:
+            return place
         return _narrow(place, await self.services.store.conversations.in_channel(place))
 
     async def delete(self, place: Place) -> None:

@@ -73,7 +73,8 @@ class Outlet(Protocol):
     `about` is the message that a post answers.
     """
 
-    prefix: str
+    @property
+    def prefix(self) -> str: ...
 
     def acknowledge(self, message: Message, *, is_queued: bool) -> None: ...
 

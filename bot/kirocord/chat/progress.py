@@ -39,12 +39,13 @@ class Progress:
         self._move_cursor()
         self._is_current = False
 
-    def has_seen(self, event_id: str) -> bool:
-        return event_id in self._seen
+    def is_forgotten(self, sent_at: float) -> bool:
+        """Whether an event is so old that a repeat of it would pass for new."""
+        return sent_at < self.cursor - _MEMORY_SECONDS
 
     def claim(self, event_id: str, sent_at: float) -> bool:
         """False for a repeat. Call `done` after a true one."""
-        if self.has_seen(event_id):
+        if event_id in self._seen:
             return False
         self._seen[event_id] = self._in_hand[event_id] = sent_at
         return True

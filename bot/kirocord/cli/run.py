@@ -42,7 +42,8 @@ async def main(arguments: Namespace) -> int:
 
 
 def state_folder(config: Config) -> Path:
-    return config.path(config.state.dir) if config.state.dir else user_state_path("kirocord")
+    written = config.state.dir
+    return (config.path(written) if written else user_state_path("kirocord")).resolve()
 
 
 async def serve(config: Config, state: Path, secrets: Secrets, stop: asyncio.Event) -> None:

@@ -61,7 +61,7 @@ async def _services(
         tasks.spawn(store.processes.record(mark, family))
 
     aliases, workspace = config.alias_file(), await agent.workspace(config)
-    owner = digest(str(state.resolve())) if state else uuid.uuid4().hex
+    owner = digest(str(state)) if state else uuid.uuid4().hex
     launcher = agent.launcher(config, owner, record)
     if state and isinstance(launcher, Program):
         await launcher.clear_leftovers(await store.processes.recorded())

@@ -19,7 +19,7 @@ NEEDED_PERMISSIONS = (
     | hikari.Permissions.ATTACH_FILES
 )
 
-BAD_TOKEN = (
+_REFUSED = (
     "Discord refused the bot token. In the Developer Portal, open Bot, choose Reset Token, "
     "and put the new one in DISCORD_BOT_TOKEN."
 )
@@ -34,10 +34,10 @@ def explained_failures() -> Iterator[None]:
     try:
         yield
     except hikari.UnauthorizedError as error:
-        raise SetupError(BAD_TOKEN) from error
+        raise SetupError(_REFUSED) from error
     except hikari.GatewayServerClosedConnectionError as error:
         causes: dict[int | None, str] = {
-            hikari.ShardCloseCode.AUTHENTICATION_FAILED: BAD_TOKEN,
+            hikari.ShardCloseCode.AUTHENTICATION_FAILED: _REFUSED,
             hikari.ShardCloseCode.DISALLOWED_INTENT: INTENT_IS_OFF,
         }
         raise SetupError(causes.get(error.code, f"Discord closed the Gateway: {error}")) from error
@@ -45,6 +45,9 @@ def explained_failures() -> Iterator[None]:
         raise SetupError(
             f"Discord can't be reached: {error}. Check the network and [discord] api_url."
         ) from error
+    except RuntimeError as error:
+        # hikari has no class of its own for this, such as when the day's connects are used up.
+        raise SetupError(f"Discord's Gateway didn't take the bot: {error}.") from error
 
 
 @asynccontextmanager

@@ -54,7 +54,7 @@ def _channel_finding(channel_id: str, found: tuple[str, hikari.Permissions] | No
     name, missing = found
     if not missing:
         return Finding(name, "it has all it needs")
-    names = ", ".join(each.name.replace("_", " ").title() for each in missing.split())
+    names = ", ".join(str(each.name).replace("_", " ").title() for each in missing.split())
     return Finding(name, f"Grant the bot's role: {names}.", is_failure=True)
 
 

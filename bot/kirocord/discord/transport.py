@@ -23,7 +23,6 @@ from kirocord.discord.inbound.threads import Threads
 from kirocord.discord.outbound.outlet import DiscordOutlet
 from kirocord.discord.outbound.sender import Sender
 from kirocord.discord.pacer import Pacer
-from kirocord.errors import SetupError
 
 _log = logging.getLogger(__name__)
 
@@ -81,7 +80,7 @@ class DiscordTransport:
         logging.getLogger("hikari.rest").addFilter(self._count_rate_limits)
         try:
             with account.explained_failures():
-                await self._connect()
+                await self._bot.start(check_for_updates=False)
                 await self._hub.resume(TRANSPORT)
                 await self._slash.register()
                 _log.info("Connected to Discord")
@@ -100,12 +99,6 @@ class DiscordTransport:
         if shard := next(iter(self._bot.shards.values()), None):
             self._bot.event_manager.consume_raw_event("INTERACTION_CREATE", shard, interaction)
         return shard is not None
-
-    async def _connect(self) -> None:
-        try:
-            await self._bot.start(check_for_updates=False)
-        except RuntimeError as error:
-            raise SetupError(f"Discord's Gateway didn't take the bot: {error}.") from error
 
     async def _on_connection(self, event: hikari.ShardStateEvent) -> None:
         if isinstance(event, hikari.ShardDisconnectedEvent):

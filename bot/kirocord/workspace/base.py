@@ -12,7 +12,8 @@ class WorkspaceError(Exception):
 class Workspace(Protocol):
     """Conversations are named by their keys."""
 
-    root: Path
+    @property
+    def root(self) -> Path: ...
 
     def folder(self, key: str) -> Path: ...
 

@@ -1,6 +1,6 @@
 """What the bot says around a turn."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from kirocord.chat.budget import Exhausted
 from kirocord.chat.outcomes import Result
@@ -20,6 +20,7 @@ NO_COMPACTION = "this agent has no compaction of its own"
 INTERNAL_ERROR = "something went wrong inside the bot, and its log has the cause"
 
 _CROWDED_PERCENT = 80
+_TOOLS_SHOWN = 3
 _STOPS = {
     Result.FAILED: "failed",
     Result.CANCELLED: "stopped",
@@ -51,6 +52,12 @@ def money(cost: Cost) -> str:
 
 def tool_line(tool: ToolCall) -> str:
     return f"{_TOOL_MARKS.get(tool.status, '…')} {code(tool.title, 80)}"
+
+
+def tool_summary(tools: Mapping[str, ToolCall]) -> list[str]:
+    lines = [tool_line(tool) for tool in list(tools.values())[-_TOOLS_SHOWN:]]
+    earlier = len(tools) - len(lines)
+    return [count(earlier, "earlier tool"), *lines] if earlier else lines
 
 
 def flaw(reason: StopReason, tally: Tally) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Final
 
 import hikari
 
@@ -51,7 +52,8 @@ class Clicks:
         listing = self.hub.services.chooser.listing(call.place, setting)
         if not isinstance(listing, Listing):
             return call.reply(listing)
-        kind, rows = hikari.ResponseType.MESSAGE_UPDATE, menu(listing, page)
+        kind: Final = hikari.ResponseType.MESSAGE_UPDATE
+        rows = menu(listing, page)
         update = twice_if_need_be(lambda: click.create_initial_response(kind, components=rows))
         self.responder.tasks.spawn(update)
         return None
@@ -63,6 +65,6 @@ class Clicks:
         if not isinstance(outcome, Verdict):
             return call.reply(outcome) if isinstance(outcome, NotAllowed) else APPROVAL_EXPIRED
         # The outlet edits the question, as it does when one expires.
-        kind = hikari.ResponseType.DEFERRED_MESSAGE_UPDATE
+        kind: Final = hikari.ResponseType.DEFERRED_MESSAGE_UPDATE
         self.responder.tasks.spawn(twice_if_need_be(lambda: click.create_initial_response(kind)))
         return None

@@ -4,7 +4,8 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from functools import partial
+from typing import Final, TypeAlias
 
 import hikari
 
@@ -54,12 +55,12 @@ class Responder:
             if not work.done():
                 await asyncio.wait([work], timeout=_DEFER_SECONDS)
             if is_deferred := not work.done():
-                deferral = hikari.ResponseType.DEFERRED_MESSAGE_CREATE
+                deferral: Final = hikari.ResponseType.DEFERRED_MESSAGE_CREATE
                 await twice_if_need_be(lambda: interaction.create_initial_response(deferral))
             if reply := await work:
                 first, *rest = posts_for(reply)
                 send = self._fill_in if is_deferred else self._respond
-                await twice_if_need_be(lambda: send(interaction, first, reply))
+                await twice_if_need_be(partial(send, interaction, first, reply))
                 for post in rest:
                     await self._follow_up(interaction, post, reply)
         except hikari.HTTPError as error:

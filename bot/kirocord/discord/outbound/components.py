@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import TypeAlias
+from typing import Final, TypeAlias
 
 import hikari
 from hikari.impl import MessageActionRowBuilder
@@ -36,7 +36,7 @@ class Action(StrEnum):
 
 def stop_button(turn_id: str) -> Rows:
     row = MessageActionRowBuilder()
-    style = hikari.ButtonStyle.SECONDARY
+    style: Final = hikari.ButtonStyle.SECONDARY
     return [row.add_interactive_button(style, Action.STOP.id_for(turn_id), label="Stop")]
 
 

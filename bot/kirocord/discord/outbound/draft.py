@@ -2,15 +2,15 @@
 
 from itertools import islice
 
-from kirocord.chat.wording.text import count
-from kirocord.chat.wording.turns import tool_line
-from kirocord.discord.outbound import pages, tables
+from kirocord.chat import pages
+from kirocord.chat.wording.turns import tool_summary
+from kirocord.discord.outbound import tables
 from kirocord_acp.events import ToolCall
 
 MAX_MESSAGES = 10
+MESSAGE_LIMIT = 2000
 
 _PAGE_LIMIT = 1900
-_TOOLS_SHOWN = 3
 
 
 class Draft:
@@ -37,14 +37,14 @@ class Draft:
         """With no closing, the agent is still at work."""
         if not self.is_too_long:
             self._paginate()
-        small = self._tool_lines()
+        small = tool_summary(self._tools)
         if self.is_too_long:
             small.append(f"The whole answer {'follows' if closing is None else 'is'} in a file.")
         if closing is None and not (self._pages or small):
             small.append("working…")
         tail = "\n".join(f"-# {line}" for line in [*small, closing] if line)
         last = f"{self._pages[-1]}\n{tail}".rstrip() if self._pages else tail
-        if pages.length(last) > pages.MESSAGE_LIMIT:
+        if pages.length(last) > MESSAGE_LIMIT:
             return [*self._pages, tail]
         return [*self._pages[:-1], last] if last else []
 
@@ -54,9 +54,3 @@ class Draft:
         # One message is kept free, for a closing line that doesn't fit on the last page.
         self.is_too_long = len(found) == MAX_MESSAGES or len(head) < len(self.text)
         self._pages = found[: max(len(self._pages), 1)] if self.is_too_long else found
-
-    def _tool_lines(self) -> list[str]:
-        latest = list(islice(reversed(self._tools.values()), _TOOLS_SHOWN))
-        earlier = len(self._tools) - len(latest)
-        summary = [count(earlier, "earlier tool")] if earlier else []
-        return [*summary, *map(tool_line, reversed(latest))]

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import hikari
 
+from kirocord.chat import pages
 from kirocord.chat.outlet import Approval, Reply
 from kirocord.chat.wording import commands as words
 from kirocord.discord.directory import channel_of
-from kirocord.discord.outbound import components, pages
+from kirocord.discord.outbound import components
 from kirocord.discord.outbound.answer import StreamedAnswer
+from kirocord.discord.outbound.draft import MESSAGE_LIMIT
 from kirocord.discord.outbound.sender import Post, Sender, with_pings
 from kirocord.discord.pacer import Priority
 from kirocord.entities import Message, Place
@@ -21,7 +23,7 @@ _APPROVAL_LIMIT = 1700
 
 
 def posts_for(reply: Reply) -> list[Post]:
-    *earlier, last = pages.split(with_pings(reply.text, reply.ping))
+    *earlier, last = pages.split(with_pings(reply.text, reply.ping), MESSAGE_LIMIT)
     posts = [Post(text, ping=reply.ping) for text in earlier]
     return [*posts, Post(last, components.menu(reply.menu), ping=reply.ping)]
 

@@ -16,7 +16,11 @@ def readable(text: str) -> str:
     lines = re.split(r"\r\n?|\n", text)
     for node in reversed(SyntaxTreeNode(_PARSER.parse(text)).children):
         if node.type == "table" and node.map:
-            rows = [[cell.children[0] for cell in row] for part in node for row in part]
+            rows = [
+                [cell.children[0] for cell in row.children]
+                for row in node.walk()
+                if row.type == "tr"
+            ]
             lines[slice(*node.map)] = _as_block(rows) or _as_records(rows)
     return "\n".join(lines)
 

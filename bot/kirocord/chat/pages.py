@@ -3,19 +3,17 @@
 import re
 from collections.abc import Iterator
 
-MESSAGE_LIMIT = 2000
-
 _FENCE = "```"
 _CLOSING = f"\n{_FENCE}"
 _LANGUAGE = re.compile(r"[\w+#.-]{1,20}(?=\n)", re.ASCII)
 
 
 def length(text: str) -> int:
-    """In UTF-16 units, the strictest way in which Discord counts."""
+    """In UTF-16 units, the strictest way in which a chat service counts."""
     return len(text.encode("utf-16-le", "replace")) // 2
 
 
-def split(text: str, limit: int = MESSAGE_LIMIT) -> Iterator[str]:
+def split(text: str, limit: int) -> Iterator[str]:
     """A page never changes as more text follows it, so a stream only edits its last one."""
     start, opening = 0, ""
     while start < len(text):
@@ -24,7 +22,11 @@ def split(text: str, limit: int = MESSAGE_LIMIT) -> Iterator[str]:
         page, start = opening + piece, start + len(piece)
         opening = _unclosed_opening(page)
         if piece.strip():
-            yield page.removesuffix("\n") + (_CLOSING if opening else "")
+            yield closed(page)
+
+
+def closed(text: str) -> str:
+    return text.removesuffix("\n") + (_CLOSING if _unclosed_opening(text) else "")
 
 
 def _first_piece(text: str, room: int) -> str:

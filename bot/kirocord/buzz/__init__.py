@@ -1,0 +1,1 @@
+"""The Buzz transport: a team chat on a Nostr relay."""
