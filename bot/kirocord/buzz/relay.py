@@ -89,7 +89,9 @@ class Connection:
                 subscription.stored.append(event_from_json(text))
         elif verb == "EOSE" and (stored := subscription.stored) is not None:
             subscription.stored = None
-            subscription.on_stored(sorted(stored[::-1], key=lambda each: each.created_at))
+            # Times are in whole seconds, so within one the relay's order is all there is.
+            stored.reverse()
+            subscription.on_stored(sorted(stored, key=lambda each: each.created_at))
         # The SDK signs in, and asks again by itself.
         elif verb == "CLOSED" and not rest[0].startswith("auth-required"):
             del self._subscriptions[name]

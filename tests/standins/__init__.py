@@ -1,0 +1,1 @@
+"""Stand-ins for Discord, Kiro and Buzz's people, all on loopback."""

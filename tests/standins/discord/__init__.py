@@ -1,0 +1,1 @@
+"""Discord on loopback, for the real hikari client to talk to."""

@@ -1,0 +1,24 @@
+"""Tests wait for conditions, never for time."""
+
+import asyncio
+import re
+import socket
+import time
+
+
+async def until(look, what="the condition never held", seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (found := look()):
+        assert time.monotonic() < deadline, what() if callable(what) else what
+        await asyncio.sleep(0.005)
+    return found
+
+
+def plain(text):
+    """Without Markdown's emphasis, code and escape marks."""
+    return re.sub(r"[`*\\]", "", text)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
