@@ -23,6 +23,11 @@ class Tasks:
         task.add_done_callback(self._finished)
         return task
 
+    async def start(self, work: Coroutine[Any, Any, object]) -> None:
+        """Return when the work first waits, so that what it queues is ahead of what comes next."""
+        self.spawn(work)
+        await asyncio.sleep(0)
+
     async def wait(self, seconds: float) -> None:
         """Wait for all, and for those that they spawn, but no longer than this."""
         loop = asyncio.get_running_loop()

@@ -75,10 +75,10 @@ class Frames:
         assert owner
         place = self._messages.place(control.channel)
         if control.type == "cancel_turn":
-            self._tasks.spawn(self._cancel(control, place, owner))
+            await self._tasks.start(self._cancel(control, place, owner))
         elif control.model:
             target = await self._hub.only_session_in(place)
-            self._tasks.spawn(self._switch(control, control.model, target, owner))
+            await self._tasks.start(self._switch(control, control.model, target, owner))
 
     async def _switch(
         self, control: _Control, model: str, target: Place | outcomes.Ambiguous, owner: Person

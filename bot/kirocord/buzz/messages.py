@@ -104,7 +104,7 @@ class Messages:
             else:
                 self._outlet.say(place, await command.run(call), message)
 
-        self._tasks.spawn(answer())
+        await self._tasks.start(answer())
 
     def _without_mention(self, text: str) -> str:
         names = sorted(self._names.get(self._agent, ()), key=len, reverse=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from kirocord.chat import outcomes
+from kirocord.chat.conversation import Conversation
 from kirocord.chat.hub import Hub
 from kirocord.chat.outlet import Reply, Verdict
 from kirocord.chat.wording import commands as words
@@ -75,10 +76,15 @@ async def _rotate(call: Call) -> Reply:
 
 
 async def _compact(call: Call) -> Reply:
-    if not (await call.hub.services.store.conversations.record(call.place)).session:
-        return words.NOTHING_TO_COMPACT
-    is_started = await call.hub.tell(call.place, lambda each: each.compact(call.person))
-    return words.compacting(call.person) if is_started else words.TOO_BUSY_TO_COMPACT
+    async def step(conversation: Conversation) -> Reply:
+        if conversation.work:
+            return words.TOO_BUSY_TO_COMPACT
+        if not conversation.stored.record.session:
+            return words.NOTHING_TO_COMPACT
+        await conversation.compact(call.person)
+        return words.compacting(call.person)
+
+    return await call.hub.tell(call.place, step)
 
 
 async def _mute(call: Call, *, is_muted: bool) -> Reply:

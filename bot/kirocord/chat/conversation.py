@@ -103,12 +103,9 @@ class Conversation:
         await self.cancel()
         self._services.pool.discard(self._key)
 
-    async def compact(self, person: Person) -> bool:
-        """False if it is busy."""
-        if self.work:
-            return False
+    async def compact(self, person: Person) -> None:
+        """Only while it is idle."""
         self._start(Compaction(self._services, self, [person]))
-        return True
 
     async def close(self) -> None:
         """For a shutdown: the queue stays in the store."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import partial
@@ -32,6 +33,8 @@ class Intake:
         self._awaited_guilds: set[int] = set()
         self._read: set[int] = set()
         self._is_behind = True
+        self._gap_ended_at = 0.0
+        self._arrived_live: set[int] = set()
         self._catching_up: asyncio.Task[None] | None = None
         self._is_open = True
 
@@ -52,6 +55,8 @@ class Intake:
 
     async def _on_message(self, event: hikari.MessageCreateEvent) -> None:
         if self._is_open and reading.is_from_a_person(event.message):
+            if self._is_behind:
+                self._arrived_live.add(event.message_id)
             self._lanes.run(event.channel_id, partial(self._take_live, event.message))
 
     async def _on_message_deleted(
@@ -116,7 +121,7 @@ class Intake:
 
     def _expect(self, guilds: Iterable[int]) -> None:
         self._pause()
-        self._is_behind = True
+        self._is_behind, self._gap_ended_at = True, time.time()
         self._read.clear()
         self._awaited_guilds.update(guilds)
         self._catch_up()
@@ -131,6 +136,7 @@ class Intake:
                 await self._lanes.drain()
             self._is_behind = False
             self._read.clear()
+            self._arrived_live.clear()
             self._progress.caught_up()
 
         if self._is_open and not self._awaited_guilds:
@@ -174,6 +180,9 @@ class Intake:
     async def _take_late(self, room: Room, backlog: list[hikari.Message]) -> None:
         missed = 0
         for message in filter(reading.is_from_a_person, backlog):
-            missed += await self._messages.handle(room, message, is_late=True)
+            # History also has what was said since the connection came back.
+            is_recent = message.created_at.timestamp() > self._gap_ended_at
+            is_late = not (is_recent or message.id in self._arrived_live)
+            missed += await self._messages.handle(room, message, is_late=is_late)
         if missed:
             self._messages.outlet.say(room.place, words.missed(missed))

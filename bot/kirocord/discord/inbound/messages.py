@@ -38,7 +38,7 @@ class Messages:
         if not self.progress.claim(str(message.id), message.created_at.timestamp()):
             return False
         request = self._request_in(room, message)
-        person = request and await self._admit(room, message, is_late=is_late)
+        person = request and await self._admit(room, message)
         is_missed = bool(person and is_late and self._is_stale(message, request))
         if request and person and not is_missed:
             if isinstance(request, Invocation):
@@ -67,11 +67,11 @@ class Messages:
             return None
         return request if request.text or message.attachments else None
 
-    async def _admit(self, room: Room, message: hikari.Message, *, is_late: bool) -> Person | None:
-        if is_late:
-            person = await self.directory.admit_fetched(room, message.author)
-        else:
+    async def _admit(self, room: Room, message: hikari.Message) -> Person | None:
+        if message.member:
             person = self.directory.admit(room, message.author, message.member)
+        else:
+            person = await self.directory.admit_fetched(room, message.author)
         if not person:
             self.log_refusal(message)
         return person
@@ -92,8 +92,8 @@ class Messages:
 
         if room.kind is Kind.THREAD:
             await self.hub.join(room.place)
-        # Not awaited: a switch may take a while, and a cancel behind it must get through.
-        self.tasks.spawn(answer())
+        # Not to its end: a switch may take a while, and a cancel behind it must get through.
+        await self.tasks.start(answer())
 
     async def _start_thread(self, room: Room, prompt: Message) -> None:
         if prompt.text or prompt.attachments or prompt.quote:
