@@ -7,7 +7,7 @@ import aiohttp
 import hikari
 
 from kirocord.chat.outlet import Discussion, DownloadError
-from kirocord.discord.directory import Directory, Kind, channel_of
+from kirocord.discord.directory import Directory, channel_of
 from kirocord.discord.inbound import reading
 from kirocord.discord.pacer import Pacer
 from kirocord.entities import Attachment, Message, Place, Quote
@@ -49,7 +49,8 @@ class DiscordArchive:
 
     async def _discussion(self, channel: int, before: int) -> Discussion | None:
         room = await self.directory.find(channel)
-        if room.kind is not Kind.THREAD or before < channel:
+        thread = room.channel
+        if not isinstance(thread, hikari.GuildThreadChannel) or self.directory.is_me(thread.owner_id):
             return None
 
         async def fetch() -> list[hikari.Message]:
@@ -63,7 +64,7 @@ class DiscordArchive:
             for each in said
             if (person := people[each.author.id])
         ]
-        return Discussion(room.channel.name or "", remarks[-MAX_REMARKS:])
+        return Discussion(thread.name or "", remarks[-MAX_REMARKS:])
 
     async def _renewed_url(self, message: Message, attachment: Attachment) -> str:
         """Links expire, and a message fetched again has new ones."""
