@@ -98,7 +98,7 @@ async def _status(call: Call) -> Reply:
     conversation = call.hub.awake(place)
     status = reports.Status(
         settings={setting: services.chooser.current(place, setting) for setting in Setting},
-        is_busy=bool(conversation and conversation.work),
+        is_busy=bool(conversation and conversation.is_busy),
         queued=len(conversation.queue) if conversation else 0,
         is_muted=services.chooser.preferences(place).is_muted,
         record=record,

@@ -48,7 +48,11 @@ class Conversation:
 
     @property
     def is_running(self) -> bool:
-        return bool(self._to_repeat or self.turn)
+        return bool(self._to_repeat or (self.turn and not self.turn.has_ended))
+
+    @property
+    def is_busy(self) -> bool:
+        return self.is_running or isinstance(self.work, Change)
 
     async def take(self, message: Message) -> bool:
         """False if the queue is full."""

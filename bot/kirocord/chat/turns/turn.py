@@ -55,6 +55,7 @@ class Turn:
         self.id = secrets.token_hex(8)
         self.messages = list(messages)
         self.is_begun = False
+        self.has_ended = False
         self.stop_cause: Result | None = None
         self.prompted: SessionRef | None = None
         about = messages[-1] if messages else None
@@ -87,6 +88,7 @@ class Turn:
             _log.exception("A turn in %s failed", self._place.key)
         if self.stop_cause is Result.INTERRUPTED and result is Result.FAILED:
             result, problem = Result.INTERRUPTED, ""
+        self.has_ended = True
         self._report(result, problem)
         return result
 
