@@ -1,0 +1,66 @@
+from standins.discord.payloads import BOT_ROLE, FORUM, GENERAL, OWNER, TRUSTED
+from standins.discord.people import MENTION
+from standins.discord.server import Fault
+from standins.kiro import HAIKU, OPUS
+
+
+async def test_a_mention_opens_a_named_thread_that_needs_no_more(bot, discord, kiro):
+    await bot.start()
+    thread = await discord.converse("explain\nthis repo")
+    await discord.ask(thread, "!models", "answer 2 from auto done")
+    assert discord.channels[thread]["name"] == "explain this repo"
+    assert kiro.prompts()[0] == "[Message from user22]\nexplain\nthis repo"
+
+
+async def test_the_bots_role_and_a_forum_post_work_as_mentions(bot, discord):
+    await bot.start()
+    said = await discord.say(GENERAL, f"<@&{BOT_ROLE}> by role")
+    await discord.see(said["id"], "answer 1 from auto done")
+    post = await discord.own_thread(FORUM)
+    await discord.say(post, f"{MENTION} in a forum", id=post)
+    await discord.see(post, "answer 1 from auto done")
+
+
+async def test_a_thread_is_left_alone_until_the_bot_is_called_in(bot, discord):
+    await bot.start()
+    thread = await discord.own_thread()
+    for text in ("among ourselves", "!model", "!ask why"):
+        await discord.say(thread, text)
+    await discord.ask(thread, f"{MENTION} !help", "!model")
+    assert len(discord.posts_in(thread)) == 1
+    await discord.ask(thread, "now you", "answer 1 from auto done")
+
+
+async def test_a_direct_message_is_a_conversation(bot, discord, kiro):
+    await bot.start(discord={"allow_dm": True})
+    await discord.converse()
+    by_role_only, direct = discord.direct_channel(TRUSTED), discord.direct_channel(OWNER)
+    await discord.say(by_role_only, "hello", by=TRUSTED)
+    await discord.ask(direct, "!model haiku", "model updated", by=OWNER)
+    assert await discord.model_of(direct, by=OWNER) == HAIKU
+    assert len(kiro.prompts()) == 2
+
+
+async def test_channel_sessions_need_a_mention_and_open_no_thread(bot, discord, kiro):
+    await bot.start(discord={"sessions": "channel", "prefix": "k."})
+    known = set(discord.channels)
+    await discord.ask(GENERAL, f"{MENTION} one", "answer 1 from auto done")
+    await discord.say(GENERAL, "chatter")
+    await discord.ask(GENERAL, "k.model opus", f"model updated to {OPUS}")
+    await discord.ask(GENERAL, "k.ask two", f"answer 2 from {OPUS} done")
+    assert set(discord.channels) == known
+    assert "chatter" not in str(kiro.prompts())
+
+
+async def test_a_thread_that_cannot_be_opened_is_explained(bot, discord, kiro):
+    await bot.start()
+    discord.faults = [Fault("POST .*/threads", 403, code=50013)]
+    await discord.ask(GENERAL, f"{MENTION} hello", "lacks the Create Public Threads permission")
+    await discord.ask(GENERAL, MENTION, "Mention me with a question")
+    assert not kiro.prompts()
+
+
+async def test_a_missing_reaction_permission_stops_nothing(bot, discord):
+    discord.faults = [Fault("reactions", 403, times=100, code=50013)]
+    await bot.start()
+    assert await discord.model_of(await discord.converse()) == "auto"
