@@ -17,6 +17,7 @@ from kirocord_acp.transports.websocket import HEARTBEAT_SECONDS, SIGNED_OUT_CLOS
 _log = logging.getLogger(__name__)
 
 _MAX_CLOSE_REASON_BYTES = 123
+_CLOSE_SECONDS = 2
 
 
 class Host:
@@ -27,6 +28,7 @@ class Host:
         self._credentials = f"Bearer {token}".encode()
         self._connections: set[asyncio.Task[None]] = set()
         self._sockets: set[web.WebSocketResponse] = set()
+        self._stopping = asyncio.Event()
 
     def application(self) -> web.Application:
         app = web.Application()
@@ -44,7 +46,7 @@ class Host:
         if len(self._sockets) >= self._max_sessions:
             raise web.HTTPServiceUnavailable(text="this host is full\n")
         socket = web.WebSocketResponse(
-            heartbeat=HEARTBEAT_SECONDS, max_msg_size=wire.MAX_MESSAGE_BYTES, timeout=2
+            heartbeat=HEARTBEAT_SECONDS, max_msg_size=wire.MAX_MESSAGE_BYTES
         )
         socket.headers["Acp-Connection-Id"] = uuid.uuid4().hex
         self._sockets.add(socket)
@@ -64,29 +66,52 @@ class Host:
         except errors.AgentError as error:
             await _close(socket, error)
             return
-        inbound = asyncio.create_task(self._pass_requests(socket, agent))
         try:
-            with suppress(ConnectionError):
-                while message := await agent.receive():
-                    await socket.send_str(json.dumps(message))
+            await self._relay(socket, agent)
         finally:
-            inbound.cancel()
             await agent.close()
-            await _close(socket, agent.cause_of_end())
+        shutdown = errors.ExitedError("the agent exited, as its host shut down")
+        await _close(socket, shutdown if self._stopping.is_set() else agent.cause_of_end())
 
-    async def _pass_requests(self, socket: web.WebSocketResponse, agent: Transport) -> None:
+    async def _relay(self, socket: web.WebSocketResponse, agent: Transport) -> None:
+        """Until either side ends. Only reading finds the socket's end, so it waits for no write."""
+        backlog: asyncio.Queue[wire.Json] = asyncio.Queue()
+        reading = asyncio.create_task(self._read_requests(socket, backlog))
+        feeding = asyncio.create_task(_feed(agent, backlog))
+        answering = asyncio.create_task(_pass_answers(agent, socket))
+        stopping = asyncio.create_task(self._stopping.wait())
+        try:
+            await asyncio.wait([reading, answering, stopping], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in (reading, feeding, answering, stopping):
+                task.cancel()
+
+    async def _read_requests(
+        self, socket: web.WebSocketResponse, backlog: asyncio.Queue[wire.Json]
+    ) -> None:
         with suppress(ConnectionError):
             async for frame in socket:
                 if frame.type is WSMsgType.TEXT and (message := wire.message_in(frame.data)):
                     if wire.dig(message, "params", "cwd") is not None:
                         message["params"]["cwd"] = str(self._folder)
-                    await agent.send(message)
-        await agent.close()
+                    backlog.put_nowait(message)
 
     async def _hang_up(self, _app: web.Application) -> None:
-        for connection in self._connections:
-            connection.cancel()
+        # A cancel would abandon an agent that is being stopped already.
+        self._stopping.set()
         await asyncio.gather(*self._connections, return_exceptions=True)
+
+
+async def _feed(agent: Transport, backlog: asyncio.Queue[wire.Json]) -> None:
+    with suppress(ConnectionError):
+        while True:
+            await agent.send(await backlog.get())
+
+
+async def _pass_answers(agent: Transport, socket: web.WebSocketResponse) -> None:
+    with suppress(ConnectionError):
+        while message := await agent.receive():
+            await socket.send_str(json.dumps(message))
 
 
 async def _close(socket: web.WebSocketResponse, cause: errors.AgentError) -> None:
@@ -100,4 +125,7 @@ async def _close(socket: web.WebSocketResponse, cause: errors.AgentError) -> Non
     elif isinstance(cause, errors.TooLargeError):
         code = WSCloseCode.MESSAGE_TOO_BIG
     fitted = reason.encode()[:_MAX_CLOSE_REASON_BYTES].decode(errors="ignore")
-    await socket.close(code=code, message=fitted.encode())
+    # aiohttp's own timeout doesn't cover writing to a client that has stopped reading.
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_CLOSE_SECONDS):
+            await socket.close(code=code, message=fitted.encode())

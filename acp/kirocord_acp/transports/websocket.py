@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+from contextlib import suppress
 from http import HTTPStatus
+from socket import SHUT_RDWR
 
 import aiohttp
 from yarl import URL
@@ -30,6 +32,7 @@ class WebSocketTransport:
         self.host = url
         self.ending = asyncio.Event()
         self._client, self._socket = client, socket
+        self._tcp = socket.get_extra_info("socket")
         self._last_frame: aiohttp.WSMessage | None = None
         self.closed = asyncio.create_task(self._keep())
 
@@ -42,10 +45,7 @@ class WebSocketTransport:
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):
                 socket = await client.ws_connect(
-                    url,
-                    heartbeat=HEARTBEAT_SECONDS,
-                    max_msg_size=wire.MAX_MESSAGE_BYTES,
-                    timeout=aiohttp.ClientWSTimeout(ws_close=_CLOSE_SECONDS),
+                    url, heartbeat=HEARTBEAT_SECONDS, max_msg_size=wire.MAX_MESSAGE_BYTES
                 )
         except BaseException as error:
             await client.close()
@@ -88,8 +88,14 @@ class WebSocketTransport:
     async def _keep(self) -> None:
         await self.ending.wait()
         try:
-            await self._socket.close()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_CLOSE_SECONDS):
+                    await self._socket.close()
         finally:
+            # A close waits for unsent data, so a send to a silent host would never return.
+            if self._tcp:
+                with suppress(OSError):
+                    self._tcp.shutdown(SHUT_RDWR)
             await self._client.close()
 
 
