@@ -1,0 +1,126 @@
+"""Agent hosts on loopback, each behind a network that a test can break."""
+
+import asyncio
+import os
+import uuid
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+import aiohttp
+import pytest
+
+from kirocord.config.values import Address
+from kirocord.http.server import listening
+from kirocord_acp.host import Host
+from kirocord_acp.transports.stdio import Program
+from standins.kiro import Kiro
+from standins.waiting import free_port
+
+TOKEN = "the-hosts-own-token"
+CREDENTIALS = {"Authorization": f"Bearer {TOKEN}"}
+
+
+def pointing_at(*hosts, token=TOKEN):
+    """The bot's [agent] section."""
+    return {"urls": [each.url for each in hosts], "token": token}
+
+
+class Network:
+    """A TCP relay."""
+
+    def __init__(self, target_port):
+        self._target_port, self._ends, self._relays = target_port, [], []
+
+    async def start(self):
+        self._server = await asyncio.start_server(self._relay, "127.0.0.1", 0)
+        self.port = self._server.sockets[0].getsockname()[1]
+
+    def fall_silent(self):
+        """The open connections carry nothing more, and neither end is told."""
+        for end in self._ends:
+            end.pause_reading()
+
+    async def cut(self):
+        """The open connections are reset, and new ones refused."""
+        self._server.close()
+        for end in self._ends:
+            end.abort()
+        await asyncio.gather(*self._relays)
+
+    async def _relay(self, client_reader, client_writer):
+        self._relays.append(asyncio.current_task())
+        self._ends.append(client_writer.transport)
+        try:
+            host_reader, host_writer = await asyncio.open_connection("127.0.0.1", self._target_port)
+        except OSError:
+            client_writer.close()
+            return
+        self._ends.append(host_writer.transport)
+        await asyncio.gather(_copy(client_reader, host_writer), _copy(host_reader, client_writer))
+
+
+async def _copy(reader, writer):
+    with suppress(ConnectionError):
+        while data := await reader.read(1 << 16):
+            writer.write(data)
+            await writer.drain()
+    writer.close()
+
+
+class RemoteHost:
+    """A `Host` in the test's own event loop. Its Kiro shares no sessions with another's."""
+
+    def __init__(self, folder):
+        self.kiro, self.work = Kiro(folder / "kiro"), folder / "work"
+        self.work.mkdir()
+        self._serving = AsyncExitStack()
+
+    async def start(self, max_sessions):
+        program = Program(self.kiro.command, {"PATH": os.environ["PATH"]}, uuid.uuid4().hex)
+        host, port = Host(program, self.work, TOKEN, max_sessions), free_port()
+        listener = listening(host.application(), Address("127.0.0.1", port))
+        await self._serving.enter_async_context(listener)
+        self.network = Network(port)
+        await self.network.start()
+        self.origin = f"ws://127.0.0.1:{self.network.port}"
+        self.url = f"{self.origin}/acp"
+
+    async def stop(self):
+        await self._serving.aclose()
+
+    @asynccontextmanager
+    async def place_taken(self):
+        """Wait for a free place, and hold it as another bot would."""
+        async with aiohttp.ClientSession(headers=CREDENTIALS) as client:
+            async with asyncio.timeout(20):
+                while not (socket := await self._connect_if_free(client)):
+                    await asyncio.sleep(0.05)
+            async with socket:
+                yield
+
+    async def _connect_if_free(self, client):
+        try:
+            return await client.ws_connect(self.url)
+        except aiohttp.WSServerHandshakeError as refusal:
+            if refusal.status != 503:
+                raise
+            return None
+
+
+@pytest.fixture
+async def start_host(tmp_path):
+    started = []
+
+    async def start(max_sessions=10):
+        host = RemoteHost(tmp_path / f"host{len(started)}")
+        await host.start(max_sessions)
+        started.append(host)
+        return host
+
+    yield start
+    outliving = []
+    for host in started:
+        await host.network.cut()
+        await host.stop()
+        outliving += host.kiro.running()
+        host.kiro.kill_all()
+    assert not outliving, "an agent outlives its host"
