@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 
 import nostr_sdk as nostr
 
@@ -107,6 +107,8 @@ class Relay:
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[Connection]:
+        # The SDK signs the NIP-42 challenge from a thread of its own, which must find this loop.
+        nostr.uniffi_set_event_loop(cast("asyncio.BaseEventLoop", asyncio.get_running_loop()))
         url, signer = self._identity.relay, nostr.SignerAuthenticator(self._identity.keys)
         client = nostr.ClientBuilder().authenticator(signer).build()
         try:

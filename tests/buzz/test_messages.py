@@ -1,0 +1,110 @@
+import uuid
+
+from standins.buzz import AGENT, CHANNEL, COLLEAGUE, OWNER, RELAY, STRANGER, hex_of, signed
+from standins.kiro import HAIKU, OPUS
+from standins.waiting import until
+
+
+async def test_a_reply_is_signed_threaded_and_preceded_by_typing(start, buzz, kiro):
+    await start()
+    asked = await buzz.say("[[hold]]")
+    await until(lambda: any(each["kind"] == 20002 for each in buzz.from_agent))
+    kiro.release()
+    reply = await buzz.reply_to(asked, "answer 1 from auto done\n\nauto · 0.42 credits")
+    assert ["h", CHANNEL] in reply["tags"]
+    _, deeper = await buzz.ask("more", "answer 2", root=asked)
+    assert ["e", asked["id"], "", "root"] in deeper["tags"]
+    assert kiro.prompts()[1].endswith("]\nmore")
+
+
+async def test_the_owners_switch_supersedes_a_turn(start, buzz, kiro):
+    await start()
+    asked = await buzz.say("[[hold-on auto]]")
+    await kiro.prompted()
+    await buzz.ask("!model", f"model: auto.*available:.*{OPUS}")
+    await buzz.ask("!model opus", f"model updated to {OPUS}")
+    await buzz.reply_to(asked, f"answer 1 from {OPUS} done")
+
+
+async def test_commands_are_the_owners_and_only_listed_people_are_served(start, buzz, kiro):
+    await start()
+    await buzz.say("let me in", by=STRANGER)
+    await buzz.publish(signed(OWNER, 9, "unaddressed", ["h", CHANNEL]))
+    await buzz.ask("!model opus", "answer 1 from auto done", by=COLLEAGUE)
+    await buzz.ask("hey !model opus", "answer 2 from auto done")
+    assert [each.partition("\n")[2] for each in kiro.prompts()] == [
+        "!model opus",
+        "hey !model opus",
+    ]
+
+
+async def test_the_owner_approves_a_tool_by_message(start, buzz):
+    await start()
+    for answer, decision in (("!allow", "allow_once"), ("!deny", "reject_once")):
+        asked, question = await buzz.ask("[[permission]]", "rm -r build.*!allow", by=COLLEAGUE)
+        assert ["p", hex_of(OWNER)] in question["tags"]
+        await buzz.ask(answer, "chosen by")
+        await buzz.reply_to(asked, f"decision {decision}")
+    await buzz.ask("!allow", "expired")
+
+
+async def test_a_channel_wide_switch_takes_one_session_but_not_several(start, buzz):
+    await start(sessions="thread")
+    await buzz.ask("!status", "in a thread")
+    first, _ = await buzz.ask("one", "answer 1 from auto done")
+    await buzz.ask("!model haiku", "model updated")
+    await buzz.ask("more", f"answer 2 from {HAIKU} done", root=first)
+    second, _ = await buzz.ask("two", "answer 1 from auto done")
+    await buzz.ask("!model opus", "ambiguous")
+    await buzz.ask("!model opus", "model updated", root=second)
+    await buzz.ask("more", f"answer 3 from {HAIKU} done", root=first)
+    await buzz.ask("more", f"answer 2 from {OPUS} done", root=second)
+
+
+async def test_membership_is_found_and_followed(start, buzz, kiro):
+    added, me = str(uuid.uuid4()), ["p", hex_of(AGENT)]
+    await buzz.publish(signed(RELAY, 39002, "", ["d", CHANNEL], me))
+    await start(channels=[], sessions="thread")
+    await buzz.ask("found", "answer 1")
+    await buzz.publish(signed(RELAY, 44101, "", me, ["h", CHANNEL]))
+    await buzz.publish(signed(RELAY, 44100, "", me, ["h", added]))
+    await buzz.ask("!model haiku", "model updated.*new threads", channel=added)
+    await buzz.say("after leaving")
+    await buzz.ask("added", f"answer 1 from {HAIKU} done", channel=added)
+    assert "after leaving" not in str(kiro.prompts())
+
+
+async def test_a_relay_restart_loses_and_repeats_nothing(start, buzz, kiro, caplog):
+    await start()
+    before = await buzz.say("before [[hold]]")
+    await kiro.prompted()
+    await buzz.stop()
+    await until(lambda: "relay is tried again" in caplog.text)
+    kiro.release()
+    await until(lambda: "was not published" in caplog.text)
+    meanwhile = buzz.keep(buzz.message("meanwhile"))
+    await buzz.start()
+    await buzz.reply_to(meanwhile, "answer 2")
+    await buzz.ask("after", "answer 3")
+    assert len(buzz.replies_to(before)) == 1
+    assert len(kiro.prompts()) == 3
+
+
+async def test_a_restart_of_the_bot_picks_up_what_it_missed_once(start, bot, buzz, kiro):
+    await start()
+    await buzz.ask("before", "answer 1")
+    await bot.stop()
+    meanwhile = await buzz.say("meanwhile")
+    await start()
+    await buzz.reply_to(meanwhile, "answer 2")
+    assert "before" not in kiro.prompts()[1]
+
+
+async def test_it_runs_beside_discord_in_one_pool_and_masks_its_key(
+    start, bot, buzz, discord, kiro
+):
+    bot.configure(pool={"max_sessions": 1})
+    await start(with_discord=True)
+    await discord.converse()
+    await buzz.ask(f"[[echo {AGENT.secret_key().to_hex()}]]", r"\[secret\] answer 1")
+    assert len(kiro.running()) == 1

@@ -1,0 +1,121 @@
+"""People in Buzz, on the real relay that nostr-sdk ships, with NIP-42 on."""
+
+import asyncio
+import json
+import re
+import time
+import uuid
+
+import aiohttp
+import nostr_sdk as nostr
+
+from standins.waiting import free_port, plain, until
+
+CHANNEL = str(uuid.uuid4())
+AGENT, OWNER, COLLEAGUE, STRANGER, RELAY = (nostr.Keys.generate() for _ in range(5))
+
+
+def hex_of(keys):
+    return keys.public_key().to_hex()
+
+
+def signed(keys, kind, content, *tags, age=0):
+    builder = nostr.EventBuilder(nostr.Kind(kind), content).tags([nostr.Tag.parse(t) for t in tags])
+    moment = nostr.Timestamp.from_secs(int(time.time()) - age)
+    return json.loads(builder.custom_created_at(moment).finalize(keys).as_json())
+
+
+class Buzz:
+    """The relay keeps its events in memory, so a restart hands it the stored ones again."""
+
+    def __init__(self):
+        self.port = free_port()
+        self.url = f"ws://127.0.0.1:{self.port}"
+        self.from_agent, self._stored, self._accepted = [], [], set()
+
+    async def start(self):
+        nip42 = nostr.LocalRelayBuilderNip42(mode=nostr.LocalRelayBuilderNip42Mode.BOTH)
+        builder = nostr.LocalRelayBuilder().addr("127.0.0.1").port(self.port).nip42(nip42)
+        self._relay = builder.build()
+        await self._relay.run()
+        self._client = aiohttp.ClientSession()
+        self._socket = await self._client.ws_connect(self.url)
+        await self._sign_in()
+        await self._socket.send_json(["REQ", "agent", {"authors": [hex_of(AGENT)]}])
+        self._listening = asyncio.create_task(self._listen())
+        for event in self._stored:
+            await self._socket.send_json(["EVENT", event])
+
+    async def stop(self):
+        self._listening.cancel()
+        await self._client.close()
+        self._relay.shutdown()
+
+    async def publish(self, event):
+        self._accepted.discard(event["id"])
+        await self._socket.send_json(["EVENT", event])
+        await until(lambda: event["id"] in self._accepted, "the relay took no event")
+        return self.keep(event) if event["kind"] != 24200 else event
+
+    def keep(self, event):
+        self._stored.append(event)
+        return event
+
+    def message(self, text, *tags, by=OWNER, channel=CHANNEL, root=None, age=0):
+        thread = [["e", root["id"], "", "reply"]] if root else []
+        where = [["h", channel], ["p", hex_of(AGENT)], ["nonce", uuid.uuid4().hex]]
+        return signed(by, 9, f"@Kiro Bot {text}", *where, *thread, *tags, age=age)
+
+    async def say(self, text, *tags, **how):
+        return await self.publish(self.message(text, *tags, **how))
+
+    async def ask(self, text, expecting, *tags, **how):
+        """Return the question and its reply."""
+        asked = await self.say(text, *tags, **how)
+        return asked, await self.reply_to(asked, expecting)
+
+    async def reply_to(self, asked, expecting):
+        def look():
+            fitting = (
+                e
+                for e in self.replies_to(asked)
+                if re.search(expecting, plain(e["content"]), re.DOTALL)
+            )
+            return next(fitting, None)
+
+        return await until(look, lambda: f"no {expecting!r} in {self.replies_to(asked)}")
+
+    def replies_to(self, asked):
+        tag = ["e", asked["id"], "", "reply"]
+        return [each for each in self.from_agent if each["kind"] == 9 and tag in each["tags"]]
+
+    def frame(self, payload, *, by=OWNER, age=0):
+        text = payload if isinstance(payload, str) else json.dumps({"channelId": CHANNEL} | payload)
+        tags = [["p", hex_of(AGENT)], ["agent", hex_of(AGENT)], ["frame", "control"]]
+        return signed(by, 24200, by.nip44_encrypt(AGENT.public_key(), text), *tags, age=age)
+
+    def results(self):
+        sealed = (each["content"] for each in self.from_agent if each["kind"] == 24200)
+        return [json.loads(OWNER.nip44_decrypt(AGENT.public_key(), each)) for each in sealed]
+
+    async def control(self, **payload):
+        before = len(self.results())
+        await self.publish(self.frame(payload))
+        return (await until(lambda: self.results()[before:], "no control_result came"))[0]
+
+    async def _sign_in(self):
+        await self._socket.send_json(["REQ", "knock", {"kinds": [1]}])
+        while (message := await self._socket.receive_json())[0] != "AUTH":
+            pass
+        proof = signed(OWNER, 22242, "", ["relay", self.url], ["challenge", message[1]])
+        await self._socket.send_json(["AUTH", proof])
+        while (await self._socket.receive_json())[0] != "OK":
+            pass
+
+    async def _listen(self):
+        async for frame in self._socket:
+            match frame.json():
+                case ["EVENT", _, event] if event not in self.from_agent:
+                    self.from_agent.append(event)
+                case ["OK", event_id, True, _]:
+                    self._accepted.add(event_id)
