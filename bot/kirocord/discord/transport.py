@@ -1,6 +1,7 @@
 """Puts the Discord transport together, and runs it."""
 
 import logging
+from contextlib import ExitStack
 from typing import Any
 
 import hikari
@@ -10,7 +11,7 @@ from kirocord.chat.hub import Hub
 from kirocord.chat.progress import Progress
 from kirocord.concurrency import Lanes, Tasks
 from kirocord.config.schema import DiscordConfig
-from kirocord.discord import account
+from kirocord.discord import account, log_filters
 from kirocord.discord.directory import TRANSPORT, Directory
 from kirocord.discord.inbound.archive import DiscordArchive
 from kirocord.discord.inbound.ask import Ask
@@ -36,6 +37,7 @@ class DiscordTransport:
         services, config = hub.services, hub.services.config.discord
         self.public_key = application.public_key
         self._hub, self._tasks = hub, Tasks()
+        self._log_filters = ExitStack()
         self._connected_shards: set[int] = set()
         self._bot = bot = _gateway_bot(config)
         self._progress = [
@@ -76,8 +78,7 @@ class DiscordTransport:
         self._progress[1].caught_up()
         self._intake.listen()
         await self._slash.start()
-        # hikari waits out a 429 by itself, and tells only its log.
-        logging.getLogger("hikari.rest").addFilter(self._count_rate_limits)
+        self._log_filters.enter_context(log_filters.installed(self._hub.services.meter))
         try:
             with account.explained_failures():
                 await self._bot.start(check_for_updates=False)
@@ -90,9 +91,9 @@ class DiscordTransport:
 
     async def close(self) -> None:
         await self._tasks.close(_LAST_POSTS_SECONDS)
-        logging.getLogger("hikari.rest").removeFilter(self._count_rate_limits)
-        if self._bot.is_alive:
-            await self._bot.close()
+        with self._log_filters:
+            if self._bot.is_alive:
+                await self._bot.close()
 
     def deliver(self, interaction: dict[str, Any]) -> bool:
         """Take one that came over HTTP, as if the Gateway had sent it. False if it is too early."""
@@ -105,11 +106,6 @@ class DiscordTransport:
             self._connected_shards.discard(event.shard.id)
         else:
             self._connected_shards.add(event.shard.id)
-
-    def _count_rate_limits(self, record: logging.LogRecord) -> bool:
-        if str(record.msg).startswith("rate limited on"):
-            self._hub.services.meter.rate_limited()
-        return True
 
 
 def _gateway_bot(config: DiscordConfig) -> hikari.GatewayBot:

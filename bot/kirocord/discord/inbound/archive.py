@@ -50,7 +50,9 @@ class DiscordArchive:
     async def _discussion(self, channel: int, before: int) -> Discussion | None:
         room = await self.directory.find(channel)
         thread = room.channel
-        if not isinstance(thread, hikari.GuildThreadChannel) or self.directory.is_me(thread.owner_id):
+        if not isinstance(thread, hikari.GuildThreadChannel) or self.directory.is_me(
+            thread.owner_id
+        ):
             return None
 
         async def fetch() -> list[hikari.Message]:
