@@ -1,0 +1,82 @@
+import asyncio
+import os
+from contextlib import asynccontextmanager
+
+import pytest
+
+from kirocord_acp.errors import SignedOutError
+from kirocord_acp.opener import Opener
+from kirocord_acp.pool import Limits, Pool
+from kirocord_acp.session import Timeouts
+from kirocord_acp.slot import Need
+from kirocord_acp.transports.stdio import Program
+from standins.kiro import is_running
+from standins.waiting import until
+
+
+@pytest.fixture
+def open_pool(kiro, tmp_path):
+    @asynccontextmanager
+    async def opened(max_sessions=3, spares=0, idle_seconds=600):
+        program = Program(
+            kiro.command, {"PATH": os.environ["PATH"]}, tmp_path.name + str(os.getpid())
+        )
+        limits = Limits(max_sessions, spares, idle_seconds)
+        pool = Pool(Opener(program, Timeouts(20, 20)), limits, tmp_path)
+        pool.start()
+        yield pool
+        await pool.close()
+        assert not kiro.running()
+
+    return opened
+
+
+@pytest.fixture
+def use(tmp_path):
+    async def once(pool, key, earlier=None):
+        async with pool.lease(Need(key, tmp_path, earlier)) as session:
+            return session
+
+    return once
+
+
+async def test_a_new_conversation_takes_the_spare_and_another_starts(open_pool, use, kiro):
+    async with open_pool(spares=1) as pool:
+        await until(lambda: len(kiro.journal("_kiro.dev/commands/options")) == 2)
+        kiro.set(hang_on=["initialize"])
+        assert (await use(pool, "new")).is_alive
+        await until(lambda: len(kiro.journal("initialize")) == 2)
+
+
+async def test_a_returning_conversation_loads_in_a_process_of_its_own(open_pool, use, kiro):
+    async with open_pool(max_sessions=2, spares=1) as pool:
+        earlier = (await use(pool, "old")).ref
+        await asyncio.gather(*pool.discard("old"), return_exceptions=True)
+        assert (await use(pool, "old", earlier)).ref == earlier
+        (load,) = kiro.journal("session/load")
+        assert load["pid"] not in [each["pid"] for each in kiro.journal("session/new")]
+
+
+async def test_the_longest_idle_makes_room(open_pool, use):
+    async with open_pool(max_sessions=2) as pool:
+        for key in ("first", "second", "first", "third"):
+            await use(pool, key)
+        assert [bool(pool.live(key)) for key in ("first", "second", "third")] == [True, False, True]
+
+
+async def test_an_idle_process_is_stopped(open_pool, use, kiro):
+    async with open_pool(idle_seconds=0.05) as pool:
+        await use(pool, "only")
+        (start,) = kiro.journal("start")
+        await until(lambda: not is_running(start["pid"]))
+
+
+async def test_failed_starts_back_off_and_keep_no_slot(open_pool, use, kiro):
+    kiro.set(signed_out=True)
+    async with open_pool(max_sessions=1, spares=1) as pool:
+        await until(lambda: len(kiro.journal("start")) == 2)
+        first, second = kiro.journal("start")
+        assert second["at"] - first["at"] >= 1
+        with pytest.raises(SignedOutError):
+            await use(pool, "key")
+        assert pool.leased == 0

@@ -1,0 +1,85 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from kirocord.config import loading
+from kirocord.errors import SetupError
+
+ENVIRONMENT = {"DISCORD_BOT_TOKEN": "the-token\n", "REPO": "code"}
+EVERYTHING = (loading.TRANSPORTS, "agent", "models", "pool", "http")
+
+
+@pytest.fixture
+def load(tmp_path):
+    def from_text(text, environment=ENVIRONMENT, uses=EVERYTHING):
+        file = tmp_path / "kirocord.toml"
+        file.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return loading.load(file, environment, uses)
+
+    return from_text
+
+
+def test_the_token_alone_is_enough(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config = loading.load(None, ENVIRONMENT, EVERYTHING)
+    assert (config.discord.bot_token, config.transports) == ("the-token", ("discord",))
+    assert "the-token" not in repr(config)
+
+
+def test_values_are_taken_as_people_write_them(load, tmp_path):
+    text = '[discord]\r\nowners = 12\r\nallowed_users = ["34", 56]\r\n[agent]\r\n'
+    config = load((text + 'working_dir = "${REPO}"\r\nenv = { N = 1 }\r\n').encode("utf-8-sig"))
+    assert (config.discord.owners, config.discord.allowed_users) == (("12",), ("34", "56"))
+    assert config.path(config.agent.working_dir) == tmp_path / "code"
+    assert config.path("~/code") == Path.home() / "code"
+    assert config.agent.env == {"N": "1"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[discord]\nalowed_users = []", "unknown key alowed_users.*allowed_users"),
+        ("[discord]\nworking_dir = ''", r"belongs in \[agent\]"),
+        ("[model]", r"\[model\].*\[models\]"),
+        ("prefix = '?'", "outside any section"),
+        ("[discord]\nowners = ['@me']", "'@me' is not an id"),
+        ("[discord]\nallow_everyone = true", "needs allowed_channels"),
+        ("[discord]\ninteractions = 'http'", r"needs \[http\] listen"),
+        ("[discord]\nbot_token = '${NOPE}'", "NOPE is not set"),
+        ("[agent]\nisolation = 'worktree'", "needs working_dir"),
+        ("[agent]\nurls = 'http://host'", "ws://"),
+        ("[agent]\npermissions = 'maybe'", "permissions.*'ask'"),
+        ("[pool]\nmax_sessions = 0", "max_sessions"),
+        ("[http]\nlisten = 8080", "host:port"),
+        ("[pool]\n\nmax_sessions = ten", "line 3"),
+        ("[pool]".encode("utf-16"), "UTF-8"),
+        pytest.param("#" * (1 << 20) + "\n", "too large", id="large"),
+    ],
+)
+def test_a_mistake_is_named(load, text, message):
+    with pytest.raises(SetupError, match=message):
+        load(text)
+
+
+def test_an_unset_variable_matters_only_where_it_is_used(load):
+    assert load("[host]\ntoken = '${NOPE}'", {}, uses=["agent"]).agent.command == "kiro-cli"
+
+
+def test_a_file_that_was_asked_for_must_exist(tmp_path):
+    with pytest.raises(SetupError, match="can't be read"):
+        loading.load(tmp_path / "absent.toml", ENVIRONMENT, EVERYTHING)
+
+
+def test_buzz_alone_needs_no_discord_token(load):
+    assert load("[buzz]", {"BUZZ_PRIVATE_KEY": "key"}).transports == ("buzz",)
+
+
+def test_the_template_shows_every_key_with_its_default(load):
+    template = Path(loading.__file__).with_name(loading.FILE_NAME).read_text()
+    uncommented = re.sub(r"^# (?=\w+ = |\[buzz\])", "", template, flags=re.MULTILINE)
+    assert set(re.findall(r"^(\w+) = ", uncommented, re.MULTILINE)) == set().union(
+        *loading.KEYS.values()
+    )
+    environment, uses = ENVIRONMENT | {"BUZZ_PRIVATE_KEY": "key"}, loading.KEYS
+    assert load(uncommented, environment, uses) == load("[discord]\n[buzz]", environment, uses)
