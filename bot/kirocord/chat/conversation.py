@@ -190,9 +190,9 @@ class Conversation:
             self._services.budget.note_unmetered_turn()
             await self.stored.spend(turn.reporter.authors, tally.model, None)
         if turn.prompted and turn.prompted == self.stored.record.session:
-            tools, is_repeated = list(tally.tools.values()), result is Result.SUPERSEDED
+            tools = list(tally.tools.values())
             is_cut_short = result is not Result.FINISHED and (result is not Result.FAILED or tools)
-            note = interruption_note(tools, is_repeated=is_repeated) if is_cut_short else ""
+            note = interruption_note(tools) if is_cut_short else ""
             await self.stored.end(tally, note)
 
     async def _send(self, change: Change, session: Session) -> None:

@@ -76,10 +76,9 @@ class Prompt:
                 return Text(f"[Attached file {name} was skipped: {why}]")
 
 
-def interruption_note(tools: Sequence[str] = (), *, is_repeated: bool = False) -> str:
+def interruption_note(tools: Sequence[str] = ()) -> str:
     started = f" It had started these tools: {'; '.join(map(_line, tools))}." if tools else ""
-    again = " The same request follows." if is_repeated else ""
-    return f"[Your previous attempt was interrupted before it finished.{started}{again}]"
+    return f"[Your previous attempt was interrupted before it finished.{started}]"
 
 
 async def _fetch(archive: Archive, message: Message, attachment: Attachment) -> Content | Skip:
