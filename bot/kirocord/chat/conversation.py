@@ -77,7 +77,7 @@ class Conversation:
 
     async def change(self, pick: Pick) -> Awaitable[Switched | NotSwitched | NotSaved]:
         change, turn = Change(pick), self.turn
-        if turn and not self._changes:
+        if turn and not (turn.has_ended or self._changes):
             change.before = self._services.chooser.current(self.venue.place, pick.setting)
             if not self._supersedes(change, turn):
                 is_late = turn.is_begun and pick.id != change.before

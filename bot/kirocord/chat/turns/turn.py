@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import secrets
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from typing import Protocol
@@ -42,7 +43,7 @@ class Owner(Protocol):
     def spend(self, authors: Sequence[Person], model: str, amount: float) -> None: ...
 
 
-class Turn:
+class Turn(ABC):
     """What all kinds of turn share. `is_begun` is the owner's to set."""
 
     def __init__(
@@ -96,9 +97,9 @@ class Turn:
         """All that needs no session. Return whether there is anything to do."""
         return True
 
+    @abstractmethod
     async def _exchange(self, session: Session, before: Record) -> tuple[StopReason, str]:
         """Return why it stopped, and what is wrong with the answer, if anything."""
-        raise NotImplementedError
 
     async def _run_until_stopped(self) -> tuple[Result, str]:
         if not self.stop_cause:
