@@ -57,7 +57,7 @@ async def test_a_stuck_agent_and_its_child_do_not_outlive_a_restart(command, dis
 
 async def test_the_agent_gets_a_clean_environment_whatever_is_inherited(command, discord, kiro):
     command.env |= {"UNRELATED": "a", "KIRO_X": "b", "DISCORD_OTHER": "c"}
-    env = {"GIVEN": "d", "COPY": "${DISCORD_BOT_TOKEN}"}
+    env = {"GIVEN": "d", "COPY": "Bot ${DISCORD_BOT_TOKEN}"}
     await command.start(agent={"inherit_env": "DISCORD_*", "env": env})
     (start,) = await until(lambda: kiro.journal("start"))
     assert {"KIRO_X": "b", "DISCORD_OTHER": "c", "GIVEN": "d"}.items() <= start["env"].items()

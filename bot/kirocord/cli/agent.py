@@ -9,6 +9,7 @@ from platformdirs import user_data_path
 
 from kirocord.config.schema import Config
 from kirocord.errors import SetupError
+from kirocord.masking import Secrets
 from kirocord.workspace.base import SharedFolder, Workspace, WorkspaceError
 from kirocord.workspace.worktrees import Worktrees, digest
 from kirocord_acp.session import Timeouts
@@ -24,8 +25,12 @@ def _forget(_mark: str, _family: object) -> None:
 def environment(config: Config) -> dict[str, str]:
     """No glob in `inherit_env`, and no `${NAME}` in `env`, lets the bot's secrets through."""
     variables = inherited(os.environ, config.agent.inherit_env) | config.agent.env
-    secrets = set(config.secrets) - {""}
-    return {name: value for name, value in variables.items() if value.strip() not in secrets}
+    mask, secrets = Secrets(*config.secrets).mask, set(config.secrets) - {""}
+    return {
+        name: value
+        for name, value in variables.items()
+        if value not in secrets and mask(value) == value
+    }
 
 
 def timeouts(config: Config) -> Timeouts:
