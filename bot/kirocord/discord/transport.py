@@ -83,7 +83,7 @@ class DiscordTransport:
             with account.explained_failures():
                 await self._bot.start(check_for_updates=False)
                 await self._hub.resume(TRANSPORT)
-                await self._slash.register()
+                self._tasks.spawn(self._slash.register())
                 _log.info("Connected to Discord")
                 await self._bot.join()
         finally:

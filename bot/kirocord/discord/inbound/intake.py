@@ -143,7 +143,11 @@ class Intake:
             self._catching_up = self._messages.tasks.spawn(finish())
 
     async def _take_live(self, message: hikari.Message) -> None:
-        room = await self._directory.find(message.channel_id)
+        try:
+            room = await self._directory.find(message.channel_id)
+        except hikari.HTTPError as error:
+            _log.error("A message in channel %d was not taken: %s", message.channel_id, error)
+            return
         if not self._directory.serves(room):
             self._messages.log_refusal(message)
             return
