@@ -81,7 +81,7 @@ async def test_a_relay_restart_loses_and_repeats_nothing(start, buzz, kiro, capl
     await buzz.stop()
     await until(lambda: "relay is tried again" in caplog.text)
     kiro.release()
-    await until(lambda: "was not published" in caplog.text)
+    await until(lambda: kiro.journal("ended"))
     meanwhile = buzz.keep(buzz.message("meanwhile"))
     await buzz.start()
     await buzz.reply_to(meanwhile, "answer 2")

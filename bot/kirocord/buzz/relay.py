@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 
 _CONNECT_TIME = timedelta(seconds=10)
 _LOOK_SECONDS = 0.25
-_PUBLISH_PAUSES = (0.5, 1, 2, 4, 8, 15, 30)
+_PUBLISH_PAUSES = (0.5, 1, 2, 4)
 
 
 class RelayError(Exception):
@@ -99,11 +99,12 @@ class Connection:
 
 
 class Relay:
-    """Publishing outlasts a reconnection."""
+    """While it is disconnected, what is to be published waits."""
 
     def __init__(self, identity: Identity) -> None:
         self._identity = identity
         self._connection: Connection | None = None
+        self._is_up = asyncio.Event()
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[Connection]:
@@ -118,9 +119,11 @@ class Relay:
             if failures := (await client.try_connect(_CONNECT_TIME)).failed:
                 raise RelayError("; ".join(failures.values()))
             self._connection = connection
+            self._is_up.set()
             yield connection
         finally:
             self._connection = None
+            self._is_up.clear()
             await client.shutdown()
 
     async def publish(
@@ -131,9 +134,9 @@ class Relay:
         event = builder.tags([nostr.Tag.parse(tag) for tag in tags]).finalize(self._identity.keys)
         for pause in (0, *(() if is_fleeting else _PUBLISH_PAUSES)):
             await asyncio.sleep(pause)
+            while not self._connection:
+                await self._is_up.wait()
             try:
-                if not self._connection:
-                    raise RelayError("not connected")
                 await self._connection.send(event)
             except RelayError as error:
                 level = logging.DEBUG if is_fleeting else logging.WARNING
