@@ -36,7 +36,7 @@ async def test_a_foreign_stale_replayed_malformed_or_unknown_frame_has_no_effect
     await start()
     await buzz.ask("hello", "answer 1")
     to_opus = {"type": "switch_model", "modelId": OPUS}
-    genuine = await buzz.publish(buzz.frame(to_opus))
+    genuine = await buzz.publish(buzz.frame(to_opus, age=60))
     assert await status_of(buzz, type="switch_model", modelId=HAIKU) == "switched"
     await buzz.ask("!model", f"model: {HAIKU}")
     for frame in (

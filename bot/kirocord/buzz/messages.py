@@ -108,6 +108,6 @@ class Messages:
 
     def _without_mention(self, text: str) -> str:
         names = sorted(self._names.get(self._agent, ()), key=len, reverse=True)
-        spellings = "|".join([*map(re.escape, names), r"\S+"])
+        spellings = "|".join(map(re.escape, names)) or r"\S+"
         mention = rf"^\s*(@({spellings})|nostr:n\w+)[,:]?(\s+|$)"
         return re.sub(mention, "", text, flags=re.IGNORECASE)

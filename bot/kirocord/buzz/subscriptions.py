@@ -50,7 +50,7 @@ class Subscriptions:
 
     def _follow_the_rest(self) -> None:
         mine, now = {"#p": [self._identity.agent]}, int(time.time())
-        self._subscribe("frames", mine | {"kinds": [Kind.FRAME], "since": now}, self._frames.take)
+        self._subscribe("frames", mine | {"kinds": [Kind.FRAME]}, self._frames.take)
         changes = mine | {"kinds": [Kind.ADDED, Kind.REMOVED], "since": now}
         self._subscribe("changes", changes, self._note_membership)
         self._subscribe("members", mine | {"kinds": [Kind.MEMBERS]}, self._note_membership)
