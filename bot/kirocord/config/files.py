@@ -1,5 +1,6 @@
 """Reads a TOML file, or says what is wrong with it and where."""
 
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,18 @@ def parse(text: str, path: Path) -> dict[str, Any]:
     except tomli.TOMLDecodeError as error:
         # The line itself is left out, as it may hold a token.
         where = f"{path}, line {error.lineno}, column {error.colno}"
-        hint = ' Text goes in straight quotes: key = "text".' if "value" in error.msg else ""
-        raise SetupError(f"{where}: not valid TOML. {error.msg}.{hint}") from error
+        hint = _hint(text[error.pos : error.pos + 1], error.msg)
+        raise SetupError(f"{where}: not valid TOML. {error.msg}. {hint}".rstrip()) from error
     except RecursionError as error:
         raise SetupError(f"{path}: not valid TOML. It is nested too deeply.") from error
+
+
+def _hint(character: str, problem: str) -> str:
+    """For what comes with pasted text, and can't be seen or looks right."""
+    if character == "`":
+        return "Remove the backticks."
+    if character == "\r":
+        return "Save the file with LF or CRLF line ends."
+    if not character.isascii():
+        return f"Type a plain character in place of the {unicodedata.name(character, 'one')} there."
+    return 'Text goes in straight quotes: key = "text".' if "value" in problem else ""
