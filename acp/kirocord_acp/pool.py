@@ -17,6 +17,8 @@ _LONGEST_BACKOFF_SECONDS = 300
 # People who have just signed the agent in shouldn't sit out the whole back-off.
 _LONGEST_WAIT_SECONDS = 2
 _FULL_HOST_SECONDS = 1
+# Starting the next spare at once would slow the first answer of the one just taken.
+_SPARE_DELAY_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -234,6 +236,8 @@ class Pool:
         key = slot.need.key
         if before := [s.life for s in self._slots if key and s.need.key == key and s is not slot]:
             await asyncio.wait(before)
+        if slot.is_spare and self._has_opened_one:
+            await asyncio.sleep(_SPARE_DELAY_SECONDS)
         await asyncio.sleep(min(self._backoff_until - time.monotonic(), _LONGEST_WAIT_SECONDS))
 
     def _make_room_on(self, hosts: Collection[str], need: Need) -> None:

@@ -114,6 +114,7 @@ async def test_no_order_of_events_breaks_a_promise(seed, tmp_path, monkeypatch, 
     agents = InstantAgents(chance, witness.on_prompt)
     monkeypatch.setattr(agent, "launcher", lambda *_: agents)
     monkeypatch.setattr(pool, "_LONGEST_WAIT_SECONDS", 0)
+    monkeypatch.setattr(pool, "_SPARE_DELAY_SECONDS", 0)
     sections = {
         "pool": {"max_sessions": 2},
         "models": {"while_busy": "supersede" if seed % 3 else "next_turn"},
