@@ -9,13 +9,10 @@ from acp.connection import Connection
 from acp.ws.client import create_websocket_stream
 from websockets import InvalidStatus
 
-from standins import remote
 from standins.discord import payloads
 from standins.kiro import OPUS
 from standins.remote import CREDENTIALS, TOKEN
 from standins.waiting import free_port, until
-
-start_host = remote.start_host
 
 
 class Client:

@@ -5,11 +5,8 @@ from functools import partial
 import pytest
 
 from kirocord_acp.transports.hosts import Hosts
-from standins import remote
 from standins.kiro import HAIKU, OPUS
 from standins.remote import pointing_at
-
-start_host = remote.start_host
 
 
 @pytest.fixture

@@ -12,11 +12,8 @@ from kirocord_acp.errors import ExitedError
 from kirocord_acp.rpc import Rpc
 from kirocord_acp.transports.websocket import WebSocketTransport
 from kirocord_acp.wire import MAX_MESSAGE_BYTES
-from standins import remote
 from standins.remote import TOKEN, pointing_at
 from standins.waiting import until
-
-start_host = remote.start_host
 
 NO_SPARE = {"spare_sessions": 0}
 

@@ -6,7 +6,6 @@ import uuid
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import aiohttp
-import pytest
 
 from kirocord.config.values import Address
 from kirocord.http.server import listening
@@ -104,23 +103,3 @@ class RemoteHost:
             if refusal.status != 503:
                 raise
             return None
-
-
-@pytest.fixture
-async def start_host(tmp_path):
-    started = []
-
-    async def start(max_sessions=10):
-        host = RemoteHost(tmp_path / f"host{len(started)}")
-        await host.start(max_sessions)
-        started.append(host)
-        return host
-
-    yield start
-    outliving = []
-    for host in started:
-        await host.network.cut()
-        await host.stop()
-        outliving += host.kiro.running()
-        host.kiro.kill_all()
-    assert not outliving, "an agent outlives its host"
