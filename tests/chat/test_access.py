@@ -84,3 +84,11 @@ async def test_owner_only_controls_leave_talking_and_listing_open(bot, discord):
         await discord.ask(thread, text, "not allowed")
     await discord.ask(thread, "!model", "model: auto")
     await discord.ask(thread, "!model opus", "model updated", by=OWNER)
+
+
+async def test_of_a_team_only_its_owner_is_an_owner(bot, discord):
+    discord.team = payloads.team(STRANGER, payloads.MEMBER)
+    await bot.start(discord={"owner_only_controls": True})
+    thread = await discord.converse()
+    await discord.ask(thread, "!model opus", "not allowed")
+    await discord.ask(thread, "!model opus", "model updated", by=STRANGER)

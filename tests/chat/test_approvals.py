@@ -65,3 +65,12 @@ async def test_owner_only_controls_cover_approvals(bot, discord):
     assert "not allowed" in click.original["content"]
     await discord.use(*await discord.button(thread, "Yes"), by=OWNER)
     await discord.see(thread, "decision allow_once")
+
+
+async def test_an_option_that_is_an_owners_mode_is_for_owners(bot, discord):
+    await bot.start(agent={"owner_modes": "allow_always"})
+    thread = await discord.mention("[[permission]]")
+    click = await discord.use(*await discord.button(thread, "Always"))
+    assert "not allowed" in click.original["content"]
+    await discord.use(*await discord.button(thread, "Always"), by=OWNER)
+    await discord.see(thread, "decision allow_always")
