@@ -69,7 +69,7 @@ def check_nothing_ran_twice_unasked(kiro):
         for marker in re.findall(r"mark\d+x", str(entry["params"])):
             if earlier := last_prompt.get(marker):
                 assert earlier["at"] < cancelled[session]["at"], marker
-                assert earlier["pid"] == entry["pid"], marker
+                assert earlier["bot"] == entry["bot"], marker
             last_prompt[marker] = entry
 
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from standins.discord.payloads import GENERAL, OWNER, STRANGER, TRUSTED
+from standins.discord.payloads import APP, GENERAL, OWNER, STRANGER, TRUSTED
 from standins.discord.people import MENTION
 from standins.discord.server import Fault
 from standins.waiting import until
@@ -27,6 +27,18 @@ async def test_what_was_said_while_down_runs_in_order_through_the_gate(bot, disc
     await discord.see(mention["id"], "unseen answer 1")
     await discord.see(direct, "private answer 2")
     await discord.see(archived, "dusty answer 2")
+
+
+async def test_a_thread_on_an_unread_mention_is_read_after_that_mention(bot, discord, kiro):
+    await bot.start()
+    await bot.stop()
+    mention = await discord.say(GENERAL, f"{MENTION} note-0")
+    await discord.open_thread(thread := mention["id"], GENERAL, "opened before a crash", APP)
+    await discord.say(thread, "note-1 [[echo second]]")
+    discord.faults = [Fault(f"GET /channels/{GENERAL}/messages", 500)]
+    await bot.start()
+    await discord.see(thread, "second answer")
+    assert re.findall(r"note-(\d)", str(kiro.prompts())) == ["0", "1"]
 
 
 async def test_missed_commands_and_old_messages_are_reported_once_and_not_run(bot, discord, kiro):

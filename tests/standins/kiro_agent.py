@@ -30,6 +30,7 @@ class Agent:
         self.session = self.model = ""
         self.chosen = {"effortLevel": "high", "autopilot": "on", "mode": MODES[0]}
         self.turn = None
+        self.parent = os.getppid()
         self.asked = {}
 
     @property
@@ -68,7 +69,7 @@ class Agent:
 
     async def answer(self, request):
         method, params = request["method"], request.get("params") or {}
-        self.record(method, params=params, model=self.model, chosen=self.chosen)
+        self.record(method, params=params, model=self.model, chosen=self.chosen, bot=self.parent)
         if method in self.settings.get("exit_on", []):
             os._exit(4)
         while method in self.settings.get("hang_on", []):

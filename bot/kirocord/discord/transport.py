@@ -9,7 +9,7 @@ import lightbulb
 
 from kirocord.chat.hub import Hub
 from kirocord.chat.progress import Progress
-from kirocord.concurrency import Lanes, Tasks
+from kirocord.concurrency import Tasks
 from kirocord.config.schema import DiscordConfig
 from kirocord.discord import account, log_filters
 from kirocord.discord.directory import TRANSPORT, Directory
@@ -50,9 +50,7 @@ class DiscordTransport:
             Sender(bot.rest, pacer, services.secrets, self._tasks), config.prefix
         )
         threads = Threads(bot.rest, pacer, services.secrets)
-        messages = Messages(
-            hub, outlet, directory, threads, self._progress[0], Lanes(self._tasks), self._tasks
-        )
+        messages = Messages(hub, outlet, directory, threads, self._progress[0], self._tasks)
         responder = Responder(directory, outlet, self._progress[1], services.secrets, self._tasks)
         self._intake = Intake(bot, pacer, messages)
         self._slash = SlashCommands(

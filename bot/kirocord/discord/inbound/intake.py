@@ -10,7 +10,8 @@ from functools import partial
 import hikari
 
 from kirocord.chat.wording import turns as words
-from kirocord.discord.directory import TRANSPORT, Room, channel_of
+from kirocord.concurrency import Lanes
+from kirocord.discord.directory import TRANSPORT, Kind, Room, channel_of
 from kirocord.discord.inbound import reading
 from kirocord.discord.inbound.messages import Messages
 from kirocord.discord.pacer import Pacer
@@ -29,7 +30,7 @@ class Intake:
     def __init__(self, bot: hikari.GatewayBot, pacer: Pacer, messages: Messages) -> None:
         self._bot, self._pacer, self._messages = bot, pacer, messages
         self._hub, self._directory = messages.hub, messages.directory
-        self._progress, self._lanes = messages.progress, messages.lanes
+        self._progress, self._lanes = messages.progress, Lanes(messages.tasks)
         self._awaited_guilds: set[int] = set()
         self._read: set[int] = set()
         self._is_behind = True
@@ -69,7 +70,7 @@ class Intake:
         for message_id in ids:
             # A thread's first message is in the parent channel, and has the thread's id.
             for channel in (event.channel_id, message_id):
-                self._lanes.run(channel, partial(self._withdraw, channel, message_id))
+                self._lanes.run(event.channel_id, partial(self._withdraw, channel, message_id))
 
     async def _on_channel_deleted(
         self, event: hikari.GuildThreadDeleteEvent | hikari.GuildChannelDeleteEvent
@@ -152,10 +153,12 @@ class Intake:
             self._messages.log_refusal(message)
             return
         if self._is_behind:
+            await self._read_parent(room)
             await self._read_backlog(message.channel_id, before=message.id)
         await self._messages.handle(room, message)
 
     async def _withdraw(self, channel: int, message_id: int) -> None:
+        await self._messages.until_started(channel)
         if conversation := self._hub.awake(Place(TRANSPORT, "", str(channel))):
             place = conversation.venue.place
             await self._hub.tell(place, lambda each: each.withdraw(str(message_id)))
@@ -166,11 +169,18 @@ class Intake:
         self._read.add(channel)
         try:
             if self._directory.serves(room := await self._directory.find(channel)):
+                await self._read_parent(room)
                 await self._take_late(room, await self._history(channel, before))
         except hikari.NotFoundError:
             await self._hub.delete(Place(TRANSPORT, "", str(channel)))
         except hikari.HTTPError as error:
             _log.warning("What was said in channel %d while offline is unread: %s", channel, error)
+
+    async def _read_parent(self, room: Room) -> None:
+        """The mention that makes a thread the bot's may be unread still."""
+        if room.kind is Kind.THREAD:
+            parent = int(room.place.channel)
+            await self._lanes.run(parent, partial(self._read_backlog, parent))
 
     async def _history(self, channel: int, before: int | None) -> list[hikari.Message]:
         async def fetch() -> list[hikari.Message]:

@@ -1,8 +1,9 @@
 """Decides what a message is to the bot: a command, a prompt, or none of its business."""
 
+import asyncio
 import logging
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import hikari
 
@@ -12,7 +13,7 @@ from kirocord.chat.outlet import Outlet
 from kirocord.chat.parsing import Invocation, Words, parse
 from kirocord.chat.progress import Progress
 from kirocord.chat.wording import commands as words
-from kirocord.concurrency import Lanes, Tasks
+from kirocord.concurrency import Tasks
 from kirocord.discord.directory import Directory, Kind, Room
 from kirocord.discord.inbound import reading
 from kirocord.discord.inbound.threads import NoThreadError, Threads
@@ -30,13 +31,14 @@ class Messages:
     directory: Directory
     threads: Threads
     progress: Progress
-    lanes: Lanes
     tasks: Tasks
+    _starting: dict[int, asyncio.Task[None]] = field(default_factory=dict)
 
     async def handle(self, room: Room, message: hikari.Message, *, is_late: bool = False) -> bool:
         """Return whether it was for the bot, but is too late to be run."""
         if not self.progress.claim(str(message.id), message.created_at.timestamp()):
             return False
+        await self.until_started(message.channel_id)
         request = self._request_in(room, message)
         person = request and await self._admit(room, message)
         is_missed = bool(person and is_late and self._is_stale(message, request))
@@ -46,12 +48,18 @@ class Messages:
             else:
                 prompt = reading.for_chat(message, person, request.text, self.directory)
                 if not room.place.conversation:
-                    # In the lane of the thread to be, so that the channel doesn't wait for it.
-                    self.lanes.run(message.id, lambda: self._start_thread(room, prompt))
+                    start = self.tasks.spawn(self._start_thread(room, prompt))
+                    self._starting[message.id] = start
+                    start.add_done_callback(lambda _: self._starting.pop(message.id))
                     return False
                 await self.hub.submit(room.place, prompt)
         self.progress.done(str(message.id))
         return is_missed
+
+    async def until_started(self, thread: int) -> None:
+        """A channel doesn't wait for the thread that a mention opens, but that thread must."""
+        if start := self._starting.get(thread):
+            await asyncio.wait([start])
 
     def _request_in(self, room: Room, message: hikari.Message) -> Invocation | Words | None:
         request = parse(reading.text_of(message, self.directory), self.outlet.prefix, COMMANDS)
