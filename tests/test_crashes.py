@@ -4,11 +4,16 @@ import asyncio
 import os
 import random
 import re
+import shutil
 import signal
+import sqlite3
 from collections import Counter
+from contextlib import closing
+from functools import partial
 
 import pytest
 
+from kirocord.store.database import FILE_NAME
 from standins.discord.payloads import GENERAL
 from standins.discord.people import MENTION
 from standins.kiro import HAIKU, OPUS, SONNET
@@ -19,12 +24,13 @@ SEEDS = int(os.environ.get("SEEDS", "1"))
 
 
 class Traffic:
-    """Each kill has threads of its own, so that a notice can't excuse another kill's loss."""
+    """A notice excuses only the messages whose turn had started at a kill."""
 
     def __init__(self, discord, chance):
         self.discord, self.chance = discord, chance
         self.sent = {}
         self.threads = []
+        self.started_at_a_kill = set()
 
     async def step(self):
         if len(self.threads) < 2:
@@ -55,7 +61,15 @@ class Traffic:
         posts = [each["content"] for each in self.discord.posts_in(thread, message)]
         if any(re.search(rf"{marker}.*done", each, re.DOTALL) for each in posts):
             return "answered"
-        return "interrupted" if any("was interrupted" in each for each in posts) else None
+        is_reported = any("was interrupted" in each for each in posts)
+        return "interrupted" if is_reported and message in self.started_at_a_kill else None
+
+
+def started_messages(state, scratch):
+    """From a copy, as opening the store would recover it in the bot's place."""
+    shutil.rmtree(scratch, ignore_errors=True)
+    with closing(sqlite3.connect(shutil.copytree(state, scratch) / FILE_NAME)) as store:
+        return {row[0] for row in store.execute("SELECT id FROM messages WHERE is_started")}
 
 
 def check_nothing_ran_twice_unasked(kiro):
@@ -104,16 +118,15 @@ async def test_no_kill_loses_a_message_repeats_one_or_leaves_a_process(
     for _ in range(KILLS):
         await traffic.flow(chance.uniform(0, 1.5))
         await command.stop(signal.SIGKILL)
+        traffic.started_at_a_kill |= started_messages(command.state, command.folder / "copy")
         left_behind = set(kiro.running())
         await traffic.flow(0.2)
         traffic.threads = []
         await command.start()
         assert left_behind.isdisjoint(kiro.running())
 
-    def unsettled():
-        return [marker for marker in traffic.sent if not traffic.fate_of(marker)]
-
-    await until(lambda: not unsettled(), lambda: f"lost: {unsettled()}", seconds=60)
+    for marker in traffic.sent:
+        await until(partial(traffic.fate_of, marker), f"{marker} was lost", seconds=100)
     assert await command.stop() == 0
     assert not kiro.running()
     check_nothing_ran_twice_unasked(kiro)
