@@ -96,7 +96,7 @@ class Pool:
         except SignedOutError:
             # These processes have read the missing credentials, and may not look again.
             for slot in self._slots:
-                if slot is waiter.slot or (slot.is_spare and slot.session):
+                if slot is waiter.slot or slot.is_spare:
                     slot.is_unwanted = True
             raise
         finally:
@@ -168,7 +168,7 @@ class Pool:
 
     @property
     def _spares_wanted(self) -> int:
-        return self.limits.spares or int(not self._has_opened_one)
+        return self.limits.spares or int(not (self._has_opened_one or self.leased))
 
     def _spares(self) -> list[Slot]:
         return [slot for slot in self._evictable() if slot.is_spare]

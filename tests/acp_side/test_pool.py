@@ -1,6 +1,6 @@
 import asyncio
 import os
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import pytest
 
@@ -69,6 +69,26 @@ async def test_an_idle_process_is_stopped(open_pool, use, kiro):
         await use(pool, "only")
         (start,) = kiro.journal("start")
         await until(lambda: not is_running(start["pid"]))
+
+
+async def test_with_no_spares_a_conversation_that_takes_the_probe_starts_no_other(
+    open_pool, tmp_path
+):
+    async with open_pool() as pool, pool.lease(Need("only", tmp_path)):
+        assert pool.size == 1
+
+
+async def test_a_spare_that_is_still_starting_goes_with_a_signed_out_agent(
+    open_pool, kiro, tmp_path
+):
+    async with open_pool(spares=1) as pool:
+        await until(lambda: kiro.journal("session/new"))
+        kiro.set(hang_on=["initialize"])
+        with suppress(SignedOutError):
+            async with pool.lease(Need("key", tmp_path)):
+                await until(lambda: len(kiro.journal("initialize")) == 2)
+                raise SignedOutError("")
+        await until(lambda: not is_running(kiro.journal("start")[1]["pid"]), seconds=10)
 
 
 async def test_failed_starts_back_off_and_keep_no_slot(open_pool, use, kiro):
