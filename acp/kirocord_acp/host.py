@@ -56,6 +56,9 @@ class Host:
             self._connections.add(connection)
             connection.add_done_callback(self._connections.discard)
             await asyncio.wait([connection])
+        except ConnectionError:
+            # The client left during the handshake, and aiohttp would begin that socket's again.
+            return web.Response()
         finally:
             self._sockets.discard(socket)
         return socket

@@ -2,6 +2,7 @@
 
 import signal
 from contextlib import asynccontextmanager
+from socket import create_connection
 
 import aiohttp
 import pytest
@@ -13,6 +14,12 @@ from standins.discord import payloads
 from standins.kiro import OPUS
 from standins.remote import CREDENTIALS, TOKEN
 from standins.waiting import free_port, until
+
+HANDSHAKE = (
+    "GET /acp HTTP/1.1\r\nHost: loopback\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
+    f"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: {'A' * 22}==\r\n"
+    f"Authorization: Bearer {TOKEN}\r\n\r\n"
+)
 
 
 class Client:
@@ -92,6 +99,14 @@ async def test_past_max_sessions_a_host_answers_503_until_a_connection_ends(star
         assert await status_of(host.url, CREDENTIALS) == 503
         assert await status_of(host.url, {}) == 401
     await until_another_is_served(host)
+
+
+async def test_a_client_that_leaves_during_the_handshake_is_no_error(start_host, caplog):
+    host = await start_host(max_sessions=1)
+    with create_connection(("127.0.0.1", host.port)) as leaving:
+        leaving.sendall(HANDSHAKE.encode())
+    await until_another_is_served(host)
+    assert not [each for each in caplog.records if each.exc_info]
 
 
 async def test_the_end_of_a_connection_stops_its_agent_and_children_and_no_other(start_host):

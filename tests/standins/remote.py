@@ -75,10 +75,10 @@ class RemoteHost:
 
     async def start(self, max_sessions):
         program = Program(self.kiro.command, {"PATH": os.environ["PATH"]}, uuid.uuid4().hex)
-        host, port = Host(program, self.work, TOKEN, max_sessions), free_port()
-        listener = listening(host.application(), Address("127.0.0.1", port))
+        host, self.port = Host(program, self.work, TOKEN, max_sessions), free_port()
+        listener = listening(host.application(), Address("127.0.0.1", self.port))
         await self._serving.enter_async_context(listener)
-        self.network = Network(port)
+        self.network = Network(self.port)
         await self.network.start()
         self.origin = f"ws://127.0.0.1:{self.network.port}"
         self.url = f"{self.origin}/acp"
