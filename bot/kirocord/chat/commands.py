@@ -94,6 +94,7 @@ async def _mute(call: Call, *, is_muted: bool) -> Reply:
 
 async def _status(call: Call) -> Reply:
     services, place = call.hub.services, call.place
+    await call.hub.settled(place)
     record = await services.store.conversations.record(place)
     conversation = call.hub.awake(place)
     status = reports.Status(
@@ -111,6 +112,7 @@ async def _status(call: Call) -> Reply:
 
 async def _usage(call: Call) -> Reply:
     services = call.hub.services
+    await call.hub.settled(call.place)
     return reports.usage(await services.store.ledger.month_until(today()), services.budget)
 
 

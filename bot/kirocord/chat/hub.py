@@ -59,6 +59,11 @@ class Hub:
         conversation = self._wake(place)
         return asyncio.shield(conversation.mailbox.post(lambda: step(conversation)))
 
+    async def settled(self, place: Place) -> None:
+        """Wait for the steps in line, so that a report includes the turn just seen to end."""
+        if conversation := self.awake(place):
+            await asyncio.shield(conversation.mailbox.post(lambda: asyncio.sleep(0)))
+
     async def submit(self, place: Place, message: Message) -> None:
         """On return, the message is stored and acknowledged, or its author is told why not."""
         outlet, _ = self._transports[place.transport]
