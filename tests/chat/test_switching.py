@@ -141,6 +141,18 @@ async def test_an_agent_that_dies_of_a_stored_choice_does_not_kill_the_thread(bo
     assert await discord.model_of(thread) == OPUS
 
 
+async def test_if_the_earlier_choice_is_refused_too_the_confirmed_one_stands(bot, discord, kiro):
+    await bot.start()
+    thread = await discord.converse()
+    await discord.ask(thread, "!model opus", "model updated")
+    await bot.restart()
+    await discord.ask(thread, "!model haiku", "model updated")
+    kiro.set(fail_on=REFUSAL)
+    await discord.ask(thread, "next", "could not switch.*stays auto.*answer 2 from auto done")
+    kiro.set(fail_on={})
+    assert await discord.model_of(thread) == HAIKU
+
+
 @pytest.mark.usefixtures("each_engine")
 async def test_the_choice_survives_eviction_restart_and_rotate(bot, discord):
     await bot.start(pool={"max_sessions": 1})

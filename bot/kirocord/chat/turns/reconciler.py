@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.outcomes import NotSwitched
 from kirocord.entities import Place
-from kirocord.models.pins import Pin
+from kirocord.models.pins import Pin, Plan
 from kirocord.store.records import Pins
 from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError, SignedOutError
@@ -35,10 +35,7 @@ class Reconciler:
     async def bring(self, session: Session, wanted: Pins) -> Settlement:
         settlement = Settlement(wanted, pins := dict(wanted), {})
         for setting in Setting:
-            for pin in (wanted.get(setting, Pin()), self._accepted.get(setting, Pin())):
-                plan = self._chooser.plan(self._place, setting, pin, session.catalog[setting])
-                if await self._choose(session, setting, plan.id):
-                    break
+            pin, plan = await self._apply(session, setting, wanted.get(setting, Pin()))
             if plan.missing:
                 settlement.missing[setting] = plan.missing
             # A thread keeps the id that its alias, or the agent's default, first came to.
@@ -52,6 +49,17 @@ class Reconciler:
             NotSwitched(setting, wanted, error, session.catalog[setting].current)
             for (setting, wanted), error in self._failures.items()
         ]
+
+    async def _apply(self, session: Session, setting: Setting, wanted: Pin) -> tuple[Pin, Plan]:
+        """Fall back to the last accepted pin. If that is refused too, the wanted one stands."""
+        attempts = [
+            (pin, self._chooser.plan(self._place, setting, pin, session.catalog[setting]))
+            for pin in (wanted, self._accepted.get(setting, Pin()))
+        ]
+        for pin, plan in attempts:
+            if await self._choose(session, setting, plan.id):
+                return pin, plan
+        return attempts[0]
 
     async def _choose(self, session: Session, setting: Setting, choice_id: str) -> bool:
         if (setting, choice_id) in self._failures:
