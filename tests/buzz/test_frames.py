@@ -1,5 +1,6 @@
 from standins.buzz import AGENT, CHANNEL, COLLEAGUE, OWNER, hex_of, signed
 from standins.kiro import HAIKU, OPUS
+from standins.waiting import until
 
 
 async def status_of(buzz, **payload):
@@ -37,6 +38,7 @@ async def test_a_foreign_stale_replayed_malformed_or_unknown_frame_has_no_effect
     await buzz.ask("hello", "answer 1")
     to_opus = {"type": "switch_model", "modelId": OPUS}
     genuine = await buzz.publish(buzz.frame(to_opus, age=60))
+    await until(buzz.results)
     assert await status_of(buzz, type="switch_model", modelId=HAIKU) == "switched"
     await buzz.ask("!model", f"model: {HAIKU}")
     for frame in (

@@ -87,7 +87,8 @@ async def test_cancel_in_the_parent_channel_acts_only_if_one_turn_runs(bot, disc
     await kiro.prompted(3)
     await discord.ask(GENERAL, "!cancel", "ambiguous")
     assert not kiro.journal("session/cancel")
-    await discord.ask(first, "!cancel", "cancelled.*stopped|stopped.*cancelled")
+    await discord.ask(first, "!cancel", "cancelled")
+    await discord.see(first, "stopped")
     await discord.ask(GENERAL, "!cancel", "cancelled")
     await discord.see(second, "stopped")
 
