@@ -2,8 +2,9 @@
 
 import asyncio
 import re
-import socket
 import time
+
+import ephemeral_port_reserve
 
 
 async def until(look, what="the condition never held", seconds=20):
@@ -20,5 +21,5 @@ def plain(text):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A port that was merely closed could go to another test before its server has started."""
+    return ephemeral_port_reserve.reserve("127.0.0.1")
