@@ -128,6 +128,9 @@ async def test_no_order_of_events_breaks_a_promise(seed, tmp_path, monkeypatch, 
             (event,) = chance.choices([send, switch, cancel, evict, crash], [10, 5, 2, 1, 1])
             started.append(events.create_task(event(hub, witness, chance.choice(PLACES), number)))
             await dawdle(chance)
+            if chance.random() < 0.5:
+                # On a busy machine, the events would outrun the store's thread and every turn.
+                await hub.services.store.conversations.with_messages("test")
         await asyncio.gather(*started)
         for place in PLACES:
             await hub.until_idle(place)
