@@ -113,6 +113,21 @@ async def test_a_switch_while_the_turn_is_being_set_up_applies_to_it(bot, discor
     assert len(kiro.prompts()) == 1
 
 
+async def test_a_cancelled_turns_switch_is_answered_before_another_is_sent(bot, discord, kiro):
+    kiro.set(hang_on=["session/set_model"])
+    await bot.start(models={"default": "haiku"})
+    thread = await discord.mention("unwanted")
+    await until(kiro.switches)
+    await discord.ask(thread, "!cancel", "cancelled")
+    await discord.ask(thread, "!model opus", "model updated")
+    await discord.say(thread, "wanted")
+    await discord.ask(thread, "!status", "busy, 1 queued")
+    assert kiro.switches() == [HAIKU]
+    kiro.set(hang_on=[])
+    await discord.see(thread, f"answer 1 from {OPUS} done")
+    assert "unwanted" not in str(kiro.prompts())
+
+
 @pytest.mark.parametrize(
     ("fault", "reply"),
     [

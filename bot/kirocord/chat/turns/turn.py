@@ -5,7 +5,6 @@ import logging
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Sequence
-from contextlib import suppress
 from typing import Protocol
 
 from kirocord.chat.outcomes import Result
@@ -71,7 +70,8 @@ class Turn(ABC):
         """It has stopped when `run` returns. A later cause counts only against a restart."""
         if self.stop_cause in (None, Result.SUPERSEDED):
             self.stop_cause = cause
-        if self.is_begun and self._session:
+        if self._session:
+            # A switch on its way is waited for: abandoned, it could overtake the next turn's.
             self._session.cancel()
         elif self._preparation and not self._preparation.expired():
             self._preparation.reschedule(0)
@@ -104,7 +104,7 @@ class Turn(ABC):
     async def _run_until_stopped(self) -> tuple[Result, str]:
         if not self.stop_cause:
             try:
-                # It never expires by itself. `stop` uses it to break off whatever is being awaited.
+                # It never expires by itself. `stop` uses it to break off the wait for a session.
                 async with asyncio.timeout(None) as preparation:
                     self._preparation = preparation
                     return await self._run()
@@ -124,18 +124,26 @@ class Turn(ABC):
             self.reporter.say(words.worktree_restored(services.workspace.branch(key)))
         need = Need(key, services.workspace.folder(key), self._before.session, self._say_waiting)
         reconciler = Reconciler(services.chooser, self._place, self._before.accepted)
-        while True:
-            with suppress(SessionLostError):
+        while not self.stop_cause:
+            try:
                 async with services.pool.lease(need) as session:
                     self._session = session
                     await self._begin(session, reconciler)
                     return await self._exchange_in_time(session)
+            except SessionLostError:
+                self._session = None
+        return self.stop_cause, ""
 
     async def _begin(self, session: Session, reconciler: Reconciler) -> None:
-        while True:
+        while not self.stop_cause:
             settlement = await reconciler.bring(session, self._owner.stored.preferences.pins)
-            if await asyncio.shield(self._owner.begin(self, session.ref, settlement)):
-                break
+            if await self._owner.begin(self, session.ref, settlement):
+                self._say_what_differs(session, reconciler, settlement)
+                return
+
+    def _say_what_differs(
+        self, session: Session, reconciler: Reconciler, settlement: Settlement
+    ) -> None:
         if self._before.session not in (None, session.ref):
             self.reporter.say(words.FRESH_SESSION)
         for refusal in reconciler.refusals(session):
