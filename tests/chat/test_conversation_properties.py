@@ -18,6 +18,7 @@ from kirocord.masking import Secrets
 from kirocord_acp import pool
 from kirocord_acp.catalog import Setting
 from standins.instant_agent import MODELS, InstantAgents, dawdle
+from standins.instant_sqlite import InstantSqlite
 
 PERSON = Person("1", "someone", is_owner=True)
 PLACES = [Place("test", "channel", str(number)) for number in range(3)]
@@ -32,6 +33,7 @@ class Witness:
         self.broken = []
         self.unaccounted = defaultdict(list)
         self.prompted = set()
+        self.cancelled = set()
         self.last_prompt = defaultdict(list)
         self.may_run_on = defaultdict(lambda: {MODELS[0]})
         self.switching = defaultdict(list)
@@ -64,6 +66,7 @@ class Witness:
             "in order": numbers == sorted(set(numbers)),
             "the confirmed model": model in self.may_run_on[name] | set(self.switching[name]),
             "twice only for a switch": not repeated or self.may_repeat[name],
+            "never after a cancel": self.cancelled.isdisjoint(numbers),
             "only the last turn again": repeated <= set(self.last_prompt[name]),
         }
         self.broken += [(each, text, model) for each, is_kept in promises.items() if not is_kept]
@@ -92,7 +95,9 @@ async def switch(hub, witness, place, number):
 
 
 async def cancel(hub, witness, place, number):
+    latest = witness.last_prompt[place.conversation]
     outcome = await hub.cancel(place, PERSON)
+    witness.cancelled.update(latest)
     if outcome.had_turn:
         taken = [each for each in witness.unaccounted[place.conversation] if each < number]
         dropped = taken[: max(len(taken) - outcome.still_queued, 0)]
@@ -113,6 +118,7 @@ async def test_no_order_of_events_breaks_a_promise(seed, tmp_path, monkeypatch, 
     chance, witness = random.Random(seed), Witness()
     agents = InstantAgents(chance, witness.on_prompt)
     monkeypatch.setattr(agent, "launcher", lambda *_: agents)
+    monkeypatch.setattr("aiosqlite.connect", lambda path, **_: InstantSqlite(chance, path))
     monkeypatch.setattr(pool, "_LONGEST_WAIT_SECONDS", 0)
     monkeypatch.setattr(pool, "_SPARE_DELAY_SECONDS", 0)
     sections = {
@@ -128,9 +134,6 @@ async def test_no_order_of_events_breaks_a_promise(seed, tmp_path, monkeypatch, 
             (event,) = chance.choices([send, switch, cancel, evict, crash], [10, 5, 2, 1, 1])
             started.append(events.create_task(event(hub, witness, chance.choice(PLACES), number)))
             await dawdle(chance)
-            if chance.random() < 0.5:
-                # On a busy machine, the events would outrun the store's thread and every turn.
-                await hub.services.store.conversations.with_messages("test")
         await asyncio.gather(*started)
         for place in PLACES:
             await hub.until_idle(place)

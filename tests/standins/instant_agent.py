@@ -8,9 +8,9 @@ from kirocord_acp.errors import ExitedError
 MODELS = ("alpha", "beta", "gamma")
 
 
-async def dawdle(chance):
+async def dawdle(chance, turns=(0, 1, 3, 10, 40, 200)):
     """A random number of turns of the event loop, to shake out the orders that can occur."""
-    for _ in range(chance.choice((0, 1, 3, 10, 40, 200))):
+    for _ in range(chance.choice(turns)):
         await asyncio.sleep(0)
 
 
