@@ -20,8 +20,9 @@ async def test_limits_hold_for_each_and_for_all_across_a_restart(bot, discord, k
     await discord.model_of(thread, by=TRUSTED)
     await discord.ask(thread, "more", "budget reached for everyone", by=TRUSTED)
     assert len(kiro.prompts()) == 3
-    rows = rows_of(await discord.ask(thread, "!usage", "total"))
-    assert rows == {"user22": "0.84", "user23": "0.42", "auto": "1.26", "total": "1.26"}
+    report = await discord.ask(thread, "!usage", "total")
+    assert rows_of(report) == {"user22": "0.84", "user23": "0.42", "auto": "1.26", "total": "1.26"}
+    assert "no credits" not in report
 
 
 async def test_cancelled_and_superseded_turns_count_and_shared_ones_are_split(bot, discord, kiro):

@@ -121,3 +121,31 @@ async def test_every_restrict_glob_that_matches_must_allow_the_person(bot, disco
     thread = await discord.converse()
     await discord.ask(thread, "!model opus", "not allowed")
     await discord.ask(thread, "!model haiku", "model updated")
+
+
+async def test_reset_is_no_way_into_an_owners_mode(bot, discord):
+    await bot.start(agent={"owner_modes": ["kiro_default"]})
+    thread = await discord.converse()
+    await discord.ask(thread, "!mode kiro_planner", "mode updated")
+    await discord.ask(thread, "!mode reset", "not allowed")
+
+
+async def test_where_no_tool_needs_approval_every_mode_is_open(bot, discord):
+    await bot.start(agent={"permissions": "allow"})
+    await discord.ask(await discord.converse(), "!mode yolo", "mode updated to yolo")
+
+
+async def test_restrict_is_about_models_alone(bot, discord):
+    await bot.start(models={"default": "opus", "restrict": {"*": []}})
+    thread = await discord.converse()
+    await discord.ask(thread, "!effort max", "effort updated to max")
+    await discord.ask(thread, "!mode kiro_planner", "mode updated")
+
+
+async def test_an_effort_that_nobody_chose_is_not_missed_on_another_model(bot, discord, kiro):
+    kiro.set(engine="v3")
+    await bot.start(models={"default": "opus"})
+    thread = await discord.converse()
+    await discord.ask(thread, "!model haiku", "model updated")
+    assert await discord.model_of(thread) == HAIKU
+    assert "no longer available" not in discord.text_in(thread)

@@ -1,8 +1,10 @@
 import re
 
+from kirocord.chat import conversation
 from kirocord.discord.outbound.outlet import QUEUED, TAKEN
 from standins.discord.payloads import GENERAL, MEMBER, OWNER, TRUSTED
 from standins.discord.people import MENTION
+from standins.kiro import OPUS
 from standins.waiting import until
 
 
@@ -32,6 +34,17 @@ async def test_the_queue_takes_fifty_and_says_once_that_it_is_full(bot, discord,
     assert len(re.findall(r"note-\d+", kiro.prompts()[1])) == 50
     assert discord.text_in(thread).count("queue is full") == 1
     assert said[50]["id"] not in discord.reactions
+
+
+async def test_a_queue_that_fills_again_says_so_again(bot, discord, kiro, monkeypatch):
+    monkeypatch.setattr(conversation, "MAX_QUEUED", 1)
+    await bot.start()
+    thread = await discord.mention("[[hold]]")
+    for turn in (1, 2):
+        await kiro.prompted(turn)
+        await queue(discord, thread, "[[hold]]")
+        await discord.ask(thread, "one too many", "queue is full")
+        await discord.ask(thread, "!cancel", "cancelled")
 
 
 async def test_cancel_all_drops_the_queue_and_the_next_prompt_says_so(bot, discord, kiro):
@@ -73,7 +86,7 @@ async def test_a_cancel_during_a_superseding_switch_drops_the_turns_input(bot, d
     await kiro.prompted()
     await discord.say(thread, "!model opus")
     await until(kiro.switches)
-    await discord.ask(thread, "!cancel", "cancelled")
+    await discord.ask(GENERAL, "!cancel", "cancelled")
     kiro.set(hang_on=[])
     await discord.model_of(thread)
     assert "unwanted" not in kiro.prompts()[1]
@@ -104,6 +117,41 @@ async def test_the_stop_button_stops_its_own_turn_only(bot, discord, kiro):
     await discord.use(*stop)
     await discord.see(thread, "nothing to cancel")
     assert len(kiro.journal("session/cancel")) == 1
+
+
+async def test_rotate_stops_the_turn_and_the_fresh_session_hears_nothing_of_it(bot, discord, kiro):
+    await bot.start()
+    thread = await discord.converse()
+    await discord.say(thread, "[[hold]]")
+    await kiro.prompted(2)
+    await discord.ask(thread, "!rotate", "fresh session")
+    await discord.ask(thread, "next", "answer 1 from auto done")
+    assert kiro.prompts()[2] == "[Message from user22]\nnext"
+
+
+async def test_a_turn_that_is_being_set_up_does_not_undo_a_rotate(bot, discord, kiro):
+    await bot.start()
+    thread = await discord.converse()
+    await bot.restart()
+    await discord.ask(thread, "!model opus", "model updated")
+    kiro.set(hang_on=["session/set_model"])
+    await discord.say(thread, "unwanted")
+    await until(kiro.switches)
+    await discord.ask(thread, "!rotate", "fresh session")
+    kiro.set(hang_on=[])
+    await discord.ask(thread, "next", f"answer 1 from {OPUS} done")
+
+
+async def test_deleting_a_message_that_the_agent_has_disturbs_nothing(bot, discord, kiro):
+    await bot.start()
+    thread = await discord.converse()
+    said = await discord.say(thread, "[[hold]]")
+    await kiro.prompted(2)
+    await discord.delete_message(said)
+    await discord.ask(thread, "!status", "busy")
+    kiro.release()
+    await discord.see(thread, "answer 2 from auto done")
+    assert not kiro.journal("session/cancel")
 
 
 async def test_a_deleted_message_leaves_the_queue(bot, discord, kiro):

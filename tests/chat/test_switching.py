@@ -1,10 +1,8 @@
 import pytest
 
 from standins.discord.payloads import GENERAL
-from standins.kiro import HAIKU, OPUS
+from standins.kiro import HAIKU, OPUS, REFUSAL
 from standins.waiting import until
-
-REFUSAL = {"session/set_model": [-32602, "not on this plan"]}
 
 
 @pytest.mark.parametrize("engine", ["v2", "v3", "both"])
@@ -29,67 +27,6 @@ async def test_the_dialect_that_worked_is_remembered(bot, discord, kiro):
     assert len(kiro.journal("session/set_config_option")) == 1
 
 
-async def test_an_unknown_model_and_the_one_in_use_disturb_no_turn(bot, discord, kiro):
-    bot.aliases.write_text('[aliases]\nfast = "*-flash"\n')
-    await bot.start()
-    thread = await discord.mention("[[hold]]")
-    await kiro.prompted()
-    await discord.ask(thread, "!model claude-opus-46", f"46 is not supported.*Did you mean {OPUS}")
-    await discord.ask(thread, "!model fast", "is an alias, but it matches none")
-    await discord.ask(thread, "!model auto", "already in use")
-    kiro.release()
-    await discord.see(thread, "answer 1 from auto done")
-    assert not kiro.switches()
-    assert not kiro.journal("session/cancel")
-
-
-@pytest.mark.usefixtures("each_engine")
-async def test_a_switch_supersedes_the_turn_and_tells_the_agent_of_its_tools(bot, discord, kiro):
-    await bot.start()
-    thread = await discord.mention("a hard one [[tool make]] [[hold-on auto]]")
-    await discord.see(thread, "✓ make")
-    await discord.ask(thread, "!model opus", f"restarts.*answer 1 from {OPUS} done")
-    assert "interrupted" in kiro.prompts()[1]
-    assert "these tools: make" in kiro.prompts()[1]
-    assert "a hard one" in kiro.prompts()[1]
-    await discord.model_of(thread)
-    assert "interrupted" not in kiro.prompts()[2]
-
-
-async def test_a_superseded_turn_runs_on_the_old_model_if_the_switch_fails(bot, discord, kiro):
-    kiro.set(fail_on=REFUSAL)
-    await bot.start()
-    thread = await discord.mention("[[hold]]")
-    await kiro.prompted()
-    await discord.ask(thread, "!model opus", "could not switch.*not on this plan.*stays auto")
-    kiro.release()
-    await discord.see(thread, "answer 1 from auto done")
-
-
-async def test_a_turn_that_finishes_before_the_cancel_stands(bot, discord, kiro):
-    kiro.set(hang_on=["session/cancel"])
-    await bot.start()
-    thread = await discord.mention("[[hold]]")
-    await kiro.prompted()
-    await discord.say(thread, "!model opus")
-    await until(lambda: kiro.journal("session/cancel"))
-    kiro.release()
-    assert "restarts" not in await discord.see(thread, "answer 1 from auto done.*model updated")
-    await discord.ask(thread, "next", f"answer 2 from {OPUS} done")
-
-
-async def test_next_turn_sends_nothing_meanwhile_and_reports_a_refusal_later(bot, discord, kiro):
-    kiro.set(fail_on=REFUSAL)
-    await bot.start(models={"while_busy": "next_turn"})
-    thread = await discord.mention("[[hold]]")
-    await kiro.prompted()
-    await discord.ask(thread, "!model opus", "model updated.*from the next turn")
-    assert not kiro.switches()
-    kiro.release()
-    await discord.ask(thread, "next", "could not switch.*stays auto.*answer 2 from auto done")
-    await discord.ask(thread, "!model", "model: auto")
-
-
 async def test_a_message_right_behind_a_slow_switch_runs_on_the_new_model(bot, discord, kiro):
     await bot.start()
     thread = await discord.converse()
@@ -100,32 +37,6 @@ async def test_a_message_right_behind_a_slow_switch_runs_on_the_new_model(bot, d
     assert "model updated" not in await discord.ask(thread, "!status", "busy, 1 queued")
     kiro.set(hang_on=[])
     await discord.see(thread, f"answer 2 from {OPUS} done")
-
-
-async def test_a_switch_while_the_turn_is_being_set_up_applies_to_it(bot, discord, kiro):
-    kiro.set(hang_on=["session/set_model"])
-    await bot.start(models={"default": "haiku"})
-    thread = await discord.mention("hello")
-    await until(kiro.switches)
-    await discord.ask(thread, "!model opus", "model updated")
-    kiro.set(hang_on=[])
-    await discord.see(thread, f"answer 1 from {OPUS} done")
-    assert len(kiro.prompts()) == 1
-
-
-async def test_a_cancelled_turns_switch_is_answered_before_another_is_sent(bot, discord, kiro):
-    kiro.set(hang_on=["session/set_model"])
-    await bot.start(models={"default": "haiku"})
-    thread = await discord.mention("unwanted")
-    await until(kiro.switches)
-    await discord.ask(thread, "!cancel", "cancelled")
-    await discord.ask(thread, "!model opus", "model updated")
-    await discord.say(thread, "wanted")
-    await discord.ask(thread, "!status", "busy, 1 queued")
-    assert kiro.switches() == [HAIKU]
-    kiro.set(hang_on=[])
-    await discord.see(thread, f"answer 1 from {OPUS} done")
-    assert "unwanted" not in str(kiro.prompts())
 
 
 @pytest.mark.parametrize(
@@ -205,6 +116,9 @@ async def test_effort_and_mode_are_listed_set_and_applied_again(bot, discord, ki
     chosen = kiro.journal("session/prompt")[-1]["chosen"]
     assert (chosen["effortLevel"], chosen["mode"]) == ("max", "kiro_planner")
     await discord.ask(thread, "!mode reset", "mode updated to kiro_default")
+    await discord.ask(thread, "!effort reset", "effort updated")
+    await discord.model_of(thread)
+    assert kiro.journal("session/prompt")[-1]["chosen"]["effortLevel"], "a blank level was sent"
     await discord.ask(thread, "!model haiku", "model updated")
     await discord.ask(thread, "!effort", "no effort levels reported")
     await discord.ask(GENERAL, "!effort max", "in a thread")

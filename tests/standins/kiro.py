@@ -13,6 +13,7 @@ from standins.waiting import until
 
 OPUS, SONNET, HAIKU = "claude-opus-4.6", "claude-sonnet-4.6", "claude-haiku-4.5"
 INTERNAL, DEPRECATED = "claude-opus-4.6-1m", "claude-sonnet-3.7"
+REFUSAL = {"session/set_model": [-32602, "not on this plan"]}
 
 
 def model(model_id, name="", description="A model", rate=1, efforts=()):

@@ -37,6 +37,16 @@ async def test_a_bad_turn_is_explained_and_the_next_works(bot, discord, kiro, tr
     assert not any(is_running(each["child"]) for each in kiro.journal("child"))
 
 
+async def test_the_agent_hears_of_a_failed_turn_only_if_it_had_started_a_tool(bot, discord, kiro):
+    await bot.start()
+    thread = await discord.converse()
+    await discord.ask(thread, "[[fail early]]", "failed.*early")
+    await discord.ask(thread, "[[tool deploy]] [[fail late]]", "failed.*late")
+    await discord.model_of(thread)
+    assert "interrupted" not in kiro.prompts()[2]
+    assert "these tools: deploy" in kiro.prompts()[3]
+
+
 async def test_a_silent_agent_is_killed_and_holds_up_no_other_thread(bot, discord, kiro):
     await bot.start(agent={"silence_timeout_seconds": 2})
     thread = await discord.mention("[[freeze]]")
