@@ -122,9 +122,10 @@ async def test_the_stop_button_stops_its_own_turn_only(bot, discord, kiro):
 async def test_rotate_stops_the_turn_and_the_fresh_session_hears_nothing_of_it(bot, discord, kiro):
     await bot.start()
     thread = await discord.converse()
-    await discord.say(thread, "[[hold]]")
-    await kiro.prompted(2)
+    await discord.ask(thread, "[[spend]] [[echo working]] [[hold]]", "working")
     await discord.ask(thread, "!rotate", "fresh session")
+    await discord.see(thread, "stopped")
+    assert "context" not in await discord.ask(thread, "!status", "idle")
     await discord.ask(thread, "next", "answer 1 from auto done")
     assert kiro.prompts()[2] == "[Message from user22]\nnext"
 

@@ -76,6 +76,9 @@ class Directives:
             update = {"sessionUpdate": "model_fallback"} | change
             self.agent.notify("_kiro.dev/session/update", update=update)
 
+    async def enter(self, mode):
+        self.agent.update("current_mode_update", currentModeId=mode)
+
     async def permission(self, lines):
         """With a number, it asks to write a file of so many lines."""
         agent = self.agent
