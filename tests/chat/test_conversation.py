@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from kirocord.chat import conversation
 from kirocord.discord.outbound.outlet import QUEUED, TAKEN
 from standins.discord.payloads import GENERAL, MEMBER, OWNER, TRUSTED
@@ -79,14 +81,17 @@ async def test_a_cancel_gets_through_while_the_agent_is_starting(bot, discord, k
     assert kiro.prompts() == ["[Message from user22]\nwanted"]
 
 
-async def test_a_cancel_during_a_superseding_switch_drops_the_turns_input(bot, discord, kiro):
+@pytest.mark.parametrize("where", ["thread", "channel"])
+async def test_a_cancel_during_a_superseding_switch_drops_the_turns_input(
+    bot, discord, kiro, where
+):
     kiro.set(hang_on=["session/set_model"])
     await bot.start()
     thread = await discord.mention("unwanted [[hold]]")
     await kiro.prompted()
     await discord.say(thread, "!model opus")
     await until(kiro.switches)
-    await discord.ask(GENERAL, "!cancel", "cancelled")
+    await discord.ask(thread if where == "thread" else GENERAL, "!cancel", "cancelled")
     kiro.set(hang_on=[])
     await discord.model_of(thread)
     assert "unwanted" not in kiro.prompts()[1]
