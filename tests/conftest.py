@@ -1,6 +1,7 @@
 """Every test also fails on what Discord or Kiro would have refused, and on an unhandled error."""
 
 import logging
+import os
 
 import pytest
 from hypothesis import settings
@@ -19,6 +20,8 @@ def _own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     for name in ("XDG_DATA_HOME", "XDG_STATE_HOME", "DISCORD_BOT_TOKEN"):
         monkeypatch.delenv(name, raising=False)
+    # Nothing on loopback needs the system's certificates, and loading them is a third of a test.
+    monkeypatch.setenv("SSL_CERT_FILE", os.devnull)
 
 
 @pytest.fixture

@@ -30,7 +30,7 @@ class Setup:
         self.work, self.state = folder / "work", folder / "state"
         self.aliases, self.file = folder / "aliases.toml", folder / "kirocord.toml"
         self.env = {"PATH": os.environ["PATH"], "HOME": str(folder), "LANG": "C.UTF-8"}
-        self.env["DISCORD_BOT_TOKEN"] = payloads.TOKEN
+        self.env |= {"DISCORD_BOT_TOKEN": payloads.TOKEN, "SSL_CERT_FILE": os.devnull}
         command, *args = kiro.command
         self.sections = {
             "discord": {
