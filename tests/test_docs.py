@@ -13,7 +13,7 @@ from kirocord.chat.commands import WITHOUT_BUTTONS
 from kirocord.cli.main import SUBCOMMANDS
 from kirocord.config import aliases, loading
 from kirocord.config.schema import Sections
-from kirocord.http.metrics import PrometheusMeter
+from kirocord.transports.http.metrics import PrometheusMeter
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

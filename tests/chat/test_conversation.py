@@ -3,7 +3,7 @@ import re
 import pytest
 
 from kirocord.chat import conversation
-from kirocord.discord.outbound.outlet import QUEUED, TAKEN
+from kirocord.transports.discord.outbound.outlet import QUEUED, TAKEN
 from standins.discord.payloads import GENERAL, MEMBER, OWNER, TRUSTED
 from standins.discord.people import MENTION
 from standins.kiro import OPUS

@@ -72,5 +72,5 @@ async def test_the_demo_keeps_its_state_apart_and_loads_no_buzz(command, discord
     await discord.see(await discord.mention("hello"), "This is a demo")
     assert [each.name for each in command.state.iterdir()] == ["demo"]
     assert not kiro.journal("start")
-    assert "kirocord.discord" in command.log
-    assert not re.search("nostr|kirocord.buzz", command.log)
+    assert "kirocord.transports.discord" in command.log
+    assert not re.search("nostr|kirocord.transports.buzz", command.log)

@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 import aiohttp
 
 from kirocord.config.values import Address
-from kirocord.http.server import listening
+from kirocord.transports.http.server import listening
 from kirocord_acp.host import Host
 from kirocord_acp.transports.stdio import Program
 from standins.kiro import Kiro

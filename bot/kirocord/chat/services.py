@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from kirocord.chat.approvals import Approvals
-from kirocord.chat.budget import Budget
 from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.meter import Meter
 from kirocord.chat.outlet import Archive, Outlet
+from kirocord.chat.policy.approvals import Approvals
+from kirocord.chat.policy.budget import Budget
 from kirocord.concurrency import Tasks
 from kirocord.config.schema import Config
 from kirocord.entities import Place

@@ -10,7 +10,7 @@ from kirocord.chat.meter import Meter
 from kirocord.cli import agent, process
 from kirocord.cli.wiring import open_hub
 from kirocord.config import loading
-from kirocord.console.session import converse
+from kirocord.transports.console.session import converse
 
 
 async def main(arguments: Namespace) -> int:

@@ -114,11 +114,11 @@ def _transport(name: str, path: Path | None) -> Callable[[Config], AsyncIterator
         config = loading.load(path, os.environ, [name])
         if name == "buzz":
             require_buzz()
-            from kirocord.buzz import checks as buzz
+            from kirocord.transports.buzz import checks as buzz
 
             findings = buzz.examine(config.buzz)
         else:
-            from kirocord.discord import checks as discord
+            from kirocord.transports.discord import checks as discord
 
             findings = discord.examine(config.discord)
         async for finding in findings:

@@ -8,7 +8,7 @@ from argparse import Namespace
 from kirocord.cli import agent, process
 from kirocord.config import loading
 from kirocord.errors import SetupError
-from kirocord.http.server import listening
+from kirocord.transports.http.server import listening
 from kirocord.workspace.worktrees import digest
 from kirocord_acp.host import Host
 

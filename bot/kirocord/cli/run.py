@@ -50,7 +50,7 @@ async def serve(config: Config, state: Path, secrets: Secrets, stop: asyncio.Eve
     """Until `stop` is set, an owner says so, or a transport fails for good."""
     meter = Meter()
     if config.http.listen:
-        from kirocord.http.metrics import PrometheusMeter
+        from kirocord.transports.http.metrics import PrometheusMeter
 
         meter = PrometheusMeter()
     async with open_hub(config, state, secrets, meter) as hub, AsyncExitStack() as stack:
@@ -76,15 +76,15 @@ async def _prepare(hub: Hub, stack: AsyncExitStack, transports: list[Transport])
     config, discord = hub.services.config, None
     if "buzz" in config.transports:
         require_buzz()
-        from kirocord.buzz.transport import BuzzTransport
+        from kirocord.transports.buzz.transport import BuzzTransport
 
         transports.append(BuzzTransport(hub))
     if "discord" in config.transports:
-        from kirocord.discord.transport import DiscordTransport
+        from kirocord.transports.discord.transport import DiscordTransport
 
         transports.append(discord := await DiscordTransport.prepare(hub))
     if config.http.listen:
-        from kirocord.http import endpoints, interactions, server
+        from kirocord.transports.http import endpoints, interactions, server
 
         app = endpoints.application(hub, transports)
         if discord and config.discord.interactions == "http":

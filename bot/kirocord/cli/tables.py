@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from kirocord.console.screen import printable
+from kirocord.transports.console.screen import printable
 
 
 def show(headings: Sequence[str], rows: Sequence[tuple[str, Sequence[str]]]) -> None:

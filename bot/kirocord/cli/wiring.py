@@ -7,12 +7,12 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from kirocord.chat.approvals import Approvals
-from kirocord.chat.budget import Budget
 from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.choices.known import KnownCatalog
 from kirocord.chat.hub import Hub
 from kirocord.chat.meter import Meter
+from kirocord.chat.policy.approvals import Approvals
+from kirocord.chat.policy.budget import Budget
 from kirocord.chat.services import Services
 from kirocord.cli import agent
 from kirocord.concurrency import Tasks

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from kirocord.chat.outcomes import Effect, Listing, NotSwitched, Switched, Unknown
-from kirocord.chat.wording.text import cause, clip, code, name
 from kirocord.entities import Person
+from kirocord.markup import cause, clip, code, name
 from kirocord.models.offer import Offer
 from kirocord.models.pins import Source
 from kirocord_acp.catalog import Choice, Setting

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from kirocord.chat.outlet import Reply, Verdict
-from kirocord.chat.wording.text import block, code, count, name, plain
 from kirocord.entities import Person
+from kirocord.markup import block, code, count, name, plain
 from kirocord_acp.events import ToolCall
 
 NOTHING_TO_COMPACT = Reply("There is nothing to compact yet.", is_private=True)

@@ -5,8 +5,8 @@ from typing import assert_never
 from kirocord.chat import outcomes
 from kirocord.chat.outlet import Reply
 from kirocord.chat.wording import choices
-from kirocord.chat.wording.text import cause, code, count, name
 from kirocord.entities import Person
+from kirocord.markup import cause, code, count, name
 
 NOT_ALLOWED = Reply("not allowed: you can't use this bot here.", is_private=True)
 

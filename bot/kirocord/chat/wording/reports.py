@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kirocord.chat.budget import Budget
 from kirocord.chat.outlet import Reply
-from kirocord.chat.wording.text import amount, block, cause, clip, code, count
+from kirocord.chat.policy.budget import Budget
 from kirocord.chat.wording.turns import money
+from kirocord.markup import amount, block, cause, clip, code, count
 from kirocord.store.ledger import Spending
 from kirocord.store.records import Record
 from kirocord_acp.catalog import Setting

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from kirocord.chat.budget import Exhausted
 from kirocord.chat.outcomes import Result
 from kirocord.chat.outlet import Reply
+from kirocord.chat.policy.budget import Exhausted
 from kirocord.chat.turns.reporter import Tally
-from kirocord.chat.wording.text import amount, cause, clip, code, count, name
 from kirocord.entities import Person
+from kirocord.markup import amount, cause, clip, code, count, name
 from kirocord_acp.events import Cost, ModelChanged, StopReason, ToolCall
 
 WAITING = Reply("waiting for a free agent. Conversations are served in order.")

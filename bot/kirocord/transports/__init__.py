@@ -1,0 +1,1 @@
+"""The ways in and out: chat services, the terminal and HTTP, and what they share."""

@@ -1,0 +1,116 @@
+"""The desktop app's control frames, and their results."""
+
+import itertools
+import json
+import logging
+import time
+from datetime import UTC, datetime
+from functools import partial
+from typing import Literal
+
+from nostr_sdk import NostrSdkError, PublicKey
+from pydantic import BaseModel, Field, ValidationError
+
+from kirocord.chat import outcomes
+from kirocord.chat.hub import Hub
+from kirocord.chat.outlet import Outlet
+from kirocord.chat.wording.outcomes import describe
+from kirocord.concurrency import Tasks
+from kirocord.entities import Person, Place
+from kirocord.transports.buzz.events import Event, Kind
+from kirocord.transports.buzz.identity import Identity
+from kirocord.transports.buzz.messages import Messages
+from kirocord.transports.buzz.relay import Relay
+from kirocord.transports.cursor import Cursor
+from kirocord_acp.catalog import Setting
+
+_log = logging.getLogger(__name__)
+
+MAX_AGE_SECONDS = 300
+
+_KNOWN_TO_THE_APP = (outcomes.Switched, outcomes.Unknown, outcomes.Ambiguous)
+
+
+class _Control(BaseModel):
+    type: Literal["switch_model", "cancel_turn"]
+    channel: str = Field(alias="channelId", min_length=1)
+    model: str | None = Field(default=None, alias="modelId")
+    request: str | None = Field(default=None, alias="requestId")
+
+
+class Frames:
+    """Obeys only what the owner signed, a moment ago, for the first time."""
+
+    def __init__(
+        self,
+        hub: Hub,
+        identity: Identity,
+        relay: Relay,
+        outlet: Outlet,
+        messages: Messages,
+        cursor: Cursor,
+        tasks: Tasks,
+    ) -> None:
+        self._hub, self._identity, self._relay, self._outlet = hub, identity, relay, outlet
+        self._messages, self._cursor, self._tasks = messages, cursor, tasks
+        self._owner_key = PublicKey.parse(identity.owner)
+        self._sequence = itertools.count(1)
+
+    def take(self, event: Event) -> None:
+        is_fresh = abs(time.time() - event.created_at) <= MAX_AGE_SECONDS
+        is_control = event.pubkey == self._identity.owner and event.value("frame") == "control"
+        if not (is_fresh and is_control and self._cursor.claim(event.id, event.created_at)):
+            return
+        self._cursor.done(event.id)
+        try:
+            opened = self._identity.keys.nip44_decrypt(self._owner_key, event.content)
+            control = _Control.model_validate_json(opened)
+        except (NostrSdkError, ValidationError):
+            _log.info("Ignored a control frame that is malformed, or of an unknown type")
+            return
+        self._messages.lanes.run(control.channel, partial(self._start, control))
+
+    async def _start(self, control: _Control) -> None:
+        owner = self._messages.admit(self._identity.owner, control.channel)
+        assert owner
+        place = self._messages.place(control.channel)
+        if control.type == "cancel_turn":
+            await self._tasks.start(self._cancel(control, place, owner))
+        elif control.model:
+            target = await self._hub.only_session_in(place)
+            await self._tasks.start(self._switch(control, control.model, target, owner))
+
+    async def _switch(
+        self, control: _Control, model: str, target: Place | outcomes.Ambiguous, owner: Person
+    ) -> None:
+        if isinstance(target, outcomes.Ambiguous):
+            await self._report(control, target.status)
+            return
+        outcome = await self._hub.switch(target, owner, Setting.MODEL, model)
+        if isinstance(outcome, outcomes.Switched):
+            self._outlet.say(target, describe(outcome, owner, self._outlet.prefix))
+        status = outcome.status if isinstance(outcome, _KNOWN_TO_THE_APP) else "failure"
+        await self._report(control, status)
+
+    async def _cancel(self, control: _Control, place: Place, owner: Person) -> None:
+        outcome = await self._hub.cancel(place, owner)
+        if isinstance(outcome, outcomes.Cancelled):
+            await self._report(control, "sent" if outcome.had_turn else "no_active_turn")
+        else:
+            await self._report(control, outcome.status)
+
+    async def _report(self, control: _Control, status: str) -> None:
+        echoed = control.model_dump(by_alias=True, exclude_none=True, exclude={"channel"})
+        frame = {
+            "seq": next(self._sequence),
+            "timestamp": datetime.now(UTC).isoformat(),
+            "kind": "control_result",
+            "channelId": control.channel,
+            "sessionId": None,
+            "turnId": None,
+            "payload": echoed | {"status": status},
+        }
+        identity = self._identity
+        sealed = identity.keys.nip44_encrypt(self._owner_key, json.dumps(frame))
+        tags = [["p", identity.owner], ["agent", identity.agent], ["frame", "telemetry"]]
+        await self._relay.publish(Kind.FRAME, sealed, tags)

@@ -1,0 +1,85 @@
+"""The bot's application, and what Discord's refusals at the start mean for the operator."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import hikari
+
+from kirocord.chat.policy.access import Gate
+from kirocord.config.schema import DiscordConfig
+from kirocord.errors import SetupError
+
+NEEDED_PERMISSIONS = (
+    hikari.Permissions.VIEW_CHANNEL
+    | hikari.Permissions.SEND_MESSAGES
+    | hikari.Permissions.SEND_MESSAGES_IN_THREADS
+    | hikari.Permissions.CREATE_PUBLIC_THREADS
+    | hikari.Permissions.READ_MESSAGE_HISTORY
+    | hikari.Permissions.ADD_REACTIONS
+    | hikari.Permissions.ATTACH_FILES
+)
+
+_REFUSED = (
+    "Discord refused the bot token. In the Developer Portal, open Bot, choose Reset Token, "
+    "and put the new one in DISCORD_BOT_TOKEN."
+)
+INTENT_IS_OFF = (
+    "The Message Content intent is off. Switch it on under Bot in the Developer Portal, "
+    "or set message_content = false in [discord]."
+)
+
+
+@contextmanager
+def explained_failures() -> Iterator[None]:
+    try:
+        yield
+    except hikari.UnauthorizedError as error:
+        raise SetupError(_REFUSED) from error
+    except hikari.GatewayServerClosedConnectionError as error:
+        causes: dict[int | None, str] = {
+            hikari.ShardCloseCode.AUTHENTICATION_FAILED: _REFUSED,
+            hikari.ShardCloseCode.DISALLOWED_INTENT: INTENT_IS_OFF,
+        }
+        raise SetupError(causes.get(error.code, f"Discord closed the Gateway: {error}")) from error
+    except (hikari.HTTPError, hikari.GatewayError) as error:
+        raise SetupError(
+            f"Discord can't be reached: {error}. Check the network and [discord] api_url."
+        ) from error
+    except RuntimeError as error:
+        # hikari has no class of its own for this, such as when the day's connects are used up.
+        raise SetupError(f"Discord's Gateway didn't take the bot: {error}.") from error
+
+
+@asynccontextmanager
+async def rest_client(config: DiscordConfig) -> AsyncIterator[hikari.api.RESTClient]:
+    if not (config.bot_token and config.bot_token.isascii() and config.bot_token.isprintable()):
+        raise SetupError("The bot token is empty or garbled. Put it in DISCORD_BOT_TOKEN.")
+    app = hikari.RESTApp(url=config.api_url.rstrip("/"))
+    await app.start()
+    try:
+        with explained_failures():
+            async with app.acquire(config.bot_token, hikari.TokenType.BOT) as rest:
+                yield rest
+    finally:
+        await app.close()
+
+
+def gate_for(config: DiscordConfig, application: hikari.Application) -> Gate:
+    # A team's list includes read-only and invited people, so only its owner counts.
+    owner = application.team.owner_id if application.team else application.owner.id
+    return Gate(
+        owners=config.owners or (str(owner),),
+        users=config.allowed_users,
+        roles=config.allowed_roles,
+        channels=config.allowed_channels,
+        allow_everyone=config.allow_everyone,
+        allow_dm=config.allow_dm,
+        owner_only_controls=config.owner_only_controls,
+    )
+
+
+def invite_link(application: hikari.Application) -> str:
+    return (
+        f"https://discord.com/oauth2/authorize?client_id={application.id}"
+        f"&scope=bot+applications.commands&permissions={NEEDED_PERMISSIONS.value}"
+    )

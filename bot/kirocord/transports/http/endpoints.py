@@ -1,0 +1,35 @@
+"""`/healthz`, `/readyz` and `/metrics`."""
+
+from collections.abc import Sequence
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from kirocord.chat.hub import Hub
+from kirocord.chat.transport import Transport
+from kirocord.transports.http.metrics import PrometheusMeter
+
+MAX_BODY_BYTES = 1 << 20
+
+
+def application(hub: Hub, transports: Sequence[Transport]) -> web.Application:
+    meter = hub.services.meter
+    assert isinstance(meter, PrometheusMeter)
+    meter.watch(hub)
+
+    async def health(_request: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def readiness(_request: web.Request) -> web.Response:
+        if all(each.is_connected for each in transports):
+            return web.Response(text="ok\n")
+        raise web.HTTPServiceUnavailable(text="a chat transport is disconnected\n")
+
+    async def metrics(_request: web.Request) -> web.Response:
+        headers = {"Content-Type": CONTENT_TYPE_LATEST}
+        return web.Response(body=generate_latest(meter.registry), headers=headers)
+
+    app = web.Application(client_max_size=MAX_BODY_BYTES)
+    routes = {"/healthz": health, "/readyz": readiness, "/metrics": metrics}
+    app.add_routes(web.get(path, handler) for path, handler in routes.items())
+    return app
