@@ -4,15 +4,13 @@ Run as `python -m kirocord_acp.demo`. A session is a file in the working folder:
 """
 
 import asyncio
+import sys
 import uuid
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from acp.connection import Connection
-from acp.exceptions import RequestError
-from acp.stdio import stdio_streams
-
+from kirocord_acp.sdk import Connection, RequestError
 from kirocord_acp.wire import MAX_MESSAGE_BYTES, PROTOCOL_VERSION, Json
 
 _MODELS = {
@@ -84,7 +82,10 @@ def _count_turn(session_id: str) -> int:
 
 
 async def _main() -> None:
-    reader, writer = await stdio_streams(limit=MAX_MESSAGE_BYTES)
+    loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(MAX_MESSAGE_BYTES)
+    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), sys.stdin)
+    pipe, flow = await loop.connect_write_pipe(asyncio.streams.FlowControlMixin, sys.stdout)
+    writer = asyncio.StreamWriter(pipe, flow, None, loop)
     await _DemoAgent(reader, writer).connection.main_loop()
 
 

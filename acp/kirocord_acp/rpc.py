@@ -1,12 +1,12 @@
 """JSON-RPC to one agent, with deadlines, and with every failure as an `AgentError`."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-
-from acp.connection import Connection, MethodHandler
-from acp.exceptions import RequestError
+from typing import Any
 
 from kirocord_acp.errors import TimedOutError
+from kirocord_acp.sdk import Connection, RequestError
 from kirocord_acp.transports.base import Transport
 from kirocord_acp.wire import Json, error_from
 
@@ -14,7 +14,12 @@ from kirocord_acp.wire import Json, error_from
 class Rpc:
     """The SDK's raw connection. Its typed client drops the `models` block."""
 
-    def __init__(self, transport: Transport, handler: MethodHandler, seconds: float) -> None:
+    def __init__(
+        self,
+        transport: Transport,
+        handler: Callable[[str, Any, bool], Awaitable[Any]],
+        seconds: float,
+    ) -> None:
         self._transport = transport
         self._connection = Connection(handler, transport)
         self._seconds = seconds

@@ -4,13 +4,12 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from acp.exceptions import RequestError
-
 from kirocord_acp import kiro, wire
 from kirocord_acp.catalog import Setting
 from kirocord_acp.events import Event, ModelChanged
 from kirocord_acp.exchange import Exchange
 from kirocord_acp.options import Options
+from kirocord_acp.sdk import RequestError
 
 
 class Updates:
