@@ -9,7 +9,7 @@ import pytest
 import tomli
 from prometheus_client import generate_latest
 
-from kirocord.chat.commands import WITHOUT_BUTTONS
+from kirocord.chat.commands.table import commands_for
 from kirocord.cli.main import SUBCOMMANDS
 from kirocord.config import aliases, loading
 from kirocord.config.schema import Sections
@@ -28,7 +28,7 @@ def first_cells(text):
 
 
 def test_every_command_is_documented_once():
-    in_chat = [f"{each.name} {each.argument}".strip() for each in WITHOUT_BUTTONS.values()]
+    in_chat = [each.usage for each in commands_for(has_buttons=False).values()]
     documented = [each.replace("\\", "") for each in first_cells(page("commands.md"))]
     assert documented == [*in_chat, *(f"kirocord {name}" for name in SUBCOMMANDS)]
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kirocord_acp.catalog import Catalog
-from kirocord_acp.errors import LoadError
-from kirocord_acp.events import ModelChanged
+from kirocord_acp.errors import AgentError, LoadError
+from kirocord_acp.events import Event
 from kirocord_acp.session import Session, SessionRef, Timeouts
 from kirocord_acp.transports.base import Launcher
 
@@ -22,15 +22,16 @@ class Opener:
     launcher: Launcher
     timeouts: Timeouts
     on_catalog: Callable[[Catalog], None] = lambda _catalog: None
+    on_failure: Callable[[AgentError], None] = lambda _error: None
 
     async def open(
         self,
         folder: Path,
         earlier: SessionRef | None = None,
-        on_model_change: Callable[[ModelChanged], None] = lambda _change: None,
+        on_event: Callable[[Event], None] = lambda _event: None,
     ) -> Session:
         transport = await self.launcher.launch(folder, earlier.host if earlier else "")
-        session = Session(transport, self.timeouts, self.on_catalog, on_model_change)
+        session = Session(transport, self.timeouts, self.on_catalog, on_event)
         try:
             await session.open(folder, earlier)
         except BaseException as error:
@@ -39,7 +40,7 @@ class Opener:
                 raise
             # In a new process, as the old one may be stuck in the load.
             _log.warning("An earlier session could not be loaded: %s", error)
-            return await self.open(folder, None, on_model_change)
+            return await self.open(folder, None, on_event)
         return session
 
 

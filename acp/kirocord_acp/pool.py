@@ -2,13 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from kirocord_acp.errors import AgentError, HostsFullError, SignedOutError
-from kirocord_acp.events import ModelChanged
+from kirocord_acp.errors import HostsFullError, SignedOutError
 from kirocord_acp.opener import Opener
 from kirocord_acp.session import Session
 from kirocord_acp.slot import Need, Slot
@@ -42,8 +41,6 @@ class Pool:
 
     def __init__(self, opener: Opener, limits: Limits, spare_folder: Path) -> None:
         self.limits = limits
-        self.on_failed_start: Callable[[AgentError], None] = lambda _error: None
-        self.on_model_change: Callable[[str, ModelChanged], None] = lambda _key, _change: None
         self._opener, self._spare_need = opener, Need("", spare_folder)
         self._slots: set[Slot] = set()
         self._by_key: dict[str, Slot] = {}
@@ -188,7 +185,7 @@ class Pool:
     def _release(self, slot: Slot) -> None:
         slot.is_leased, slot.idle_since = False, time.monotonic()
         # The need's callback would keep a finished turn in memory.
-        slot.need = Need(slot.need.key, slot.need.folder, slot.need.earlier)
+        slot.need = replace(slot.need, on_wait=lambda: None)
         self._settle()
 
     def _add(self, need: Need) -> Slot:
@@ -206,7 +203,7 @@ class Pool:
             pause = min(2 ** (self._failures - 1), _LONGEST_BACKOFF_SECONDS)
             self._backoff_until = time.monotonic() + pause
         if slot.failure:
-            self.on_failed_start(slot.failure)
+            self._opener.on_failure(slot.failure)
         self._settle()
 
     async def _open(self, slot: Slot) -> Session:
@@ -216,7 +213,7 @@ class Pool:
                 session = await self._opener.open(
                     slot.need.folder,
                     slot.need.earlier,
-                    lambda change: self.on_model_change(slot.need.key, change),
+                    slot.pass_on,
                 )
                 break
             except HostsFullError as error:

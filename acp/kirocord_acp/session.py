@@ -11,7 +11,7 @@ from typing import Any
 from kirocord_acp import errors, kiro, wire
 from kirocord_acp.catalog import Catalog, Setting
 from kirocord_acp.dialects import Dialects
-from kirocord_acp.events import Content, Listener, ModelChanged, StopReason, Text
+from kirocord_acp.events import Content, Event, Listener, StopReason, Text
 from kirocord_acp.exchange import Exchange
 from kirocord_acp.options import Options
 from kirocord_acp.rpc import Rpc
@@ -47,11 +47,11 @@ class Session:
         transport: Transport,
         timeouts: Timeouts,
         on_catalog: Callable[[Catalog], None],
-        on_model_change: Callable[[ModelChanged], None],
+        on_event: Callable[[Event], None],
     ) -> None:
         self._transport, self._timeouts, self._on_catalog = transport, timeouts, on_catalog
         self._options = Options(self._catalog_changed)
-        self._updates = Updates(self._options, on_model_change)
+        self._updates = Updates(self._options, on_event)
         self._rpc = Rpc(transport, self._updates.handle, timeouts.request)
         self._capabilities: Any = None
         self._has_models = asyncio.Event()

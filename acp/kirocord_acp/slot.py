@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kirocord_acp.errors import AgentError, ExitedError
+from kirocord_acp.events import Event
 from kirocord_acp.session import Session, SessionRef
 
 _log = logging.getLogger(__name__)
@@ -21,6 +22,7 @@ class Need:
     folder: Path
     earlier: SessionRef | None = None
     on_wait: Callable[[], None] = lambda: None
+    on_event: Callable[[Event], None] = lambda _event: None
 
 
 class Slot:
@@ -52,6 +54,10 @@ class Slot:
         if self.session is None:
             raise self.failure or ExitedError("the agent was stopped while it started")
         return self.session
+
+    def pass_on(self, event: Event) -> None:
+        """Give an event from between turns to whoever has the slot by now."""
+        self.need.on_event(event)
 
     def stop(self) -> None:
         self.is_unwanted = True

@@ -15,14 +15,14 @@ from kirocord_acp.sdk import RequestError
 class Updates:
     """With no turn running, output is a load's replayed history, and is dropped."""
 
-    def __init__(self, options: Options, on_model_change: Callable[[ModelChanged], None]) -> None:
+    def __init__(self, options: Options, on_event: Callable[[Event], None]) -> None:
         self.session_id = ""
         self.exchange: Exchange | None = None
         self.has_compact_command = False
         self.compacts_in_background = False
         self.compacting: asyncio.Queue[bool] | None = None
         self._options = options
-        self._on_model_change = on_model_change
+        self._on_event = on_event
 
     async def handle(self, method: str, params: Any, is_notification: bool) -> Any:  # noqa: FBT001
         if self.exchange:
@@ -88,8 +88,7 @@ class Updates:
     def _announce(self, change: ModelChanged) -> None:
         # While a switch of ours is on its way, the model before is unknown.
         if change.before and change.after and change.before != change.after:
-            self._tell(change)
-            self._on_model_change(change)
+            (self._tell if self.exchange else self._on_event)(change)
 
     def _tell(self, event: Event) -> None:
         if self.exchange:

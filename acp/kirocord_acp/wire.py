@@ -97,7 +97,9 @@ def tool_call_in(update: Any, known: ToolCall) -> ToolCall:
         known,
         title=string(update, "title") or known.title,
         status=string(update, "status") or known.status,
-        command=(shlex.join(map(str, command)) if isinstance(command, list) else string(command))
+        command=(
+            string(shlex.join(map(str, command))) if isinstance(command, list) else string(command)
+        )
         or known.command,
         paths=tuple(string(each, "path") for each in items(update, "locations")) or known.paths,
         diff="\n".join(_diff_lines(items(update, "content"))) or known.diff,

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,26 +9,49 @@ from kirocord_acp.catalog import Setting
 from kirocord_acp.events import ToolCall
 from kirocord_acp.options import Options
 
-KEYS = "id type value options category currentValue models availableModels modelId content cost"
-anything = st.recursive(
-    st.none() | st.booleans() | st.floats() | st.sampled_from(["model", "select", "diff", ""]),
-    lambda inner: (
-        st.lists(inner, max_size=3)
-        | st.dictionaries(st.sampled_from(KEYS.split()), inner, max_size=4)
-    ),
-    max_leaves=12,
-)
+UPDATE = {
+    "toolCallId": "1",
+    "title": "Edit",
+    "rawInput": {"command": ["ls", "-l"]},
+    "locations": [{"path": "a.py"}],
+    "content": [{"type": "diff", "path": "a.py", "oldText": "a", "newText": "b"}],
+    "used": 5,
+    "size": 20,
+    "cost": {"amount": 1.5, "currency": "USD"},
+    "_meta": {"kiro": {"promptTurnSummaries": [{"unit": "credit", "usage": 2}]}},
+    "models": {"currentModelId": "m", "availableModels": [{"modelId": "m", "name": "M"}]},
+    "configOptions": [{"id": "mode", "currentValue": "x", "options": [{"value": "x"}]}],
+}
+junk = st.sampled_from([None, True, -1, 1e999, "", "\ud800", [], [None], {}, {"type": 1}])
 
 
-@given(anything)
-def test_a_malformed_payload_yields_only_well_formed_values(payload):
-    options = Options(lambda: None)
-    options.read_session({"models": payload, "configOptions": [payload]})
-    assert all(
-        each.id and isinstance(each.id, str) for each in options.catalog[Setting.MODEL].choices
-    )
-    assert wire.tool_call_in(payload, ToolCall("1")).title == "a tool"
-    assert wire.usage_in(payload).context_percent is kiro.v3_usage_in(payload).credits is None
+def damaged(value):
+    """The value, with any of its parts replaced by junk."""
+    if isinstance(value, dict):
+        return st.fixed_dictionaries({key: damaged(each) for key, each in value.items()}) | junk
+    if isinstance(value, list):
+        return st.tuples(*map(damaged, value)).map(list) | junk
+    return st.just(value) | junk
+
+
+def read(update):
+    (options := Options(lambda: None)).read_session(update if isinstance(update, dict) else {})
+    ids = [each.id for setting in Setting for each in options.catalog[setting].choices]
+    tool, usage = wire.tool_call_in(update, ToolCall("1")), wire.usage_in(update)
+    figures = [usage.context_percent, kiro.v3_usage_in(update).credits]
+    return ids, [tool.title, tool.command, *tool.paths], figures
+
+
+def test_a_well_formed_update_is_read_whole():
+    assert read(UPDATE) == (["x", "m"], ["Edit", "ls -l", "a.py"], [25, 2])
+
+
+@given(damaged(UPDATE))
+def test_a_damaged_update_yields_only_values_that_can_be_shown_and_counted(update):
+    ids, texts, figures = read(update)
+    assert all(ids)
+    assert all(each == each.encode(errors="replace").decode() for each in (*ids, *texts))
+    assert all(each is None or 0 <= each < math.inf for each in figures)
 
 
 def test_the_catalog_is_the_grouped_option_then_the_list_without_duplicates():

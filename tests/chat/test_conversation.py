@@ -2,8 +2,9 @@ import re
 
 import pytest
 
-from kirocord.chat import conversation
-from kirocord.transports.discord.outbound.outlet import QUEUED, TAKEN
+from kirocord.chat.conversation import conversation
+from kirocord.chat.ports import Mark
+from kirocord.transports.discord.outbound.outlet import REACTIONS
 from standins.discord.payloads import GENERAL, MEMBER, OWNER, TRUSTED
 from standins.discord.people import MENTION
 from standins.kiro import OPUS
@@ -24,7 +25,10 @@ async def test_messages_during_a_turn_go_into_the_next_in_order(bot, discord, ki
     kiro.release()
     await discord.see(thread, "answer 2 from auto done")
     assert re.findall(r"note-(\d)", kiro.prompts()[1]) == list("0123456789")
-    assert (discord.reactions[thread], discord.reactions[said[0]["id"]]) == (TAKEN, QUEUED)
+    assert (discord.reactions[thread], discord.reactions[said[0]["id"]]) == (
+        REACTIONS[Mark.RUNNING],
+        REACTIONS[Mark.QUEUED],
+    )
 
 
 async def test_the_queue_takes_fifty_and_says_once_that_it_is_full(bot, discord, kiro):

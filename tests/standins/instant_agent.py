@@ -6,6 +6,7 @@ import itertools
 from kirocord_acp.errors import ExitedError
 
 MODELS = ("alpha", "beta", "gamma")
+COMPACT = "_kiro/session/compact"
 
 
 async def dawdle(chance, turns=(0, 1, 3, 10, 40, 200)):
@@ -45,6 +46,8 @@ class InstantAgent:
             text = "\n".join(block["text"] for block in message["params"]["prompt"])
             self._launcher.on_prompt(text, self._model, self)
             self.is_prompted, self._is_cancelled = True, False
+        if message["method"] == COMPACT:
+            self.is_prompted, self._is_cancelled = True, False
         self._is_cancelled |= message["method"] == "session/cancel"
         if "id" in message:
             self._work.add(asyncio.create_task(self._answer(message)))
@@ -73,17 +76,18 @@ class InstantAgent:
 
     async def _outcome(self, method, params):
         if method == "initialize":
-            return {"result": {"protocolVersion": 1, "agentCapabilities": {"loadSession": True}}}
+            abilities = {"loadSession": True, "_meta": {"kiro": {"extensionMethods": [COMPACT]}}}
+            return {"result": {"protocolVersion": 1, "agentCapabilities": abilities}}
         if method in ("session/new", "session/load"):
             listed = [{"modelId": each} for each in MODELS]
             models = {"currentModelId": self._model, "availableModels": listed}
             return {
                 "result": {"sessionId": str(next(self._launcher.session_ids)), "models": models}
             }
-        if method == "session/prompt":
+        if method in ("session/prompt", COMPACT):
             await dawdle(self._chance)
             self.is_prompted = False
-        if method.startswith("_") or self._chance.random() < 0.1:
+        if method.startswith("_kiro.dev") or self._chance.random() < 0.1:
             return {"error": {"code": -32602, "message": "refused"}}
         self._model = params.get("modelId", self._model)
         return {"result": {"stopReason": "cancelled" if self._is_cancelled else "end_turn"}}

@@ -1,21 +1,19 @@
 """SQLite without aiosqlite's thread, so that a seed decides how long each statement takes."""
 
-import sqlite3
-
 from standins.instant_agent import dawdle
 
 
 class InstantSqlite:
     """What `aiosqlite.connect` returns."""
 
-    def __init__(self, chance, path):
-        self._chance, self._connection = chance, sqlite3.connect(path)
+    def __init__(self, chance, connection):
+        self._chance, self._connection = chance, connection
 
     async def __aenter__(self):
         return self
 
     async def __aexit__(self, *_):
-        self._connection.close()
+        """The connection stays open, as a file would stay on disk."""
 
     async def execute_fetchall(self, *query):
         return (await self.execute(*query)).fetchall()

@@ -32,7 +32,7 @@ async def test_a_store_of_any_schema_opens_whole(tmp_path, dump):
     run_sql(tmp_path, dump.read_text())
     async with open_store(tmp_path) as store:
         conversations = store.conversations
-        preferences, record = conversations.preferences(PLACE), await conversations.record(PLACE)
+        preferences, record = conversations.preferences(PLACE), await conversations.state(PLACE)
         assert preferences.pins[Setting.MODEL] == Pin("opus-5", Source.CONVERSATION)
         assert preferences.is_muted
         assert (record.session.id, record.credits) == ("session", 0.5)

@@ -1,182 +1,215 @@
-"""Where transports meet conversations. Each call takes its place in line before it first waits."""
+"""The only door to `chat`: one method for each thing that a transport or a command can ask.
+
+A method that changes a conversation takes its place in that conversation's line before it first
+waits. Any method may raise `StoreError`, and has then changed nothing.
+"""
 
 import asyncio
-import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
-from typing import TypeVar
 
 from kirocord.chat import outcomes
-from kirocord.chat.choices.chooser import Pick
-from kirocord.chat.conversation import MAX_QUEUED, Conversation
-from kirocord.chat.outlet import Archive, Outlet
-from kirocord.chat.services import Services, Venue
+from kirocord.chat.choices.chooser import Chooser, Pick
+from kirocord.chat.conversation.registry import Registry
+from kirocord.chat.outcomes import Ambiguous, Cancelled, Switched, Unknown
+from kirocord.chat.policy.approvals import Approvals
+from kirocord.chat.ports import Entry, Meter, Outlet, Reply
+from kirocord.chat.reports import Reports
+from kirocord.chat.wording import choices as choice_words
 from kirocord.chat.wording import turns as words
+from kirocord.chat.wording.outcomes import describe
 from kirocord.entities import Message, Person, Place
+from kirocord.store.conversations import Conversations, Preferences
 from kirocord.store.database import StoreError
 from kirocord_acp.catalog import Setting
-from kirocord_acp.events import ModelChanged
 
-_log = logging.getLogger(__name__)
-_T = TypeVar("_T")
-
-_CANCEL_SECONDS = 2
-_DELIVERY_SECONDS = 2
+# With the outcomes that a transport has to tell apart itself.
+__all__ = ["Ambiguous", "Cancelled", "Hub", "Switched", "Unknown"]
 
 
 class Hub:
-    """Holds the conversations that have something to do. The others are rows in the store."""
+    """Passes each request to the part that answers it."""
 
-    def __init__(self, services: Services) -> None:
-        self.services = services
+    def __init__(
+        self,
+        registry: Registry,
+        stored: Conversations,
+        chooser: Chooser,
+        approvals: Approvals,
+        reports: Reports,
+        meter: Meter,
+    ) -> None:
         self.stop_requested = asyncio.Event()
-        self._transports: dict[str, tuple[Outlet, Archive | None]] = {}
-        self._awake: dict[str, Conversation] = {}
-        self._one_fell_idle = asyncio.Event()
-        self._told_queue_is_full: set[str] = set()
-        self._is_closed = False
-        services.pool.on_model_change = self._announce
+        self._registry, self._stored, self._chooser = registry, stored, chooser
+        self._approvals, self._reports, self._meter = approvals, reports, meter
 
-    @property
-    def queued(self) -> int:
-        return sum(len(each.queue) for each in self._awake.values())
+    # A transport's life
 
-    def attach(self, transport: str, outlet: Outlet, archive: Archive | None = None) -> None:
-        self._transports[transport] = outlet, archive
+    def attach(self, transport: str, outlet: Outlet) -> None:
+        """Take the outlet through which a transport's places are reached."""
+        self._registry.outlets[transport] = outlet
 
-    async def resume(self, transport: str) -> None:
+    async def start(self, transport: str) -> None:
         """Run what the last process left queued, and report what it left unfinished."""
-        for place in await self.services.store.conversations.with_messages(transport):
-            self.tell(place, Conversation.advance)
+        for place in await self._stored.with_messages(transport):
+            self._registry.wake(place).carry_on()
 
-    def awake(self, place: Place) -> Conversation | None:
-        """For reading only."""
-        return self._awake.get(place.key)
+    async def until_ready(self) -> None:
+        """Wait until the agent's models are known, or it has failed to start."""
+        await self._chooser.known.wait()
 
-    def tell(self, place: Place, step: Callable[[Conversation], Awaitable[_T]]) -> Awaitable[_T]:
-        """Run a step of the conversation. Giving up on the result doesn't break it off."""
-        conversation = self._wake(place)
-        return asyncio.shield(conversation.mailbox.post(lambda: step(conversation)))
+    async def close(self) -> None:
+        """Interrupt the turns, stop the agents, and give the last posts a moment."""
+        await self._registry.close()
 
-    async def settled(self, place: Place) -> None:
-        """Wait for the steps in line, so that a report includes the turn just seen to end."""
-        if conversation := self.awake(place):
-            await asyncio.shield(conversation.mailbox.post(lambda: asyncio.sleep(0)))
+    # Messages and places
 
-    async def submit(self, place: Place, message: Message) -> None:
-        """On return, the message is stored and acknowledged, or its author is told why not."""
-        outlet, _ = self._transports[place.transport]
-        try:
-            is_taken = await self.tell(place, lambda each: each.take(message))
-        except StoreError as error:
-            _log.error("A message was not taken: %s", error)
-            outlet.say(place, words.not_taken(str(error)), message)
-            return
-        if is_taken:
-            self._told_queue_is_full.discard(place.key)
-        elif place.key not in self._told_queue_is_full:
-            self._told_queue_is_full.add(place.key)
-            outlet.say(place, words.queue_full(MAX_QUEUED), message)
+    async def submit(self, place: Place, message: Message) -> bool:
+        """Queue a message. On return it is stored and acknowledged, or its author told why not."""
+        return await self._registry.submit(place, message)
+
+    async def withdraw(self, place: Place, message_id: str) -> None:
+        """Take a deleted message out of the queue."""
+        if conversation := self._registry.awake(place):
+            await conversation.withdraw(message_id)
+
+    def report_missed(self, place: Place, count: int, about: Message | None = None) -> None:
+        """Say that messages came too late to be run."""
+        self._registry.outlets[place.transport].say(place, words.missed(count), about)
 
     async def join(self, place: Place) -> None:
-        """The bot was called into a thread by a command, which works even if this isn't stored."""
-        if not self.services.chooser.preferences(place).is_joined:
+        """Make a thread the bot's, for a command, which works even if this can't be stored."""
+        if not self.preferences(place).is_joined:
             with suppress(StoreError):
-                await self.tell(place, lambda each: each.stored.join())
+                await self._registry.wake(place).join()
+
+    async def mute(self, place: Place, *, is_muted: bool) -> None:
+        """Set whether each message needs a mention."""
+        await self._registry.wake(place).mute(is_muted=is_muted)
+
+    async def delete(self, place: Place) -> None:
+        """Stop and forget a conversation whose thread is gone."""
+        if self._registry.awake(place) or self._stored.preferences(place):
+            await self._registry.wake(place).delete()
+
+    def preferences(self, place: Place) -> Preferences:
+        """What people have asked for in a place, or what a new conversation would start with."""
+        return self._chooser.preferences(place)
+
+    async def conversations_in(self, channel: Place) -> list[Place]:
+        """The conversations of a channel."""
+        return await self._stored.in_channel(channel)
+
+    async def latest(self, transport: str, count: int) -> list[Place]:
+        """A transport's most recently active conversations."""
+        return await self._stored.latest(transport, count)
+
+    async def only_session_in(self, place: Place) -> Place | Ambiguous:
+        """The session that a request to a channel means. With none, that is the channel."""
+        return place if place.conversation else _narrow(place, await self.conversations_in(place))
+
+    # Choices
+
+    def listing(self, place: Place, setting: Setting) -> outcomes.Listing | outcomes.Refusal:
+        """What is on offer in a place, and what its next turn will use."""
+        return self._chooser.listing(place, setting)
+
+    def suggestions(
+        self, place: Place, person: Person, setting: Setting, typed: str
+    ) -> Iterator[Entry]:
+        """What this person may pick that fits the text, best first."""
+        listing = self.listing(place, setting)
+        if isinstance(listing, outcomes.Listing):
+            for choice in self._chooser.suggestions(listing, person, typed):
+                yield choice_words.entry(choice, listing.offer)
+
+    async def check(
+        self, place: Place, person: Person, setting: Setting, typed: str
+    ) -> outcomes.Refusal | None:
+        """Say why a switch would be refused, and change nothing."""
+        await self.until_ready()
+        pick = self._chooser.pick(place, person, setting, typed)
+        return None if isinstance(pick, Pick) else pick
 
     async def switch(
         self, place: Place, person: Person, setting: Setting, typed: str, *, is_exact: bool = False
     ) -> outcomes.SwitchOutcome:
-        """The one path of every change of model, effort or mode."""
-        pick = self.services.chooser.pick(place, person, setting, typed, is_exact=is_exact)
+        """Change a setting. This is the one path of every switch."""
+        pick = self._chooser.pick(place, person, setting, typed, is_exact=is_exact)
         outcome: outcomes.SwitchOutcome
         try:
             if not isinstance(pick, Pick):
                 outcome = pick
             elif place.conversation:
-                outcome = await asyncio.shield(await self.tell(place, lambda c: c.change(pick)))
+                outcome = await asyncio.shield(await self._registry.wake(place).switch(pick))
             else:
-                outcome = await self._set_channel_default(place, pick)
+                outcome = await self._chooser.set_channel_default(place, pick)
         except StoreError as error:
             outcome = outcomes.NotSaved(str(error))
-        self.services.meter.switch_ended(setting, outcome.status)
+        self._meter.switch_ended(setting, outcome.status)
         return outcome
+
+    def announce(self, place: Place, person: Person, switched: Switched) -> None:
+        """Tell a place of a switch that was asked for elsewhere."""
+        outlet = self._registry.outlets[place.transport]
+        outlet.say(place, describe(switched, person, outlet.prefix))
+
+    # Turns
 
     async def cancel(
         self, place: Place, person: Person, *, drop_queue: bool = False, turn_id: str = ""
-    ) -> outcomes.Cancelled | outcomes.Ambiguous | outcomes.NotAllowed:
+    ) -> Cancelled | Ambiguous | outcomes.NotAllowed:
+        """Stop a conversation's turn, or the only one that runs in a channel."""
         if not person.may_control:
             return outcomes.NotAllowed()
-        running = [each.venue.place for each in self._awake.values() if each.is_running]
-        target = _narrow(place, [each for each in running if place.holds(each)])
-        if isinstance(target, outcomes.Ambiguous):
+        target = _narrow(place, [each for each in self._registry.running() if place.holds(each)])
+        if isinstance(target, Ambiguous):
             return target
-        if not self.awake(target):
-            return outcomes.Cancelled(had_turn=False)
-        return await self.tell(target, lambda c: c.cancel(drop_queue=drop_queue, turn_id=turn_id))
+        if not (conversation := self._registry.awake(target)):
+            return Cancelled(had_turn=False)
+        return await conversation.cancel(drop_queue=drop_queue, turn_id=turn_id)
 
-    async def only_session_in(self, place: Place) -> Place | outcomes.Ambiguous:
-        """For a request that names a channel and means a session. With none, it is the channel."""
-        if place.conversation:
-            return place
-        return _narrow(place, await self.services.store.conversations.in_channel(place))
+    async def rotate(self, place: Place) -> str:
+        """Cancel, and have the next message start a fresh session. Return its model."""
+        await self._registry.wake(place).rotate()
+        return self._chooser.current(place, Setting.MODEL)
 
-    async def delete(self, place: Place) -> None:
-        """Its thread is gone."""
-        services = self.services
-        if not (self.awake(place) or services.store.conversations.preferences(place)):
-            return
-        await self.tell(place, lambda each: each.cancel(drop_queue=True))
-        await self.until_idle(place)
-        await asyncio.gather(*services.pool.discard(place.key), return_exceptions=True)
-        await services.workspace.remove(place.key)
-        await self.tell(place, lambda each: each.stored.remove())
+    async def compact(self, place: Place, person: Person) -> Reply | None:
+        """Start the agent's own compaction, or say why not."""
+        return await self._registry.wake(place).compact(person)
+
+    def decide(self, approval_id: str, person: Person, index: int) -> outcomes.Undecided | None:
+        """Pick one of an approval's options, or say why not."""
+        return self._approvals.choose(approval_id, person, index)
+
+    def approve(self, place: Place, person: Person, *, allow: bool) -> outcomes.Undecided | None:
+        """Allow or refuse the tool that has waited longest, or say why not."""
+        return self._approvals.answer(place, person, allow=allow)
+
+    def is_running(self, place: Place) -> bool:
+        """Whether a cancel would find something to stop."""
+        return place in self._registry.running()
 
     async def until_idle(self, place: Place) -> None:
-        while self.awake(place):
-            await self._one_fell_idle.wait()
+        """Wait until the conversation has nothing more to do or to deliver."""
+        await self._registry.until_idle(place)
 
-    async def close(self) -> None:
-        """Interrupt the turns, stop the agents, and give the last posts a moment."""
-        self._is_closed = True
-        for conversation in self._awake.values():
-            conversation.mailbox.post(conversation.close)
-        await self.services.tasks.wait(_CANCEL_SECONDS)
-        await self.services.pool.close()
-        await self.services.tasks.close(_DELIVERY_SECONDS)
+    # Reports
 
-    def _wake(self, place: Place) -> Conversation:
-        if not (conversation := self.awake(place)):
-            venue = Venue(place, *self._transports[place.transport])
-            conversation = Conversation(self.services, venue, lambda: self._drop(place))
-            conversation.is_closed = self._is_closed
-            self._awake[place.key] = conversation
-        return conversation
+    async def status(self, place: Place) -> Reply:
+        """A conversation's settings and state."""
+        return await self._reports.status(place)
 
-    def _drop(self, place: Place) -> None:
-        del self._awake[place.key]
-        self._told_queue_is_full.discard(place.key)
-        self._one_fell_idle.set()
-        self._one_fell_idle.clear()
+    async def usage(self, place: Place) -> Reply:
+        """What has been spent today and this month."""
+        return await self._reports.usage(place)
 
-    async def _set_channel_default(self, place: Place, pick: Pick) -> outcomes.Switched:
-        before = self.services.chooser.current(place, Setting.MODEL)
-        chosen = "" if pick.is_reset else pick.id
-        await self.services.store.conversations.set_channel_model(place, chosen)
-        effect = outcomes.Effect.NEW_THREADS
-        return outcomes.Switched(pick.setting, pick.id, before, effect, pick.is_hidden)
-
-    def _announce(self, key: str, change: ModelChanged) -> None:
-        async def announce() -> None:
-            if place := await self.services.store.conversations.find(key):
-                masked = replace(change, cause=self.services.secrets.mask(change.cause))
-                self._transports[place.transport][0].say(place, words.model_changed(masked))
-
-        self.services.tasks.spawn(announce())
+    def load(self) -> outcomes.Load:
+        """How busy the bot is."""
+        return self._reports.load()
 
 
-def _narrow(place: Place, fitting: list[Place]) -> Place | outcomes.Ambiguous:
+def _narrow(place: Place, fitting: list[Place]) -> Place | Ambiguous:
     if place.conversation or not fitting:
         return place
-    return fitting[0] if len(fitting) == 1 else outcomes.Ambiguous(len(fitting))
+    return fitting[0] if len(fitting) == 1 else Ambiguous(len(fitting))

@@ -119,6 +119,21 @@ class Cancelled:
     still_queued: int = 0
 
 
+@dataclass(frozen=True, slots=True)
+class Expired:
+    """The agent no longer waits for that answer."""
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """How busy the bot is."""
+
+    queued: int
+    sessions: int
+    busy_sessions: int
+    max_sessions: int
+
+
 class Result(StrEnum):
     """How a turn ended."""
 
@@ -133,4 +148,5 @@ class Result(StrEnum):
 
 Refusal: TypeAlias = Unknown | NothingOffered | NotLoaded | NotAllowed | NeedsConversation
 SwitchOutcome: TypeAlias = Switched | NotSwitched | NotSaved | Refusal
-Outcome: TypeAlias = SwitchOutcome | Listing | Ambiguous | Cancelled
+Undecided: TypeAlias = Expired | NotAllowed
+Outcome: TypeAlias = SwitchOutcome | Listing | Ambiguous | Cancelled | Expired

@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from kirocord.chat.meter import Meter
+from kirocord.chat.ports import Meter
 from kirocord.cli import agent, process
 from kirocord.cli.wiring import open_hub
 from kirocord.config import loading
@@ -24,7 +24,7 @@ async def main(arguments: Namespace) -> int:
     with TemporaryDirectory() as scratch:
         if arguments.demo:
             config = agent.as_demo(config, Path(scratch))
-        async with open_hub(config, None, secrets, Meter()) as hub:
+        async with open_hub(config, None, secrets, Meter()) as (hub, _):
             process.on_termination(hub.stop_requested.set)
-            await converse(hub)
+            await converse(hub, config.discord.prefix, secrets)
     return 0

@@ -10,8 +10,7 @@ from pathlib import Path
 from platformdirs import user_state_path
 
 from kirocord.chat.hub import Hub
-from kirocord.chat.meter import Meter
-from kirocord.chat.transport import Transport
+from kirocord.chat.ports import Meter, Transport
 from kirocord.cli import agent, process
 from kirocord.cli.extras import require_buzz
 from kirocord.cli.wiring import open_hub
@@ -19,7 +18,7 @@ from kirocord.concurrency import first_of
 from kirocord.config import loading
 from kirocord.config.schema import Config
 from kirocord.masking import Secrets
-from kirocord_acp.transports.websocket import printable
+from kirocord.store.store import Store
 
 _log = logging.getLogger(__name__)
 
@@ -53,46 +52,44 @@ async def serve(config: Config, state: Path, secrets: Secrets, stop: asyncio.Eve
         from kirocord.transports.http.metrics import PrometheusMeter
 
         meter = PrometheusMeter()
-    async with open_hub(config, state, secrets, meter) as hub, AsyncExitStack() as stack:
-        _log.info("The agent works in %s", ", ".join(_where(hub)))
-        await first_of(stop.wait(), hub.stop_requested.wait(), _run(hub, stack))
+    async with open_hub(config, state, secrets, meter) as (hub, store), AsyncExitStack() as stack:
+
+        async def run() -> None:
+            transports = await _transports(config, hub, store, secrets, meter, stack)
+            # First on the way out, while the transports can still post its last words.
+            stack.push_async_callback(hub.close)
+            await first_of(*(transport.run() for transport in transports))
+
+        await first_of(stop.wait(), hub.stop_requested.wait(), run())
         _log.info("Shutting down")
 
 
-async def _run(hub: Hub, stack: AsyncExitStack) -> None:
+async def _transports(
+    config: Config, hub: Hub, store: Store, secrets: Secrets, meter: Meter, stack: AsyncExitStack
+) -> list[Transport]:
+    """Make the configured transports. The libraries of the others are never imported."""
     transports: list[Transport] = []
-    try:
-        await _prepare(hub, stack, transports)
-    finally:
-        for transport in transports:
-            stack.push_async_callback(transport.close)
-        # First on the way out, while the transports can still post its last words.
-        stack.push_async_callback(hub.close)
-    await first_of(*(transport.run() for transport in transports))
-
-
-async def _prepare(hub: Hub, stack: AsyncExitStack, transports: list[Transport]) -> None:
-    """A transport's libraries are imported only if it is configured."""
-    config, discord = hub.services.config, None
+    discord = None
     if "buzz" in config.transports:
         require_buzz()
         from kirocord.transports.buzz.transport import BuzzTransport
 
-        transports.append(BuzzTransport(hub))
+        transports.append(BuzzTransport(hub, config.buzz, store.events, secrets))
     if "discord" in config.transports:
+        from kirocord.transports.discord.account import fetch_application
         from kirocord.transports.discord.transport import DiscordTransport
 
-        transports.append(discord := await DiscordTransport.prepare(hub))
+        application = await fetch_application(config.discord)
+        discord = DiscordTransport(hub, config.discord, application, store.events, secrets, meter)
+        transports.append(discord)
     if config.http.listen:
-        from kirocord.transports.http import endpoints, interactions, server
+        from kirocord.transports.http import endpoints, interactions, metrics, server
 
-        app = endpoints.application(hub, transports)
+        assert isinstance(meter, metrics.PrometheusMeter)
+        app = endpoints.application(hub, meter, transports)
         if discord and config.discord.interactions == "http":
             interactions.add_route(app, discord.public_key, discord.deliver)
         await stack.enter_async_context(server.listening(app, config.http.listen))
-
-
-def _where(hub: Hub) -> list[str]:
-    urls, workspace = hub.services.config.agent.urls, hub.services.workspace
-    worktrees = " (a worktree for each conversation)" if workspace.branch("") else ""
-    return [printable(url) for url in urls] or [f"{workspace.root}{worktrees}"]
+    for transport in transports:
+        stack.push_async_callback(transport.close)
+    return transports

@@ -9,11 +9,14 @@ from pathlib import Path
 
 from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.choices.known import KnownCatalog
+from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.hub import Hub
-from kirocord.chat.meter import Meter
 from kirocord.chat.policy.approvals import Approvals
 from kirocord.chat.policy.budget import Budget
-from kirocord.chat.services import Services
+from kirocord.chat.ports import Meter
+from kirocord.chat.reports import Reports
+from kirocord.chat.turns.runner import Runner
+from kirocord.chat.turns.sessions import Sessions
 from kirocord.cli import agent
 from kirocord.concurrency import Tasks
 from kirocord.config.schema import Config
@@ -27,6 +30,7 @@ from kirocord_acp.opener import Opener
 from kirocord_acp.pool import Limits, Pool
 from kirocord_acp.transports.processes import ProcessId
 from kirocord_acp.transports.stdio import Program
+from kirocord_acp.transports.websocket import printable
 
 _log = logging.getLogger(__name__)
 
@@ -34,29 +38,24 @@ _log = logging.getLogger(__name__)
 @asynccontextmanager
 async def open_hub(
     config: Config, state: Path | None, secrets: Secrets, meter: Meter
-) -> AsyncIterator[Hub]:
+) -> AsyncIterator[tuple[Hub, Store]]:
     """With no state folder, the state is in memory."""
-    background = Tasks()
+    background = Tasks(StoreError)
     try:
         async with open_store(state) as store:
-            services = await _services(config, state, store, secrets, meter)
-            hub = Hub(services)
-            services.pool.start()
-            background.spawn(_follow_aliases(services.chooser))
+            hub = await _hub(config, state, store, secrets, meter, background)
             try:
-                yield hub
+                yield hub, store
             finally:
-                await background.close()
                 await hub.close()
+                await background.close()
     except StoreError as error:
         raise SetupError(f"In {state}, {error}. Check the disk, or set [state] dir.") from error
 
 
-async def _services(
-    config: Config, state: Path | None, store: Store, secrets: Secrets, meter: Meter
-) -> Services:
-    tasks = Tasks(StoreError)
-
+async def _hub(
+    config: Config, state: Path | None, store: Store, secrets: Secrets, meter: Meter, tasks: Tasks
+) -> Hub:
     def record(mark: str, family: Collection[ProcessId]) -> None:
         tasks.spawn(store.processes.record(mark, family))
 
@@ -71,13 +70,23 @@ async def _services(
     # A session's folder is fixed at its start, so no spare could serve a worktree.
     spares = config.pool.spare_sessions if config.agent.isolation == "shared" else 0
     limits = Limits(config.pool.max_sessions, spares, config.pool.idle_minutes * 60)
-    pool = Pool(Opener(launcher, agent.timeouts(config), known.learn), limits, workspace.root)
-    pool.on_failed_start = known.note_failure
+    pool = Pool(
+        Opener(launcher, agent.timeouts(config), known.learn, known.note_failure),
+        limits,
+        workspace.root,
+    )
     chooser = Chooser(config, aliases, known, store.conversations, pool)
     budget, approvals = Budget(config.budget, store.ledger), Approvals(config.agent)
-    return Services(
-        config, store, pool, workspace, chooser, budget, approvals, secrets, meter, tasks
-    )
+    sessions = Sessions(pool, workspace, chooser)
+    runner = Runner(sessions, chooser, budget, approvals, secrets, meter)
+    registry = Registry(store, chooser, sessions, runner)
+    reports = Reports(registry, store, chooser, pool, workspace, budget)
+    worktrees = " (a worktree for each conversation)" if workspace.branch("") else ""
+    where = [printable(url) for url in config.agent.urls] or [f"{workspace.root}{worktrees}"]
+    _log.info("The agent works in %s", ", ".join(where))
+    pool.start()
+    tasks.spawn(_follow_aliases(chooser))
+    return Hub(registry, store.conversations, chooser, approvals, reports, meter)
 
 
 async def _follow_aliases(chooser: Chooser) -> None:

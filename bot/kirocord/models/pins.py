@@ -1,11 +1,12 @@
 """What a conversation wants a setting to be, and what that comes to in a given catalog."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import TypeAlias
 
 from kirocord.models.offer import Offer
-from kirocord_acp.catalog import Choice
+from kirocord_acp.catalog import Choice, Setting
 
 
 class Source(StrEnum):
@@ -55,3 +56,6 @@ def first_available(offer: Offer, pins: Iterable[Pin]) -> Plan:
         if pin.source is not Source.AGENT:
             missing = missing or pin.value
     return Plan(None, missing=missing)
+
+
+Pins: TypeAlias = Mapping[Setting, Pin]

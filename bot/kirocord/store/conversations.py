@@ -2,18 +2,49 @@
 
 import time
 from collections.abc import Collection, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from pydantic import TypeAdapter
 
 from kirocord.entities import Message, Place
+from kirocord.models.pins import Pins
 from kirocord.store.database import Database, Statement
 from kirocord.store.events import seen
-from kirocord.store.records import Preferences, Record
+from kirocord_acp.events import Cost
+from kirocord_acp.session import SessionRef
+
+# Both of these are stored as JSON, so they may only gain fields, with defaults.
+
+
+@dataclass(frozen=True, slots=True)
+class Preferences:
+    """What people have asked for. It is small, and always in memory."""
+
+    pins: Pins = field(default_factory=dict)
+    is_joined: bool = False
+    is_muted: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    """What has happened so far."""
+
+    session: SessionRef | None = None
+    # The pins that the agent last agreed to, to go back to when it refuses a new one.
+    accepted: Pins = field(default_factory=dict)
+    # Wanted ids that the catalog lacked at the last turn, so that this is said only once.
+    missing: tuple[str, ...] = ()
+    has_prompted: bool = False
+    # What the next prompt must tell the agent about the one before.
+    interruption: str = ""
+    credits: float | None = None
+    total_cost: Cost | None = None
+    context_percent: float | None = None
+
 
 _PREFERENCES = TypeAdapter(Preferences)
-_RECORD = TypeAdapter(Record)
+_STATE = TypeAdapter(State)
 _MESSAGE = TypeAdapter(Message)
 
 _PAGE = 1000
@@ -60,10 +91,10 @@ class Conversations:
             self._channel_models[key] = before
             raise
 
-    async def record(self, place: Place) -> Record:
+    async def state(self, place: Place) -> State:
         query = "SELECT record FROM conversations WHERE transport = ? AND conversation = ?"
         rows = await self._database.read(query, *_key(place))
-        return _RECORD.validate_json(rows[0][0]) if rows else Record()
+        return _STATE.validate_json(rows[0][0]) if rows else State()
 
     async def messages(self, place: Place) -> tuple[list[Message], list[Message]]:
         """Those still queued, and those whose turn had started."""
@@ -78,7 +109,7 @@ class Conversations:
         return queued, started
 
     async def save(
-        self, place: Place, preferences: Preferences, record: Record, also: Iterable[Statement] = ()
+        self, place: Place, preferences: Preferences, state: State, also: Iterable[Statement] = ()
     ) -> None:
         text = _PREFERENCES.dump_json(preferences).decode()
         upsert = (
@@ -86,7 +117,7 @@ class Conversations:
             "ON CONFLICT (transport, conversation) DO UPDATE SET active_at = excluded.active_at, "
             "preferences = excluded.preferences, record = excluded.record"
         )
-        row = (*_key(place), place.channel, text, _RECORD.dump_json(record).decode(), time.time())
+        row = (*_key(place), place.channel, text, _STATE.dump_json(state).decode(), time.time())
         await self._database.write((upsert, row), *also)
         self._preferences[place.key] = _shared_preferences(text)
 

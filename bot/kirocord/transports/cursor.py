@@ -1,5 +1,6 @@
 """How far a transport has read, so that after a gap nothing is missed or handled twice."""
 
+import asyncio
 import logging
 import time
 
@@ -55,6 +56,10 @@ class Cursor:
         if not self._is_saving:
             self._is_saving = True
             self._tasks.spawn(self._save())
+
+    def done_with(self, work: asyncio.Task[None], event_id: str) -> None:
+        """Count an event as handled when its work ends, unless a shutdown breaks that off."""
+        work.add_done_callback(lambda _: None if work.cancelled() else self.done(event_id))
 
     def _move_cursor(self) -> None:
         if self._is_current:

@@ -1,6 +1,6 @@
 import pytest
 
-from kirocord.chat.turns import turn
+from kirocord.chat.turns import runner
 from standins.discord.payloads import MEMBER, TOKEN
 from standins.waiting import until
 
@@ -47,7 +47,7 @@ async def test_the_end_of_a_long_turn_pings_its_author(bot, discord, monkeypatch
     await bot.start()
     thread = await discord.converse()
     assert not discord.pinged_in(thread)
-    monkeypatch.setattr(turn, "LONG_TURN_SECONDS", 0)
+    monkeypatch.setattr(runner, "LONG_TURN_SECONDS", 0)
     await discord.ask(thread, "again", "finished after")
     assert discord.pinged_in(thread) == {MEMBER}
 

@@ -43,7 +43,8 @@ async def test_the_owner_approves_a_tool_by_message(start, buzz):
     for answer, decision in (("!allow", "allow_once"), ("!deny", "reject_once")):
         asked, question = await buzz.ask("[[permission]]", "rm -r build.*!allow", by=COLLEAGUE)
         assert ["p", hex_of(OWNER)] in question["tags"]
-        await buzz.ask(answer, "chosen by")
+        await buzz.say(answer)
+        await buzz.reply_to(asked, "chosen by")
         await buzz.reply_to(asked, f"decision {decision}")
     await buzz.ask("!allow", "expired")
 

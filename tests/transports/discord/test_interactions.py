@@ -1,6 +1,6 @@
 import copy
 
-from kirocord.chat.commands import COMMANDS
+from kirocord.chat.commands.table import commands_for
 from standins.discord.gateway import MESSAGE_CONTENT
 from standins.discord.payloads import GENERAL, MEMBER
 from standins.discord.people import COMMAND
@@ -12,7 +12,7 @@ from standins.waiting import until
 async def test_every_command_is_registered_for_servers_despite_a_failure(bot, discord):
     discord.faults = [Fault("PUT .*/commands", 500)]
     await bot.start()
-    assert {each["name"] for each in discord.commands} == set(COMMANDS)
+    assert {each["name"] for each in discord.commands} == set(commands_for(has_buttons=True))
     assert all(each["integration_types"] == [0] for each in discord.commands)
 
 

@@ -13,8 +13,7 @@ from kirocord.entities import Person, Place
 from kirocord.models.globs import matches
 from kirocord.models.offer import Naming, Offer, bare
 from kirocord.models.pins import Pin, Plan, Source, first_available
-from kirocord.store.conversations import Conversations
-from kirocord.store.records import Preferences
+from kirocord.store.conversations import Conversations, Preferences
 from kirocord_acp.catalog import Choice, Selection, Setting
 from kirocord_acp.pool import Pool
 
@@ -119,6 +118,12 @@ class Chooser:
             for glob, allowed in self.config.models.restrict.items()
             if matches(choice_id, [glob])
         )
+
+    async def set_channel_default(self, place: Place, pick: Pick) -> outcomes.Switched:
+        before = self.current(place, Setting.MODEL)
+        await self.conversations.set_channel_model(place, "" if pick.is_reset else pick.id)
+        effect = outcomes.Effect.NEW_THREADS
+        return outcomes.Switched(pick.setting, pick.id, before, effect, pick.is_hidden)
 
     def _reset(self, place: Place, setting: Setting) -> Pick:
         selection = self._selection(place, setting) or Selection()

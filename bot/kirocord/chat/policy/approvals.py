@@ -2,79 +2,85 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
-from kirocord.chat.outcomes import NotAllowed
-from kirocord.chat.outlet import Approval, Verdict
+from kirocord.chat.outcomes import Expired, NotAllowed, Undecided
+from kirocord.chat.ports import Outlet, Reply
+from kirocord.chat.wording import commands as words
 from kirocord.config.schema import AgentConfig
 from kirocord.entities import Person, Place
 from kirocord.models.globs import matches
 from kirocord_acp.events import PermissionOption, PermissionRequest
 
 
-@dataclass(frozen=True, slots=True)
-class Expired:
-    """The approval was decided, or outlived its turn."""
+@dataclass
+class _Approval:
+    place: Place
+    request: PermissionRequest
+    option: PermissionOption | None = None
+    by: Person | None = None
+    decided: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Approvals:
-    """They live in memory: after a restart, no agent is waiting for the answer."""
+    """Holds them in memory: after a restart, no agent is waiting for the answer."""
 
     def __init__(self, config: AgentConfig) -> None:
         self._config = config
-        self._open: dict[str, Approval] = {}
+        self._open: dict[str, _Approval] = {}
 
     async def settle(
         self,
         place: Place,
+        outlet: Outlet,
         request: PermissionRequest,
-        authors: Sequence[Person],
-        show: Callable[[Approval], None],
+        authors: tuple[Person, ...],
+        say: Callable[[Reply], None],
     ) -> PermissionOption | None:
+        """Ask people, unless the configuration answers for them."""
         if self._config.permissions != "ask" or not request.options:
             return request.once(allow=self._config.permissions == "allow")
-        verdict: asyncio.Future[Verdict] = asyncio.get_running_loop().create_future()
-        approval = Approval(secrets.token_hex(8), place, request, authors, verdict)
-        self._open[approval.id] = approval
+        key = secrets.token_hex(8)
+        self._open[key] = approval = _Approval(place, request)
+        question = words.approval(
+            key, request, authors, "" if outlet.has_buttons else outlet.prefix
+        )
         try:
-            show(approval)
-            await asyncio.wait([verdict], timeout=self._config.approval_timeout_minutes * 60)
+            say(question)
+            async with asyncio.timeout(self._config.approval_timeout_minutes * 60):
+                await approval.decided.wait()
+        except TimeoutError:
+            return request.once(allow=False)
         finally:
-            self._close(approval, Verdict())
-        return verdict.result().option if verdict.result().by else request.once(allow=False)
+            self._open.pop(key, None)
+            verdict = words.verdict(request.tool, approval.option, approval.by)
+            say(replace(verdict, key=key, is_update=True))
+        return approval.option
 
-    def choose(
-        self, approval_id: str, person: Person, index: int
-    ) -> Verdict | Expired | NotAllowed:
-        if not (approval := self._open.get(approval_id)):
+    def choose(self, key: str, person: Person, index: int) -> Undecided | None:
+        """Pick one of an approval's options, or say why not."""
+        if not (approval := self._open.get(key)):
             return Expired()
-        return self._decide(approval, person, approval.request.options[index])
+        return self._decide(key, person, approval.request.options[index])
 
-    def answer(
-        self, place: Place, person: Person, *, allow: bool
-    ) -> Verdict | Expired | NotAllowed:
-        """Decide the oldest, for transports without buttons."""
-        if not (approval := self.oldest(place)):
+    def answer(self, place: Place, person: Person, *, allow: bool) -> Undecided | None:
+        """Decide the oldest. A channel stands for its conversations, if only one is asking."""
+        waiting = {key: each for key, each in self._open.items() if place.holds(each.place)}
+        if len({each.place for each in waiting.values()}) != 1:
             return Expired()
-        return self._decide(approval, person, approval.request.once(allow=allow))
-
-    def oldest(self, place: Place) -> Approval | None:
-        """A channel stands for all of its conversations, if only one of them is asking."""
-        waiting = [each for each in self._open.values() if place.holds(each.place)]
-        return waiting[0] if len({each.place for each in waiting}) == 1 else None
+        key = next(iter(waiting))
+        return self._decide(key, person, waiting[key].request.once(allow=allow))
 
     def _decide(
-        self, approval: Approval, person: Person, option: PermissionOption | None
-    ) -> Verdict | NotAllowed:
+        self, key: str, person: Person, option: PermissionOption | None
+    ) -> NotAllowed | None:
         if not person.may_control:
             return NotAllowed()
         # Some agents offer a mode that skips approval as the answer to a question.
         if option and not person.is_owner and matches(option.id, self._config.owner_modes):
             return NotAllowed(option.label)
-        self._close(approval, verdict := Verdict(option, person))
-        return verdict
-
-    def _close(self, approval: Approval, verdict: Verdict) -> None:
-        if self._open.pop(approval.id, None):
-            approval.verdict.set_result(verdict)
+        approval = self._open.pop(key)
+        approval.option, approval.by = option, person
+        approval.decided.set()
+        return None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from kirocord.chat.outlet import Archive, Discussion, DownloadError
+from kirocord.chat.ports import Discussion, DownloadError, Outlet
 from kirocord.entities import Attachment, Message, Quote
 from kirocord_acp.events import Content, Image, Text
 
@@ -31,14 +31,14 @@ class Prompt:
     discussion: Discussion | None = None
     _files: dict[Attachment, Content | Skip] = field(default_factory=dict)
 
-    async def fetch_files(self, archive: Archive) -> None:
+    async def fetch_files(self, outlet: Outlet) -> None:
         room = MAX_TURN_BYTES
         for message in self.messages:
             for attachment in message.attachments:
                 if attachment.size > min(room, MAX_ATTACHMENT_BYTES):
                     self._files[attachment] = Skip.TOO_LARGE
                     continue
-                self._files[attachment] = content = await _fetch(archive, message, attachment)
+                self._files[attachment] = content = await _fetch(outlet, message, attachment)
                 room -= 0 if isinstance(content, Skip) else attachment.size
 
     def refuse_images(self) -> None:
@@ -81,10 +81,10 @@ def interruption_note(tools: Sequence[str] = ()) -> str:
     return f"[Your previous attempt was interrupted before it finished.{started}]"
 
 
-async def _fetch(archive: Archive, message: Message, attachment: Attachment) -> Content | Skip:
+async def _fetch(outlet: Outlet, message: Message, attachment: Attachment) -> Content | Skip:
     media_type = attachment.media_type.partition(";")[0]
     try:
-        data = await archive.download(message, attachment)
+        data = await outlet.download(message, attachment)
         if media_type in _IMAGE_TYPES:
             return Image(data, media_type)
         return Skip.UNSUPPORTED if b"\0" in data else Text(data.decode("utf-8-sig"))

@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 
 from kirocord.chat.outcomes import Effect, Listing, NotSwitched, Switched, Unknown
+from kirocord.chat.ports import MAX_ENTRIES, MAX_LABEL, Button, Entry, Menu, Reply
+from kirocord.chat.wording.actions import Action
 from kirocord.entities import Person
 from kirocord.markup import cause, clip, code, name
-from kirocord.models.offer import Offer
+from kirocord.models.offer import Offer, handle_of
 from kirocord.models.pins import Source
 from kirocord_acp.catalog import Choice, Setting
 from kirocord_acp.errors import UnsupportedError
@@ -34,14 +36,15 @@ def details(choice: Choice, offer: Offer) -> list[str]:
     return [*(clip(alias, 30) for alias in offer.aliases_of(choice)[:3]), *rate]
 
 
-def label(choice: Choice, offer: Offer, length: int) -> str:
+def entry(choice: Choice, offer: Offer) -> Entry:
     """Plain text. A long id loses its start, which its neighbours share, and not its price."""
-    rest = "".join(f" · {each}" for each in details(choice, offer))[: length // 2]
-    room = length - len(rest)
-    return (choice.id if len(choice.id) <= room else f"…{choice.id[1 - room :]}") + rest
+    rest = "".join(f" · {each}" for each in details(choice, offer))[: MAX_LABEL // 2]
+    room = MAX_LABEL - len(rest)
+    label = (choice.id if len(choice.id) <= room else f"…{choice.id[1 - room :]}") + rest
+    return Entry(label, handle_of(choice.id), clip(choice.description, MAX_LABEL))
 
 
-def listing(shown: Listing) -> str:
+def listing(shown: Listing, page: int = 0) -> Reply:
     plan, offer = shown.plan, shown.offer
     scope = ", for new threads" if shown.is_for_channel else ""
     current = code(plan.id) if plan.id else "not reported"
@@ -52,7 +55,19 @@ def listing(shown: Listing) -> str:
         " · ".join([f"{'▸' if each.id == plan.id else '•'} {code(each.id)}", *details(each, offer)])
         for each in offer.visible
     )
-    return "\n".join([*lines, "available:", *_as_many_as_fit(rows, len(offer.visible))])
+    text = "\n".join([*lines, "available:", *_as_many_as_fit(rows, len(offer.visible))])
+    last = max(len(offer.visible) - 1, 0) // MAX_ENTRIES
+    page = min(max(page, 0), last)
+    where = f" (page {page + 1} of {last + 1})" if last else ""
+    entries = tuple(
+        entry(each, offer) for each in offer.visible[page * MAX_ENTRIES :][:MAX_ENTRIES]
+    )
+    menu = Menu(Action.PICK.on(shown.setting), f"Switch the {shown.setting}{where}", entries)
+    arrows = tuple(
+        Button(label, Action.PAGE.on(shown.setting, target), is_enabled=0 <= target <= last)
+        for label, target in (("‹ Previous", page - 1), ("Next ›", page + 1))
+    )
+    return Reply(text, buttons=arrows if last else (), menu=menu if entries else None)
 
 
 def switched(outcome: Switched, by: Person) -> str:

@@ -2,24 +2,29 @@
 
 from collections.abc import Iterable
 
-from kirocord.chat.outlet import Reply, Verdict
-from kirocord.entities import Person
-from kirocord.markup import block, code, count, name, plain
-from kirocord_acp.events import ToolCall
+from kirocord.chat.ports import Button, File, Reply, Style
+from kirocord.chat.wording.actions import Action
+from kirocord.entities import Person, Place
+from kirocord.markup import cause, code, count, name, plain
+from kirocord_acp.events import PermissionOption, PermissionRequest, ToolCall
 
 NOTHING_TO_COMPACT = Reply("There is nothing to compact yet.", is_private=True)
 TOO_BUSY_TO_COMPACT = Reply("The agent is busy. Compact when this turn has ended.", is_private=True)
-NOTHING_TO_APPROVE = Reply("expired: no tool is waiting for approval here.", is_private=True)
-APPROVAL_EXPIRED = Reply("expired: the agent no longer waits for this answer.", is_private=True)
 COMMAND_FAILED = Reply("That failed inside the bot. Its log has the cause.", is_private=True)
 
 _MAX_PATHS = 5
 
 
-def ask_needs_prompt(prefix: str) -> Reply:
-    return Reply(
-        f"Say what to ask: {code(f'{prefix}ask what does this repo do?')}", is_private=True
-    )
+def lacks_option(option: str, usage: str) -> Reply:
+    return Reply(f"That needs a {option}: {code(usage)}", is_private=True)
+
+
+def no_thread(why: object) -> Reply:
+    return Reply(f"⚠️ No thread could be opened here: {cause(why)}.")
+
+
+def continued_in(place: Place) -> Reply:
+    return Reply(f"Continued in <#{place.conversation}>.", is_private=True)
 
 
 def mention_needs_prompt(prefix: str) -> Reply:
@@ -51,8 +56,8 @@ def shutting_down(by: Person) -> Reply:
     return Reply(f"shutting down, as {name(by)} asked.")
 
 
-def help_for(commands: Iterable[tuple[str, str, str]], prefix: str) -> Reply:
-    rows = (f"{code(f'{prefix}{word} {takes}')} {summary}" for word, takes, summary in commands)
+def help_for(commands: Iterable[tuple[str, str]], prefix: str) -> Reply:
+    rows = (f"{code(f'{prefix}{usage}')} {summary}" for usage, summary in commands)
     return Reply("\n".join(rows), is_private=True)
 
 
@@ -64,18 +69,32 @@ def approval_heading(tool: ToolCall) -> str:
     return "\n".join(lines)
 
 
-def approval_details(tool: ToolCall) -> str:
-    parts = ((tool.command, "sh"), (tool.diff, "diff"))
-    return "\n".join(block(text, language) for text, language in parts if text)
+def approval(
+    key: str, request: PermissionRequest, authors: tuple[Person, ...], prefix: str
+) -> Reply:
+    """With a prefix, it is answered by command."""
+    tool = request.tool
+    how = prefix and f"Answer {code(f'{prefix}allow')} or {code(f'{prefix}deny')}."
+    parts = (("request.txt", tool.command, "sh"), ("request.diff", tool.diff, "diff"))
+    styles = {"allow_once": Style.SUGGESTED}
+    styles |= dict.fromkeys(("reject_once", "reject_always"), Style.REFUSING)
+    return Reply(
+        approval_heading(tool),
+        small_print=(how,) if how else (),
+        files=tuple(File(file, text.encode(), kind) for file, text, kind in parts if text),
+        buttons=tuple(
+            Button(each.label, Action.APPROVE.on(key, index), styles.get(each.kind, Style.PLAIN))
+            for index, each in enumerate(request.options)
+        ),
+        ping=authors,
+        is_request=True,
+        key=key,
+    )
 
 
-def typed_approval(tool: ToolCall, prefix: str) -> str:
-    how = f"Answer {code(f'{prefix}allow')} or {code(f'{prefix}deny')}."
-    return "\n".join(filter(None, [approval_heading(tool), approval_details(tool), how]))
-
-
-def verdict(given: Verdict) -> str:
-    if not given.by:
-        return "expired: nobody decided, so the tool did not run."
-    choice = plain(given.option.label, 80) if given.option else "No"
-    return f"**{choice}**, chosen by {name(given.by)}."
+def verdict(tool: ToolCall, option: PermissionOption | None, by: Person | None) -> Reply:
+    what = code(tool.command or tool.title, 80)
+    if not by:
+        return Reply(f"{what} expired: nobody decided, so the tool did not run.")
+    choice = plain(option.label, 80) if option else "No"
+    return Reply(f"{what} **{choice}**, chosen by {name(by)}.")

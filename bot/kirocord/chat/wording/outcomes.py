@@ -3,18 +3,16 @@
 from typing import assert_never
 
 from kirocord.chat import outcomes
-from kirocord.chat.outlet import Reply
+from kirocord.chat.ports import Reply
 from kirocord.chat.wording import choices
 from kirocord.entities import Person
 from kirocord.markup import cause, code, count, name
-
-NOT_ALLOWED = Reply("not allowed: you can't use this bot here.", is_private=True)
 
 
 def describe(outcome: outcomes.Outcome, asker: Person, prefix: str) -> Reply:
     match outcome:
         case outcomes.Listing():
-            return Reply(choices.listing(outcome), menu=outcome)
+            return choices.listing(outcome)
         case outcomes.Switched():
             return Reply(choices.switched(outcome, asker))
         case outcomes.NotSwitched():
@@ -26,7 +24,8 @@ def describe(outcome: outcomes.Outcome, asker: Person, prefix: str) -> Reply:
 
 
 def _refusal(
-    outcome: outcomes.Refusal | outcomes.Ambiguous | outcomes.NotSaved, prefix: str
+    outcome: outcomes.Refusal | outcomes.Ambiguous | outcomes.NotSaved | outcomes.Expired,
+    prefix: str,
 ) -> str:
     match outcome:
         case outcomes.Unknown():
@@ -46,6 +45,8 @@ def _refusal(
             )
         case outcomes.NeedsConversation():
             return "This channel has no session of its own. Use that command in a thread."
+        case outcomes.Expired():
+            return "expired: the agent no longer waits for that answer."
         case outcomes.NotSaved(why):
             return f"Nothing changed: {cause(why)}."
         case _:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kirocord.chat.outlet import Reply
 from kirocord.chat.policy.budget import Budget
+from kirocord.chat.ports import Reply
 from kirocord.chat.wording.turns import money
 from kirocord.markup import amount, block, cause, clip, code, count
+from kirocord.store.conversations import State
 from kirocord.store.ledger import Spending
-from kirocord.store.records import Record
 from kirocord_acp.catalog import Setting
 
 # With the two columns of figures, a row fits a phone's width.
@@ -26,14 +26,14 @@ class Status:
     is_busy: bool
     queued: int
     is_muted: bool
-    record: Record
+    state: State
     folder: Path | None
     branch: str
     alias_problem: str
 
 
 def status(now: Status) -> Reply:
-    record, order = now.record, (Setting.MODEL, Setting.EFFORT, Setting.MODE)
+    record, order = now.state, (Setting.MODEL, Setting.EFFORT, Setting.MODE)
     state = ["busy" if now.is_busy else "idle", f"{now.queued} queued", "muted" * now.is_muted]
     rows: dict[str, object] = {
         **{each: now.settings[each] and code(now.settings[each]) for each in order},

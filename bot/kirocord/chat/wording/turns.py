@@ -1,11 +1,11 @@
 """What the bot says around a turn."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from kirocord.chat.outcomes import Result
-from kirocord.chat.outlet import Reply
 from kirocord.chat.policy.budget import Exhausted
-from kirocord.chat.turns.reporter import Tally
+from kirocord.chat.ports import Reply
+from kirocord.chat.turns.turn import Tally
 from kirocord.entities import Person
 from kirocord.markup import amount, cause, clip, code, count, name
 from kirocord_acp.events import Cost, ModelChanged, StopReason, ToolCall
@@ -72,17 +72,17 @@ def overtime(minutes: float) -> str:
     return f"the turn was cancelled: it ran past the limit of {minutes:g} min"
 
 
-def problem(result: Result, text: str, authors: Sequence[Person]) -> Reply:
+def problem(result: Result, text: str, authors: tuple[Person, ...]) -> Reply:
     lead = "The turn failed: " if result is Result.FAILED else ""
     return Reply(f"⚠️ {lead}{cause(text)}.", ping=authors)
 
 
-def long_turn_ended(seconds: float, authors: Sequence[Person]) -> Reply:
+def long_turn_ended(seconds: float, authors: tuple[Person, ...]) -> Reply:
     minutes, rest = divmod(round(seconds), 60)
     return Reply(f"finished after {minutes} min {rest} s.", ping=authors)
 
 
-def interrupted(authors: Sequence[Person]) -> Reply:
+def interrupted(authors: tuple[Person, ...]) -> Reply:
     return Reply(
         "⚠️ The last turn was interrupted by a restart. It is not run again, as its tools may "
         "have had effects. Send it again if you still want it.",

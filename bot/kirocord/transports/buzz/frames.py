@@ -11,10 +11,7 @@ from typing import Literal
 from nostr_sdk import NostrSdkError, PublicKey
 from pydantic import BaseModel, Field, ValidationError
 
-from kirocord.chat import outcomes
-from kirocord.chat.hub import Hub
-from kirocord.chat.outlet import Outlet
-from kirocord.chat.wording.outcomes import describe
+from kirocord.chat.hub import Ambiguous, Cancelled, Hub, Switched, Unknown
 from kirocord.concurrency import Tasks
 from kirocord.entities import Person, Place
 from kirocord.transports.buzz.events import Event, Kind
@@ -28,7 +25,7 @@ _log = logging.getLogger(__name__)
 
 MAX_AGE_SECONDS = 300
 
-_KNOWN_TO_THE_APP = (outcomes.Switched, outcomes.Unknown, outcomes.Ambiguous)
+_KNOWN_TO_THE_APP = (Switched, Unknown, Ambiguous)
 
 
 class _Control(BaseModel):
@@ -46,12 +43,11 @@ class Frames:
         hub: Hub,
         identity: Identity,
         relay: Relay,
-        outlet: Outlet,
         messages: Messages,
         cursor: Cursor,
         tasks: Tasks,
     ) -> None:
-        self._hub, self._identity, self._relay, self._outlet = hub, identity, relay, outlet
+        self._hub, self._identity, self._relay = hub, identity, relay
         self._messages, self._cursor, self._tasks = messages, cursor, tasks
         self._owner_key = PublicKey.parse(identity.owner)
         self._sequence = itertools.count(1)
@@ -81,20 +77,20 @@ class Frames:
             await self._tasks.start(self._switch(control, control.model, target, owner))
 
     async def _switch(
-        self, control: _Control, model: str, target: Place | outcomes.Ambiguous, owner: Person
+        self, control: _Control, model: str, target: Place | Ambiguous, owner: Person
     ) -> None:
-        if isinstance(target, outcomes.Ambiguous):
+        if isinstance(target, Ambiguous):
             await self._report(control, target.status)
             return
         outcome = await self._hub.switch(target, owner, Setting.MODEL, model)
-        if isinstance(outcome, outcomes.Switched):
-            self._outlet.say(target, describe(outcome, owner, self._outlet.prefix))
+        if isinstance(outcome, Switched):
+            self._hub.announce(target, owner, outcome)
         status = outcome.status if isinstance(outcome, _KNOWN_TO_THE_APP) else "failure"
         await self._report(control, status)
 
     async def _cancel(self, control: _Control, place: Place, owner: Person) -> None:
         outcome = await self._hub.cancel(place, owner)
-        if isinstance(outcome, outcomes.Cancelled):
+        if isinstance(outcome, Cancelled):
             await self._report(control, "sent" if outcome.had_turn else "no_active_turn")
         else:
             await self._report(control, outcome.status)

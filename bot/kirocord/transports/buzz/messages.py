@@ -8,13 +8,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from kirocord.chat.commands import WITHOUT_BUTTONS, Call
 from kirocord.chat.hub import Hub
-from kirocord.chat.outcomes import Ambiguous
-from kirocord.chat.outlet import Outlet
-from kirocord.chat.parsing import Invocation, Words, parse
-from kirocord.chat.policy.access import Gate
-from kirocord.chat.wording import turns as words
+from kirocord.chat.ports import Gate
+from kirocord.chat.router import Line, Router, Words
 from kirocord.concurrency import Lanes, Tasks
 from kirocord.entities import Message, Person, Place
 from kirocord.transports.buzz.events import Event
@@ -33,11 +29,19 @@ class Messages:
     """Each channel's events are handled in order, in a lane that frames use too."""
 
     def __init__(
-        self, hub: Hub, identity: Identity, outlet: Outlet, cursor: Cursor, tasks: Tasks
+        self,
+        hub: Hub,
+        router: Router,
+        identity: Identity,
+        cursor: Cursor,
+        tasks: Tasks,
+        *,
+        has_threads: bool,
     ) -> None:
         self.lanes = Lanes(tasks)
         self.gate = Gate([identity.owner], identity.users, owner_only_controls=True)
-        self._hub, self._outlet, self._cursor, self._tasks = hub, outlet, cursor, tasks
+        self._hub, self._router, self._cursor = hub, router, cursor
+        self._has_threads = has_threads
         self._agent = identity.agent
         self._names: dict[str, list[str]] = {}
 
@@ -51,8 +55,7 @@ class Messages:
         return self.gate.admit(pubkey, next(iter(self._names.get(pubkey, ())), pubkey[:8]), channel)
 
     def place(self, channel: str, root: str = "") -> Place:
-        has_threads = self._hub.services.config.buzz.sessions == "thread"
-        return Place(TRANSPORT, channel, root if has_threads else channel)
+        return Place(TRANSPORT, channel, root if self._has_threads else channel)
 
     def take_stored(self, channel: str, events: Sequence[Event]) -> None:
         for event in events:
@@ -71,40 +74,17 @@ class Messages:
         return not is_forgotten and self._cursor.claim(event.id, event.created_at)
 
     async def _handle(self, channel: str, event: Event, person: Person, age: float) -> None:
-        text = self._without_mention(event.content)
-        request = (
-            parse(text, self._outlet.prefix, WITHOUT_BUTTONS) if person.is_owner else Words(text)
-        )
-        is_command = isinstance(request, Invocation)
-        said = request.text if isinstance(request, Words) else text
-        message = Message(event.id, person, said, event.root, event.created_at)
-        place = self.place(channel, event.root)
-        try:
-            if age > (_LATE_COMMAND_SECONDS if is_command else _LATE_MESSAGE_SECONDS):
-                self._outlet.say(place, words.missed(1), message)
-            elif isinstance(request, Invocation):
-                await self._command(place, request, message)
-            else:
-                await self._hub.submit(self.place(channel, event.root or event.id), message)
-        finally:
+        text, place = self._without_mention(event.content), self.place(channel, event.root)
+        message = Message(event.id, person, text, event.root, event.created_at)
+        route = self._router.route(place, Line(text, may_command=person.is_owner))
+        assert route
+        if age > (_LATE_MESSAGE_SECONDS if route.may_run_late else _LATE_COMMAND_SECONDS):
+            self._hub.report_missed(place, 1, message)
             self._cursor.done(event.id)
-
-    async def _command(self, place: Place, invocation: Invocation, message: Message) -> None:
-        command, argument = invocation.command, invocation.argument
-        target: Place | Ambiguous = place
-        if command.needs_conversation or command.setting:
-            target = await self._hub.only_session_in(place)
-        is_listing = command.setting and not argument
-        where = target if isinstance(target, Place) else place
-        call = Call(self._hub, where, message.author, self._outlet.prefix, argument)
-
-        async def answer() -> None:
-            if isinstance(target, Ambiguous) and not is_listing:
-                self._outlet.say(place, call.reply(target), message)
-            else:
-                self._outlet.say(place, await command.run(call), message)
-
-        await self._tasks.start(answer())
+            return
+        if isinstance(route, Words):
+            place = self.place(channel, event.root or event.id)
+        self._cursor.done_with(await self._router.take(place, message, route), event.id)
 
     def _without_mention(self, text: str) -> str:
         names = sorted(self._names.get(self._agent, ()), key=len, reverse=True)

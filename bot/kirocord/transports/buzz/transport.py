@@ -4,8 +4,11 @@ import asyncio
 import logging
 
 from kirocord.chat.hub import Hub
+from kirocord.chat.router import Router
 from kirocord.concurrency import Tasks
-from kirocord.entities import Person
+from kirocord.config.schema import BuzzConfig
+from kirocord.masking import Secrets
+from kirocord.store.events import Events
 from kirocord.transports.buzz.frames import Frames
 from kirocord.transports.buzz.identity import Identity
 from kirocord.transports.buzz.messages import TRANSPORT, Messages
@@ -24,16 +27,19 @@ _LAST_POSTS_SECONDS = 1.5
 class BuzzTransport:
     """The connection outlives `run`, so that a shutdown's last words still go out."""
 
-    def __init__(self, hub: Hub) -> None:
-        services = hub.services
-        self._hub, self._tasks, self._keeper = hub, Tasks(), Tasks()
-        self._identity = identity = Identity.of(services.config.buzz)
-        services.secrets.add(identity.secrets)
+    def __init__(self, hub: Hub, config: BuzzConfig, events: Events, secrets: Secrets) -> None:
+        self._hub, self._tasks, self._keeper = hub, (tasks := Tasks()), Tasks()
+        self._identity = identity = Identity.of(config)
+        self._channels = config.channels
+        secrets.add(identity.secrets)
         self._relay = relay = Relay(identity)
-        self._cursor = cursor = Cursor(services.store.events, TRANSPORT, self._tasks)
-        outlet = BuzzOutlet(relay, Person(identity.owner, ""), services.secrets, self._tasks)
-        self._messages = messages = Messages(hub, identity, outlet, cursor, self._tasks)
-        self._frames = Frames(hub, identity, relay, outlet, messages, cursor, self._tasks)
+        self._cursor = cursor = Cursor(events, TRANSPORT, tasks)
+        outlet = BuzzOutlet(relay, identity.owner, secrets, tasks)
+        router = Router(hub, outlet, tasks, channel_means_session=True)
+        self._messages = messages = Messages(
+            hub, router, identity, cursor, tasks, has_threads=config.sessions == "thread"
+        )
+        self._frames = Frames(hub, identity, relay, messages, cursor, tasks)
         self._subscriptions: Subscriptions | None = None
         hub.attach(TRANSPORT, outlet)
         _log.info("Buzz: %s", messages.gate)
@@ -45,7 +51,7 @@ class BuzzTransport:
     async def run(self) -> None:
         await self._cursor.load()
         connecting = self._keeper.spawn(self._stay_connected())
-        await self._hub.resume(TRANSPORT)
+        await self._hub.start(TRANSPORT)
         await asyncio.shield(connecting)
 
     async def close(self) -> None:
@@ -70,11 +76,10 @@ class BuzzTransport:
 
     async def _listen(self) -> None:
         async with self._relay.connected() as connection:
-            channels = self._hub.services.config.buzz.channels
             self._subscriptions = Subscriptions(
                 connection,
                 self._identity,
-                channels,
+                self._channels,
                 self._messages,
                 self._frames,
                 self._cursor,

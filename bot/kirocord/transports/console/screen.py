@@ -2,18 +2,17 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from rich.console import Console
 from rich.status import Status
 from rich.text import Text
 
-from kirocord.chat.outlet import Approval, Reply
-from kirocord.chat.wording import commands as words
-from kirocord.chat.wording.turns import tool_line
+from kirocord.chat.ports import Mark, Outlet, Reply
 from kirocord.entities import Message, Place
 from kirocord.masking import Secrets
-from kirocord_acp.events import Image, ToolCall
+from kirocord.transports import plain
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _MARKUP = re.compile(r"```\w*\n(.*?)\n```|`([^`\n]+)`|\*\*|\\(\W)", re.DOTALL)
@@ -24,55 +23,50 @@ def printable(text: str) -> str:
     return _CONTROL.sub("", text)
 
 
-class Screen:
-    """It is its own answer: a terminal shows one at a time."""
+class Screen(Outlet):
+    """Prints replies, and of a growing one only what is new."""
 
     def __init__(self, console: Console, prefix: str, secrets: Secrets) -> None:
         self.prefix = prefix
         self.is_asking = asyncio.Event()
         self._console, self._secrets = console, secrets
         self._progress: Status | None = None
-        self._tool_lines: dict[str, str] = {}
+        self._printed = Reply()
         self._is_mid_line = False
 
-    def acknowledge(self, message: Message, *, is_queued: bool) -> None:
-        if is_queued:
-            self._line("queued", "dim")
-
     def say(self, place: Place, reply: Reply, about: Message | None = None) -> Awaitable[None]:
-        self._line(reply.text)
+        if reply.key and reply.key == self._printed.key:
+            self._print_growth(reply)
+            reply = replace(reply, answer="", small_print=())
+        self._line(plain.as_text(reply), "yellow" if reply.is_request else "")
+        if reply.is_request:
+            self.is_asking.set()
+        elif reply.is_update:
+            self.is_asking.clear()
         return _done()
 
-    def open_answer(self, place: Place, turn_id: str, about: Message | None) -> "Screen":
-        self.show_progress("starting the agent")
-        return self
+    def stream(
+        self, place: Place, key: str, look: Callable[[], Reply], about: Message | None
+    ) -> None:
+        if key != self._printed.key:
+            self._printed = Reply(key=key)
+        if (reply := look()).is_empty:
+            self.show_progress("working" if reply.buttons else "starting the agent")
+        self._print_growth(reply)
 
-    def ask(self, approval: Approval, about: Message | None) -> None:
-        self._line(words.typed_approval(approval.request.tool, self.prefix), "yellow")
-        self.is_asking.set()
-        approval.verdict.add_done_callback(lambda _: self.is_asking.clear())
+    def mark(self, message: Message, mark: Mark) -> None:
+        if mark is Mark.QUEUED:
+            self._line("queued", "dim")
 
-    def start(self) -> None:
-        self.show_progress("working")
-
-    def write(self, text: str) -> None:
-        if text := printable(text):
+    def _print_growth(self, reply: Reply) -> None:
+        if text := printable(reply.answer[len(self._printed.answer) :]):
             self.hide_progress()
             self._console.out(text, end="", highlight=False)
             self._is_mid_line = not text.endswith("\n")
-
-    def show_tool(self, tool: ToolCall) -> None:
-        if self._tool_lines.get(tool.id) != (line := tool_line(tool)):
-            self._tool_lines[tool.id] = line
-            self._line(line, "dim")
-
-    def attach(self, image: Image) -> None:
-        self._line(f"(an image of {len(image.data)} bytes, which a terminal can't show)", "dim")
-
-    def finish(self, closing: str) -> Awaitable[None]:
-        self._tool_lines.clear()
-        self._line(closing, "dim")
-        return _done()
+        for line in reply.small_print:
+            if line not in self._printed.small_print:
+                self._line(line, "dim")
+        self._printed = reply
 
     def show_prompt(self) -> None:
         if self._console.is_terminal:

@@ -11,11 +11,11 @@ from contextlib import suppress
 
 from rich.console import Console
 
-from kirocord.chat.commands import WITHOUT_BUTTONS, Call
 from kirocord.chat.hub import Hub
-from kirocord.chat.parsing import Invocation, parse
+from kirocord.chat.router import Line, Router
 from kirocord.concurrency import Tasks, first_of
 from kirocord.entities import Message, Person, Place
+from kirocord.masking import Secrets
 from kirocord.transports.console.screen import Screen
 
 _TRANSPORT = "console"
@@ -23,33 +23,32 @@ _PLACE = Place(_TRANSPORT, _TRANSPORT, _TRANSPORT)
 _PERSON = Person(_TRANSPORT, os.environ.get("USER", "you"), is_owner=True)
 
 
-async def converse(hub: Hub) -> None:
-    screen = Screen(Console(), hub.services.config.discord.prefix, hub.services.secrets)
+async def converse(hub: Hub, prefix: str, secrets: Secrets) -> None:
+    screen, tasks = Screen(Console(), prefix, secrets), Tasks()
+    router = Router(hub, screen, tasks)
     hub.attach(_TRANSPORT, screen)
-    tasks = Tasks()
 
     def interrupt() -> None:
-        conversation = hub.awake(_PLACE)
-        if conversation and conversation.is_running:
-            tasks.spawn(_take(hub, screen, f"{screen.prefix}cancel"))
+        if hub.is_running(_PLACE):
+            tasks.spawn(_take(router, f"{prefix}cancel"))
         else:
             hub.stop_requested.set()
 
     asyncio.get_running_loop().add_signal_handler(signal.SIGINT, interrupt)
     try:
-        await first_of(_read(hub, screen), hub.stop_requested.wait())
+        await first_of(_read(hub, router, screen), hub.stop_requested.wait())
     finally:
         screen.hide_progress()
         await tasks.close()
 
 
-async def _read(hub: Hub, screen: Screen) -> None:
+async def _read(hub: Hub, router: Router, screen: Screen) -> None:
     screen.show_progress("starting the agent")
-    await hub.services.chooser.known.wait()
+    await hub.until_ready()
     screen.show_prompt()
     async for line in _lines():
         if line.strip():
-            await _take(hub, screen, line)
+            await _take(router, line)
             await first_of(hub.until_idle(_PLACE), screen.is_asking.wait())
         screen.show_prompt()
     # Nobody is left to answer a question.
@@ -57,13 +56,9 @@ async def _read(hub: Hub, screen: Screen) -> None:
     await hub.until_idle(_PLACE)
 
 
-async def _take(hub: Hub, screen: Screen, line: str) -> None:
-    request = parse(line, screen.prefix, WITHOUT_BUTTONS)
-    if isinstance(request, Invocation):
-        call = Call(hub, _PLACE, _PERSON, screen.prefix, request.argument)
-        await screen.say(_PLACE, await request.command.run(call))
-    else:
-        await hub.submit(_PLACE, Message(uuid.uuid4().hex, _PERSON, request.text))
+async def _take(router: Router, text: str) -> None:
+    if route := router.route(_PLACE, Line(text)):
+        await (await router.take(_PLACE, Message(uuid.uuid4().hex, _PERSON, text), route))
 
 
 async def _lines() -> AsyncIterator[str]:

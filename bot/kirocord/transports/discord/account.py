@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, contextmanager
 
 import hikari
 
-from kirocord.chat.policy.access import Gate
+from kirocord.chat.ports import Gate
 from kirocord.config.schema import DiscordConfig
 from kirocord.errors import SetupError
 
@@ -62,6 +62,11 @@ async def rest_client(config: DiscordConfig) -> AsyncIterator[hikari.api.RESTCli
                 yield rest
     finally:
         await app.close()
+
+
+async def fetch_application(config: DiscordConfig) -> hikari.Application:
+    async with rest_client(config) as rest:
+        return await rest.fetch_application()
 
 
 def gate_for(config: DiscordConfig, application: hikari.Application) -> Gate:

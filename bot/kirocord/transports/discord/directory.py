@@ -3,11 +3,11 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
-from enum import Enum, auto
 
 import hikari
 
-from kirocord.chat.policy.access import Gate
+from kirocord.chat.ports import Gate
+from kirocord.chat.router import Kind
 from kirocord.entities import Person, Place
 from kirocord.transports.discord.pacer import Pacer
 
@@ -21,21 +21,13 @@ _THREADS = (
 )
 
 
-class Kind(Enum):
-    """The three that behave differently."""
-
-    CHANNEL = auto()
-    THREAD = auto()
-    DIRECT = auto()
-
-
 @dataclass(frozen=True, slots=True)
-class Room:
+class Channel:
     """A Discord channel of any kind, and the place that it is."""
 
     kind: Kind
     place: Place
-    channel: hikari.PartialChannel
+    raw: hikari.PartialChannel
 
     @property
     def gated_channel(self) -> str | None:
@@ -66,23 +58,23 @@ class Directory:
         role = self._bot.cache.get_role(mentioned)
         return self.own_id == (role.bot_id if role else mentioned)
 
-    def room(self, channel: hikari.PartialChannel) -> Room:
-        own = str(channel.id)
-        if channel.type in _THREADS:
-            assert isinstance(channel, hikari.GuildChannel | hikari.InteractionChannel)
-            return Room(Kind.THREAD, Place(TRANSPORT, str(channel.parent_id), own), channel)
-        if channel.type in (hikari.ChannelType.DM, hikari.ChannelType.GROUP_DM):
-            return Room(Kind.DIRECT, Place(TRANSPORT, own, own), channel)
-        return Room(
-            Kind.CHANNEL, Place(TRANSPORT, own, "" if self._opens_threads else own), channel
-        )
+    def channel(self, raw: hikari.PartialChannel) -> Channel:
+        own = str(raw.id)
+        if raw.type in _THREADS:
+            assert isinstance(raw, hikari.GuildChannel | hikari.InteractionChannel)
+            return Channel(Kind.THREAD, Place(TRANSPORT, str(raw.parent_id), own), raw)
+        if raw.type in (hikari.ChannelType.DM, hikari.ChannelType.GROUP_DM):
+            return Channel(Kind.DIRECT, Place(TRANSPORT, own, own), raw)
+        return Channel(Kind.CHANNEL, Place(TRANSPORT, own, "" if self._opens_threads else own), raw)
 
-    def serves(self, room: Room) -> bool:
+    def serves(self, channel: Channel) -> bool:
         return (
-            self.gate.allow_dm if room.kind is Kind.DIRECT else self.gate.serves(room.place.channel)
+            self.gate.allow_dm
+            if channel.kind is Kind.DIRECT
+            else self.gate.serves(channel.place.channel)
         )
 
-    async def find(self, channel_id: int) -> Room:
+    async def find(self, channel_id: int) -> Channel:
         cache = self._bot.cache
         cached = cache.get_thread(channel_id) or cache.get_guild_channel(channel_id)
         if not (channel := cached or self._fetched.get(channel_id)):
@@ -90,26 +82,30 @@ class Directory:
             if len(self._fetched) >= _REMEMBERED:
                 self._fetched.clear()
             self._fetched[channel_id] = channel
-        return self.room(channel)
+        return self.channel(channel)
 
-    def admit(self, room: Room, user: hikari.User, member: hikari.Member | None) -> Person | None:
+    def admit(
+        self, channel: Channel, user: hikari.User, member: hikari.Member | None
+    ) -> Person | None:
         name = member.display_name if member else user.global_name or user.username
         roles = map(str, member.role_ids if member else ())
-        return self.gate.admit(str(user.id), name, room.gated_channel, roles)
+        return self.gate.admit(str(user.id), name, channel.gated_channel, roles)
 
     async def admit_authors(
-        self, room: Room, messages: list[hikari.Message]
+        self, channel: Channel, messages: list[hikari.Message]
     ) -> dict[int, Person | None]:
         """For messages from history, which come without roles."""
         users = {each.author.id: each.author for each in messages}
-        people = await asyncio.gather(*(self.admit_fetched(room, each) for each in users.values()))
+        people = await asyncio.gather(
+            *(self.admit_fetched(channel, each) for each in users.values())
+        )
         return dict(zip(users, people, strict=True))
 
-    async def admit_fetched(self, room: Room, user: hikari.User) -> Person | None:
-        if not isinstance(channel := room.channel, hikari.GuildChannel):
-            return self.admit(room, user, None)
+    async def admit_fetched(self, channel: Channel, user: hikari.User) -> Person | None:
+        if not isinstance(raw := channel.raw, hikari.GuildChannel):
+            return self.admit(channel, user, None)
         with suppress(hikari.NotFoundError):
             rest = self._bot.rest
-            member = await self._pacer.send(lambda: rest.fetch_member(channel.guild_id, user))
-            return self.admit(room, user, member)
+            member = await self._pacer.send(lambda: rest.fetch_member(raw.guild_id, user))
+            return self.admit(channel, user, member)
         return None

@@ -6,15 +6,15 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from kirocord.chat.hub import Hub
-from kirocord.chat.transport import Transport
+from kirocord.chat.ports import Transport
 from kirocord.transports.http.metrics import PrometheusMeter
 
 MAX_BODY_BYTES = 1 << 20
 
 
-def application(hub: Hub, transports: Sequence[Transport]) -> web.Application:
-    meter = hub.services.meter
-    assert isinstance(meter, PrometheusMeter)
+def application(
+    hub: Hub, meter: PrometheusMeter, transports: Sequence[Transport]
+) -> web.Application:
     meter.watch(hub)
 
     async def health(_request: web.Request) -> web.Response:

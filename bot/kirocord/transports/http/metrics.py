@@ -3,7 +3,7 @@
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from kirocord.chat.hub import Hub
-from kirocord.chat.meter import Meter
+from kirocord.chat.ports import Meter
 
 _SECONDS = (0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120)
 
@@ -29,12 +29,11 @@ class PrometheusMeter(Meter):
         )
 
     def watch(self, hub: Hub) -> None:
-        pool = hub.services.pool
         gauges = {
-            "queued_messages": ("Messages that wait for a turn", lambda: hub.queued),
-            "pool_sessions": ("Agent processes, spares included", lambda: pool.size),
-            "pool_busy_sessions": ("Agent processes in use", lambda: pool.leased),
-            "pool_max_sessions": ("The bound on agent processes", lambda: pool.limits.max_sessions),
+            "queued_messages": ("Messages that wait for a turn", lambda: hub.load().queued),
+            "pool_sessions": ("Agent processes, spares included", lambda: hub.load().sessions),
+            "pool_busy_sessions": ("Agent processes in use", lambda: hub.load().busy_sessions),
+            "pool_max_sessions": ("The bound on agent processes", lambda: hub.load().max_sessions),
         }
         for name, (description, read) in gauges.items():
             Gauge(f"kirocord_{name}", description, registry=self.registry).set_function(read)

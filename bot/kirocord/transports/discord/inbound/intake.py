@@ -9,11 +9,13 @@ from functools import partial
 
 import hikari
 
-from kirocord.chat.wording import turns as words
-from kirocord.concurrency import Lanes
+from kirocord.chat.hub import Hub
+from kirocord.chat.router import Kind
+from kirocord.concurrency import Lanes, Tasks
 from kirocord.entities import Place
-from kirocord.transports.discord.directory import TRANSPORT, Kind, Room, channel_of
-from kirocord.transports.discord.inbound import reading
+from kirocord.transports.cursor import Cursor
+from kirocord.transports.discord import reading
+from kirocord.transports.discord.directory import TRANSPORT, Channel, Directory, channel_of
 from kirocord.transports.discord.inbound.messages import Messages
 from kirocord.transports.discord.pacer import Pacer
 
@@ -27,10 +29,19 @@ MAX_UNANNOUNCED = 50
 class Intake:
     """While anything is unread, the stored cursor stands still, so a crash loses none of it."""
 
-    def __init__(self, bot: hikari.GatewayBot, pacer: Pacer, messages: Messages) -> None:
-        self._bot, self._pacer, self._messages = bot, pacer, messages
-        self._hub, self._directory = messages.hub, messages.directory
-        self._cursor, self._lanes = messages.cursor, Lanes(messages.tasks)
+    def __init__(
+        self,
+        bot: hikari.GatewayBot,
+        hub: Hub,
+        pacer: Pacer,
+        directory: Directory,
+        messages: Messages,
+        cursor: Cursor,
+        tasks: Tasks,
+    ) -> None:
+        self._bot, self._hub, self._pacer, self._directory = bot, hub, pacer, directory
+        self._messages, self._cursor, self._tasks = messages, cursor, tasks
+        self._lanes = Lanes(tasks)
         self._awaited_guilds: set[int] = set()
         self._read: set[int] = set()
         self._is_behind = True
@@ -79,7 +90,7 @@ class Intake:
             places = [Place(TRANSPORT, str(event.parent_id), str(event.thread_id))]
         else:
             channel = Place(TRANSPORT, str(event.channel_id))
-            places = await self._hub.services.store.conversations.in_channel(channel)
+            places = await self._hub.conversations_in(channel)
         for place in places:
             self._lanes.run(channel_of(place), partial(self._hub.delete, place))
 
@@ -130,8 +141,7 @@ class Intake:
     def _catch_up(self) -> None:
         async def finish() -> None:
             if self._is_behind:
-                conversations = self._hub.services.store.conversations
-                latest = await conversations.latest(TRANSPORT, MAX_UNANNOUNCED)
+                latest = await self._hub.latest(TRANSPORT, MAX_UNANNOUNCED)
                 for channel in map(channel_of, latest):
                     self._lanes.run(channel, partial(self._read_backlog, channel))
                 await self._lanes.drain()
@@ -141,62 +151,64 @@ class Intake:
             self._cursor.caught_up()
 
         if self._is_open and not self._awaited_guilds:
-            self._catching_up = self._messages.tasks.spawn(finish())
+            self._catching_up = self._tasks.spawn(finish())
 
     async def _take_live(self, message: hikari.Message) -> None:
         try:
-            room = await self._directory.find(message.channel_id)
+            channel = await self._directory.find(message.channel_id)
         except hikari.HTTPError as error:
             _log.error("A message in channel %d was not taken: %s", message.channel_id, error)
             return
-        if not self._directory.serves(room):
+        if not self._directory.serves(channel):
             self._messages.log_refusal(message)
             return
         if self._is_behind:
-            await self._read_parent(room)
+            await self._read_parent(channel)
             await self._read_backlog(message.channel_id, before=message.id)
-        await self._messages.handle(room, message)
+        await self._messages.take(channel, message, is_late=False)
 
-    async def _withdraw(self, channel: int, message_id: int) -> None:
-        await self._messages.until_started(channel)
-        if conversation := self._hub.awake(Place(TRANSPORT, "", str(channel))):
-            place = conversation.venue.place
-            await self._hub.tell(place, lambda each: each.withdraw(str(message_id)))
+    async def _withdraw(self, channel_id: int, message_id: int) -> None:
+        await self._messages.until_started(channel_id)
+        await self._hub.withdraw(Place(TRANSPORT, "", str(channel_id)), str(message_id))
 
-    async def _read_backlog(self, channel: int, before: int | None = None) -> None:
-        if channel in self._read:
+    async def _read_backlog(self, channel_id: int, before: int | None = None) -> None:
+        if channel_id in self._read:
             return
-        self._read.add(channel)
+        self._read.add(channel_id)
         try:
-            if self._directory.serves(room := await self._directory.find(channel)):
-                await self._read_parent(room)
-                await self._take_late(room, await self._history(channel, before))
+            if self._directory.serves(channel := await self._directory.find(channel_id)):
+                await self._read_parent(channel)
+                await self._take_late(channel, await self._history(channel_id, before))
         except hikari.NotFoundError:
-            await self._hub.delete(Place(TRANSPORT, "", str(channel)))
+            await self._hub.delete(Place(TRANSPORT, "", str(channel_id)))
         except hikari.HTTPError as error:
-            _log.warning("What was said in channel %d while offline is unread: %s", channel, error)
+            _log.warning(
+                "What was said in channel %d while offline is unread: %s", channel_id, error
+            )
 
-    async def _read_parent(self, room: Room) -> None:
+    async def _read_parent(self, channel: Channel) -> None:
         """The mention that makes a thread the bot's may be unread still."""
-        if room.kind is Kind.THREAD:
-            parent = int(room.place.channel)
+        if channel.kind is Kind.THREAD:
+            parent = int(channel.place.channel)
             await self._lanes.run(parent, partial(self._read_backlog, parent))
 
-    async def _history(self, channel: int, before: int | None) -> list[hikari.Message]:
+    async def _history(self, channel_id: int, before: int | None) -> list[hikari.Message]:
         async def fetch() -> list[hikari.Message]:
-            newest_first = self._bot.rest.fetch_messages(channel, before=before or hikari.UNDEFINED)
+            newest_first = self._bot.rest.fetch_messages(
+                channel_id, before=before or hikari.UNDEFINED
+            )
             unread = newest_first.take_while(lambda each: each.id > cursor).limit(MAX_BACKLOG)
             return list(await unread)[::-1]
 
         cursor = self._read_up_to
         return await self._pacer.send(fetch)
 
-    async def _take_late(self, room: Room, backlog: list[hikari.Message]) -> None:
+    async def _take_late(self, channel: Channel, backlog: list[hikari.Message]) -> None:
         missed = 0
         for message in filter(reading.is_from_a_person, backlog):
             # History also has what was said since the connection came back.
             is_recent = message.created_at.timestamp() > self._gap_ended_at
             is_late = not (is_recent or message.id in self._arrived_live)
-            missed += await self._messages.handle(room, message, is_late=is_late)
+            missed += await self._messages.take(channel, message, is_late=is_late)
         if missed:
-            self._messages.outlet.say(room.place, words.missed(missed))
+            self._hub.report_missed(channel.place, missed)

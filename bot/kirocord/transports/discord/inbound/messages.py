@@ -1,120 +1,70 @@
-"""Decides what a message is to the bot: a command, a prompt, or none of its business."""
+"""Hands Discord's messages to the router, once each and through the gate."""
 
 import asyncio
 import logging
 import time
-from dataclasses import dataclass, field
 
 import hikari
 
-from kirocord.chat.commands import COMMANDS, Call
-from kirocord.chat.hub import Hub
-from kirocord.chat.outlet import Outlet
-from kirocord.chat.parsing import Invocation, Words, parse
-from kirocord.chat.wording import commands as words
-from kirocord.concurrency import Tasks
-from kirocord.entities import Message, Person, Place
+from kirocord.chat.router import Route, Router
+from kirocord.entities import Person
 from kirocord.transports.cursor import Cursor
-from kirocord.transports.discord.directory import Directory, Kind, Room
-from kirocord.transports.discord.inbound import reading
-from kirocord.transports.discord.inbound.threads import NoThreadError, Threads
+from kirocord.transports.discord import reading
+from kirocord.transports.discord.directory import Channel, Directory
 
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
 class Messages:
-    """Call it in the lane of the message's channel, which is what keeps their order."""
+    """Takes messages. Call it in the lane of their channel, which is what keeps their order."""
 
-    hub: Hub
-    outlet: Outlet
-    directory: Directory
-    threads: Threads
-    cursor: Cursor
-    tasks: Tasks
-    _starting: dict[int, asyncio.Task[None]] = field(default_factory=dict)
+    def __init__(
+        self, router: Router, directory: Directory, cursor: Cursor, catch_up_seconds: float
+    ) -> None:
+        self._router, self._directory, self._cursor = router, directory, cursor
+        self._catch_up_seconds = catch_up_seconds
+        self._starting: dict[int, asyncio.Task[None]] = {}
 
-    async def handle(self, room: Room, message: hikari.Message, *, is_late: bool = False) -> bool:
-        """Return whether it was for the bot, but is too late to be run."""
-        if not self.cursor.claim(str(message.id), message.created_at.timestamp()):
+    async def take(self, channel: Channel, message: hikari.Message, *, is_late: bool) -> bool:
+        """Take one message. Return whether it was for the bot, but is too late to be run."""
+        if not self._cursor.claim(str(message.id), message.created_at.timestamp()):
             return False
         await self.until_started(message.channel_id)
-        request = self._request_in(room, message)
-        person = request and await self._admit(room, message)
-        is_missed = bool(person and is_late and self._is_stale(message, request))
-        if request and person and not is_missed:
-            if isinstance(request, Invocation):
-                await self._command(room, person, request)
-            else:
-                prompt = reading.for_chat(message, person, request.text, self.directory)
-                if not room.place.conversation:
-                    start = self.tasks.spawn(self._start_thread(room, prompt))
-                    self._starting[message.id] = start
-                    start.add_done_callback(lambda _: self._starting.pop(message.id))
-                    return False
-                await self.hub.submit(room.place, prompt)
-        self.cursor.done(str(message.id))
-        return is_missed
+        line = reading.line_of(message, channel, self._directory)
+        route = self._router.route(channel.place, line)
+        person = route and await self._admit(channel, message)
+        is_missed = bool(route and person and is_late and self._is_stale(message, route))
+        if not (route and person) or is_missed:
+            self._cursor.done(str(message.id))
+            return is_missed
+        for_chat = reading.for_chat(message, person, self._directory)
+        work = await self._router.take(channel.place, for_chat, route)
+        self._cursor.done_with(work, for_chat.id)
+        if not channel.place.conversation:
+            self._starting[message.id] = work
+            work.add_done_callback(lambda _: self._starting.pop(message.id))
+        return False
 
     async def until_started(self, thread: int) -> None:
-        """A channel doesn't wait for the thread that a mention opens, but that thread must."""
+        """Wait for the mention that opens a thread. Its channel doesn't, but the thread must."""
         if start := self._starting.get(thread):
             await asyncio.wait([start])
 
-    def _request_in(self, room: Room, message: hikari.Message) -> Invocation | Words | None:
-        request = parse(reading.text_of(message, self.directory), self.outlet.prefix, COMMANDS)
-        if reading.mentions_bot(message, self.directory):
-            return request
-        preferences = self.hub.services.chooser.preferences(room.place)
-        if room.kind is Kind.THREAD and not preferences.is_joined:
-            return None
-        if isinstance(request, Invocation) or request.is_asked:
-            return request
-        is_for_others = reading.is_side_talk(message, self.directory)
-        if room.kind is Kind.CHANNEL or preferences.is_muted or is_for_others:
-            return None
-        return request if request.text or message.attachments else None
+    def log_refusal(self, message: hikari.Message) -> None:
+        """Log a mention that the gate has turned away."""
+        if reading.mentions_bot(message, self._directory):
+            who, where = message.author.id, message.channel_id
+            _log.info("Ignored a mention by user %d in channel %d: not allowed", who, where)
 
-    async def _admit(self, room: Room, message: hikari.Message) -> Person | None:
+    async def _admit(self, channel: Channel, message: hikari.Message) -> Person | None:
         if message.member:
-            person = self.directory.admit(room, message.author, message.member)
+            person = self._directory.admit(channel, message.author, message.member)
         else:
-            person = await self.directory.admit_fetched(room, message.author)
+            person = await self._directory.admit_fetched(channel, message.author)
         if not person:
             self.log_refusal(message)
         return person
 
-    def log_refusal(self, message: hikari.Message) -> None:
-        if reading.mentions_bot(message, self.directory):
-            who, where = message.author.id, message.channel_id
-            _log.info("Ignored a mention by user %d in channel %d: not allowed", who, where)
-
-    def _is_stale(self, message: hikari.Message, request: Invocation | Words | None) -> bool:
-        oldest = time.time() - self.hub.services.config.discord.catch_up_minutes * 60
-        return isinstance(request, Invocation) or message.created_at.timestamp() < oldest
-
-    async def _command(self, room: Room, person: Person, invocation: Invocation) -> None:
-        async def answer() -> None:
-            call = Call(self.hub, room.place, person, self.outlet.prefix, invocation.argument)
-            self.outlet.say(room.place, await invocation.command.run(call))
-
-        if room.kind is Kind.THREAD:
-            await self.hub.join(room.place)
-        # Not to its end: a switch may take a while, and a cancel behind it must get through.
-        await self.tasks.start(answer())
-
-    async def _start_thread(self, room: Room, prompt: Message) -> None:
-        if prompt.text or prompt.attachments or prompt.quote:
-            if place := await self._open_thread(room, prompt):
-                await self.hub.submit(place, prompt)
-        else:
-            self.outlet.say(room.place, words.mention_needs_prompt(self.outlet.prefix))
-        self.cursor.done(prompt.id)
-
-    async def _open_thread(self, room: Room, prompt: Message) -> Place | None:
-        try:
-            return await self.threads.open_on(room, int(prompt.id), prompt.text)
-        except NoThreadError as error:
-            _log.warning("No thread could be opened in channel %d: %s", room.channel.id, error)
-            self.outlet.say(room.place, error.reply)
-            return None
+    def _is_stale(self, message: hikari.Message, route: Route) -> bool:
+        age = time.time() - message.created_at.timestamp()
+        return not route.may_run_late or age > self._catch_up_seconds

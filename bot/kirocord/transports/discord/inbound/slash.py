@@ -4,25 +4,16 @@ import asyncio
 import logging
 from dataclasses import dataclass
 from functools import partial
-from itertools import count, islice
+from itertools import count
 from types import new_class
 from typing import Any
 
 import hikari
 import lightbulb
 
-from kirocord.chat.commands import ASK, COMMANDS, Call, Command
-from kirocord.chat.hub import Hub
-from kirocord.chat.outcomes import Listing
-from kirocord.chat.outlet import Reply
-from kirocord.chat.wording.choices import label
-from kirocord.entities import Person
-from kirocord.models.offer import handle_of
-from kirocord.transports.discord.directory import Room
-from kirocord.transports.discord.inbound.ask import Ask
-from kirocord.transports.discord.inbound.responder import Responder
-from kirocord.transports.discord.outbound.components import MAX_LABEL, MAX_OPTIONS
-from kirocord_acp.catalog import Setting
+from kirocord.chat.router import Command, Option, Router
+from kirocord.transports.discord.directory import Directory
+from kirocord.transports.discord.inbound.interactions import Interactions
 
 _log = logging.getLogger(__name__)
 
@@ -31,21 +22,22 @@ _LONGEST_PAUSE_SECONDS = 300
 
 @dataclass(frozen=True)
 class SlashCommands:
-    """Start before the Gateway connects, or an early command gets no answer."""
+    """The table's commands, as Discord knows them."""
 
-    hub: Hub
-    responder: Responder
-    ask: Ask
     client: lightbulb.Client
+    router: Router
+    directory: Directory
+    interactions: Interactions
 
     async def start(self) -> None:
-        for command in COMMANDS.values():
+        """Begin to take them. Do this before the Gateway connects, or an early one is lost."""
+        for command in self.router.commands.values():
             self.client.register(self._class_for(command))
         self.client.sync_commands = False
         await self.client.start()
 
     async def register(self) -> None:
-        """One request replaces them all, so a failure leaves the earlier ones in place."""
+        """Tell Discord of them, until that works. A failure leaves the earlier ones in place."""
         self.client.sync_commands = True
         for failures in count():
             try:
@@ -60,11 +52,10 @@ class SlashCommands:
     def _class_for(self, command: Command) -> type[lightbulb.SlashCommand]:
         @lightbulb.invoke
         async def invoke(_self: lightbulb.SlashCommand, context: lightbulb.Context) -> None:
-            asked = context.interaction
-            self.responder.handle(asked, partial(self._run, command, asked))
+            self.interactions.on_command(command, context.interaction)
 
         contexts = [hikari.ApplicationContextType.GUILD]
-        if self.hub.services.config.discord.allow_dm:
+        if self.directory.gate.allow_dm:
             contexts.append(hikari.ApplicationContextType.BOT_DM)
         keywords = {
             "name": command.name,
@@ -72,49 +63,28 @@ class SlashCommands:
             "contexts": contexts,
             "integration_types": [hikari.ApplicationIntegrationType.GUILD_INSTALL],
         }
-        members = {**self._options_of(command), "invoke": invoke}
+        required_first = sorted(command.options, key=lambda each: not each.is_required)
+        members = {f"option_{each.name}": self._option(each) for each in required_first}
+        members["invoke"] = invoke
         bases = (lightbulb.SlashCommand,)
         return new_class(command.name, bases, keywords, lambda body: body.update(members))
 
-    def _options_of(self, command: Command) -> dict[str, Any]:
-        def choice(name: str, setting: Setting) -> Any:
-            suggest = partial(self._suggest, setting)
-            return lightbulb.string(name, f"The {setting} to use", default="", autocomplete=suggest)
+    def _option(self, option: Option) -> Any:
+        return lightbulb.string(
+            option.name,
+            option.summary,
+            default=hikari.UNDEFINED if option.is_required else "",
+            choices=[lightbulb.Choice(each, each) for each in option.words] or hikari.UNDEFINED,
+            autocomplete=partial(self._suggest, option) if option.suggest else hikari.UNDEFINED,
+        )
 
-        if command.setting:
-            return {"choice": choice("name", command.setting)}
-        if command is ASK:
-            prompt = lightbulb.string("prompt", "What to ask the agent")
-            return {"prompt": prompt, "choice": choice("model", Setting.MODEL)}
-        if word := command.argument.strip("[]"):
-            choices = [lightbulb.Choice(word, word)]
-            return {"word": lightbulb.string("scope", command.summary, default="", choices=choices)}
-        return {}
-
-    async def _run(
-        self, command: Command, asked: hikari.CommandInteraction, room: Room, person: Person
-    ) -> Reply:
-        given = {each.name: str(each.value).strip() for each in asked.options}
-        if command is ASK and given["prompt"]:
-            return await self.ask.run(asked, given["prompt"], given.get("model", ""), room, person)
-        argument = next(iter(given.values()), "")
-        prefix = self.responder.outlet.prefix
-        return await command.run(Call(self.hub, room.place, person, prefix, argument))
-
-    async def _suggest(self, setting: Setting, context: lightbulb.AutocompleteContext[str]) -> None:
-        typing, directory = context.interaction, self.responder.directory
-        room, chooser = directory.room(typing.channel), self.hub.services.chooser
-        person = directory.admit(room, typing.user, typing.member)
-        listing = chooser.listing(room.place, setting)
-        choices = []
-        if person and isinstance(listing, Listing):
-            found = chooser.suggestions(listing, person, str(context.focused.value))
-            choices = [
-                hikari.impl.AutocompleteChoiceBuilder(
-                    label(each, listing.offer, MAX_LABEL), handle_of(each.id)
-                )
-                for each in islice(found, MAX_OPTIONS)
-            ]
+    async def _suggest(self, option: Option, context: lightbulb.AutocompleteContext[str]) -> None:
+        typing, entries = context.interaction, []
+        channel = self.directory.channel(typing.channel)
+        if person := self.directory.admit(channel, typing.user, typing.member):
+            typed = str(context.focused.value)
+            entries = await self.router.suggest(channel.place, person, option, typed)
+        choices = [hikari.impl.AutocompleteChoiceBuilder(e.label, e.value) for e in entries]
         try:
             await typing.create_response(choices)
         except hikari.HTTPError as error:

@@ -3,32 +3,22 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
 
 import hikari
 
 from kirocord.concurrency import Lanes, Tasks
-from kirocord.entities import Person
+from kirocord.markup import clip
 from kirocord.masking import Secrets
-from kirocord.transports.discord.outbound.components import Rows
+from kirocord.transports.discord.outbound.layout import Post
 from kirocord.transports.discord.pacer import Pacer, Priority
 
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
-class Post:
-    """One message. A file is always bytes, as hikari would open a string as a path or a URL."""
-
-    text: str
-    rows: Rows = ()
-    file: hikari.Bytes | None = None
-    ping: Sequence[Person] = ()
-
-
-def with_pings(text: str, people: Sequence[Person]) -> str:
-    return " ".join([*(f"<@{each.id}>" for each in people), text])
+# Discord's limit is 100, and an emoji counts twice.
+_NAME_LENGTH = 50
+_ALREADY_HAS_A_THREAD = 160004
 
 
 class Sender:
@@ -57,8 +47,8 @@ class Sender:
             lambda: self._rest.create_message(
                 channel,
                 self._mask(post.text),
-                components=post.rows or hikari.UNDEFINED,
-                attachment=post.file or hikari.UNDEFINED,
+                components=post.rows() or hikari.UNDEFINED,
+                attachments=post.uploads(),
                 user_mentions=[int(each.id) for each in post.ping] or False,
                 flags=hikari.MessageFlag.SUPPRESS_EMBEDS,
                 nonce=nonce,
@@ -72,8 +62,8 @@ class Sender:
                 channel,
                 message,
                 self._mask(post.text),
-                components=post.rows,
-                attachment=post.file or hikari.UNDEFINED,
+                components=post.rows(),
+                attachments=post.uploads(),
                 user_mentions=False,
                 flags=hikari.MessageFlag.SUPPRESS_EMBEDS,
             ),
@@ -85,6 +75,24 @@ class Sender:
             await self._pacer.send(lambda: self._rest.delete_message(channel, message))
         except hikari.ClientHTTPResponseError as error:
             _log.debug("A message of the bot's own was not deleted: %s", error)
+
+    async def open_thread(self, parent: hikari.PartialChannel, title: str, on: int | None) -> int:
+        name, kinds = (
+            clip(self._mask(title), _NAME_LENGTH) or "New conversation",
+            hikari.ChannelType,
+        )
+        if not on:
+            is_news = parent.type is kinds.GUILD_NEWS
+            kind = kinds.GUILD_NEWS_THREAD if is_news else kinds.GUILD_PUBLIC_THREAD
+            return (
+                await self._pacer.send(lambda: self._rest.create_thread(parent.id, kind, name))
+            ).id
+        try:
+            await self._pacer.send(lambda: self._rest.create_message_thread(parent.id, on, name))
+        except hikari.BadRequestError as error:
+            if error.code != _ALREADY_HAS_A_THREAD:
+                raise
+        return on
 
     def react(self, channel: int, message: int, emoji: str) -> None:
         self._decorate(channel, lambda: self._rest.add_reaction(channel, message, emoji))

@@ -1,16 +1,14 @@
-"""Streams an answer, by bringing its messages to what the draft says."""
+"""Keeps the messages of one reply in line with what that reply says by now."""
 
 import asyncio
-import mimetypes
 from collections.abc import Awaitable, Callable
 
 import hikari
 
-from kirocord.transports.discord.outbound.components import stop_button
-from kirocord.transports.discord.outbound.draft import Draft
-from kirocord.transports.discord.outbound.sender import Post, Sender
+from kirocord.chat.ports import Reply
+from kirocord.transports.discord.outbound.layout import Post, lay_out
+from kirocord.transports.discord.outbound.sender import Sender
 from kirocord.transports.discord.pacer import Priority
-from kirocord_acp.events import Image, ToolCall
 
 # Just under the usual limit of five edits in five seconds.
 _EDIT_SECONDS = 1.1
@@ -19,69 +17,58 @@ _PATIENCE_SECONDS = 0.3
 _TYPING_SECONDS = 8
 
 
-class StreamedAnswer:
-    """At most one refresh is waiting, so what arrives meanwhile merges into one edit."""
+class Showing:
+    """One reply on show. At most one refresh waits, so what comes meanwhile is one edit."""
 
-    def __init__(self, sender: Sender, channel: int, turn_id: str) -> None:
-        self._sender, self._channel, self._stop = sender, channel, stop_button(turn_id)
+    def __init__(self, sender: Sender, channel: int) -> None:
+        self._sender, self._channel = sender, channel
         self._loop = asyncio.get_running_loop()
-        self._draft = Draft()
-        self._images: list[Image] = []
+        self._look: Callable[[], Reply] = Reply
         self._posted: list[tuple[int, Post]] = []
-        self._closing: str | None = None
+        self._is_growing = True
         self._has_text = False
         self._is_due = False
-        self._not_before = 0.0
-        self._timer = self._loop.call_later(_PATIENCE_SECONDS, self._type)
+        self._not_before = self._loop.time() + _PATIENCE_SECONDS
+        self._timer = self._loop.call_at(self._not_before, self._type)
 
-    def start(self) -> None:
-        self._refresh_at(self._loop.time() + _PATIENCE_SECONDS)
-
-    def write(self, text: str) -> None:
-        self._draft.write(text)
-        if not self._has_text and text.strip():
-            self._has_text, self._is_due = True, False
+    def grow(self, look: Callable[[], Reply]) -> None:
+        """Show the reply's growth soon, and its first text at once."""
+        self._look = look
+        if self._has_text:
+            self._refresh_soon()
+        elif (reply := look()).answer.strip():
+            self._has_text = True
             self._timer.cancel()
             self._refresh_now()
-        else:
-            self._refresh_at(self._not_before)
+        elif reply.buttons or not reply.is_empty:
+            self._refresh_soon()
 
-    def show_tool(self, tool: ToolCall) -> None:
-        self._draft.show_tool(tool)
-        self._refresh_at(self._not_before)
-
-    def attach(self, image: Image) -> None:
-        self._images.append(image)
-
-    def finish(self, closing: str) -> Awaitable[None]:
+    def settle(self, reply: Reply) -> Awaitable[None]:
+        """Show the reply as it stays. Return what to await for its delivery."""
         self._timer.cancel()
-        self._closing = closing
+        self._look, self._is_growing = lambda: reply, False
         return self._sender.in_order(self._channel, self._deliver)
 
     def _type(self) -> None:
         self._sender.show_typing(self._channel)
-        self._set_timer(self._loop.time() + _TYPING_SECONDS, self._type)
+        self._timer = self._loop.call_later(_TYPING_SECONDS, self._type)
 
-    def _set_timer(self, moment: float, action: Callable[[], None]) -> None:
-        self._timer.cancel()
-        self._timer = self._loop.call_at(moment, action)
-
-    def _refresh_at(self, moment: float) -> None:
+    def _refresh_soon(self) -> None:
         if not self._is_due:
             self._is_due = True
-            self._set_timer(moment, self._refresh_now)
+            self._timer.cancel()
+            self._timer = self._loop.call_at(self._not_before, self._refresh_now)
 
     def _refresh_now(self) -> None:
         self._is_due = True
         self._sender.in_order(self._channel, self._refresh)
 
     async def _refresh(self) -> None:
-        if self._closing is not None:
+        if not self._is_growing:
             return
         self._is_due, self._not_before = False, self._loop.time() + _EDIT_SECONDS
-        *earlier, last = self._draft.messages(None)
         try:
-            await self._show([*map(Post, earlier), Post(last, self._stop)], Priority.EDIT)
+            await self._show(lay_out(self._look(), is_growing=True), Priority.EDIT)
         except (hikari.ForbiddenError, hikari.NotFoundError):
             # Each refused request counts towards a ban. The final delivery tries once more.
             self._timer.cancel()
@@ -89,14 +76,8 @@ class StreamedAnswer:
             raise
 
     async def _deliver(self) -> None:
-        posts = list(map(Post, self._draft.messages(self._closing)))
-        if self._draft.is_too_long:
-            file = hikari.Bytes(self._draft.text.encode(), "answer.md")
-            posts[-1] = Post(posts[-1].text, file=file)
-        await self._show(posts, Priority.REPLY)
-        for image in self._images:
-            name = f"image{mimetypes.guess_extension(image.media_type) or '.png'}"
-            await self._sender.post(self._channel, Post("", file=hikari.Bytes(image.data, name)))
+        if self._posted or not self._look().is_update:
+            await self._show(lay_out(self._look()), Priority.REPLY)
 
     async def _show(self, posts: list[Post], priority: Priority) -> None:
         for index, post in enumerate(posts):

@@ -10,20 +10,19 @@ _T = TypeVar("_T")
 
 
 class Mailbox:
-    """A step waits for the store alone. Whatever waits longer is a child, and posts a step."""
+    """Runs steps, which wait for the store alone, and children, which may wait for anything."""
 
-    def __init__(
-        self, tasks: Tasks, load: Callable[[], Awaitable[None]], on_empty: Callable[[], None]
-    ) -> None:
+    def __init__(self, tasks: Tasks, on_empty: Callable[[], None]) -> None:
         self._tasks, self._on_empty = tasks, on_empty
-        self._load: Callable[[], Awaitable[None]] | None = load
         self._order = asyncio.Lock()
         self._unfinished = 0
 
     def post(self, step: Callable[[], Awaitable[_T]]) -> asyncio.Task[_T]:
+        """Run a step after those posted before it."""
         return self.spawn(self._in_order(step))
 
     def spawn(self, child: Coroutine[Any, Any, _T]) -> asyncio.Task[_T]:
+        """Run a child beside the steps. To change anything, it posts one."""
         self._unfinished += 1
         task = self._tasks.spawn(child)
         task.add_done_callback(self._finished)
@@ -31,9 +30,6 @@ class Mailbox:
 
     async def _in_order(self, step: Callable[[], Awaitable[_T]]) -> _T:
         async with self._order:
-            if self._load:
-                await self._load()
-                self._load = None
             return await step()
 
     def _finished(self, _task: object) -> None:

@@ -4,8 +4,9 @@ import re
 
 import hikari
 
+from kirocord.chat.router import Line
 from kirocord.entities import Attachment, Message, Person, Quote
-from kirocord.transports.discord.directory import Directory
+from kirocord.transports.discord.directory import Channel, Directory
 
 _MENTION = re.compile(r"<@[!&]?(\d+)>")
 _STARTS_WITH_MENTION = re.compile(r"\s*(<@[!&]?\d+>|@everyone\b|@here\b)")
@@ -44,7 +45,17 @@ def text_of(message: hikari.PartialMessage, directory: Directory) -> str:
     return _MENTION.sub(readable, message.content or "").strip()
 
 
-def for_chat(message: hikari.Message, author: Person, text: str, directory: Directory) -> Message:
+def line_of(message: hikari.Message, channel: Channel, directory: Directory) -> Line:
+    return Line(
+        text_of(message, directory),
+        channel.kind,
+        mentions_bot(message, directory),
+        is_side_talk(message, directory),
+        bool(message.attachments),
+    )
+
+
+def for_chat(message: hikari.Message, author: Person, directory: Directory) -> Message:
     quote = None
     if (quoted := message.referenced_message) and quoted.author and quoted.content:
         quote = Quote(_name(quoted.author), text_of(quoted, directory))
@@ -52,7 +63,7 @@ def for_chat(message: hikari.Message, author: Person, text: str, directory: Dire
         Attachment(str(each.id), each.filename, each.media_type or "", each.size, each.url)
         for each in message.attachments
     )
-    sent_at = message.created_at.timestamp()
+    text, sent_at = text_of(message, directory), message.created_at.timestamp()
     return Message(
         str(message.id), author, text, str(message.channel_id), sent_at, quote, attachments
     )

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import aiohttp
 import hikari
 
-from kirocord.chat.outlet import Discussion, DownloadError
+from kirocord.chat.ports import Discussion, DownloadError
 from kirocord.entities import Attachment, Message, Place, Quote
+from kirocord.transports.discord import reading
 from kirocord.transports.discord.directory import Directory, channel_of
-from kirocord.transports.discord.inbound import reading
 from kirocord.transports.discord.pacer import Pacer
 
 _log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ _DOWNLOAD_TIME = aiohttp.ClientTimeout(total=60)
 
 
 @dataclass(frozen=True)
-class DiscordArchive:
+class Archive:
     """A thread that the bot opened itself has no discussion."""
 
     rest: hikari.api.RESTClient
@@ -47,20 +47,20 @@ class DiscordArchive:
             _log.warning("The discussion in %s could not be read: %s", place.key, error)
             return None
 
-    async def _discussion(self, channel: int, before: int) -> Discussion | None:
-        room = await self.directory.find(channel)
-        thread = room.channel
+    async def _discussion(self, channel_id: int, before: int) -> Discussion | None:
+        channel = await self.directory.find(channel_id)
+        thread = channel.raw
         if not isinstance(thread, hikari.GuildThreadChannel) or self.directory.is_me(
             thread.owner_id
         ):
             return None
 
         async def fetch() -> list[hikari.Message]:
-            history = self.rest.fetch_messages(channel, before=before).limit(_MESSAGES_SEARCHED)
+            history = self.rest.fetch_messages(channel_id, before=before).limit(_MESSAGES_SEARCHED)
             return [each async for each in history if reading.is_from_a_person(each)]
 
         said = [each for each in reversed(await self.pacer.send(fetch)) if each.content]
-        people = await self.directory.admit_authors(room, said)
+        people = await self.directory.admit_authors(channel, said)
         remarks = [
             Quote(person.name, reading.text_of(each, self.directory))
             for each in said

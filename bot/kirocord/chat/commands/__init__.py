@@ -1,0 +1,1 @@
+"""The commands, behind `/name`, `!name` and the buttons on every transport."""

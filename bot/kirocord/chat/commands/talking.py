@@ -1,0 +1,90 @@
+"""Commands that start, stop and shape the conversation with the agent."""
+
+from functools import partial
+
+from kirocord.chat import outcomes
+from kirocord.chat.commands.choosing import option_for
+from kirocord.chat.commands.command import Call, Command, Option
+from kirocord.chat.ports import Reply
+from kirocord.chat.wording import commands as words
+from kirocord.entities import Place
+from kirocord_acp.catalog import Setting
+
+
+async def _ask(call: Call) -> Reply | None:
+    async def switch(place: Place) -> Reply | None:
+        outcome = await call.hub.switch(place, call.person, Setting.MODEL, call["model"])
+        if not isinstance(outcome, outcomes.Switched):
+            return call.reply(outcome)
+        call.outlet.say(place, call.reply(outcome))
+        return None
+
+    if not call["model"]:
+        return await call.submit(call["prompt"])
+    if refusal := await call.hub.check(call.place, call.person, Setting.MODEL, call["model"]):
+        return call.reply(refusal)
+    return await call.submit(call["prompt"], switch)
+
+
+async def _cancel(call: Call) -> Reply:
+    drop_queue = call["scope"].casefold() == "all"
+    return call.reply(await call.hub.cancel(call.place, call.person, drop_queue=drop_queue))
+
+
+async def _rotate(call: Call) -> Reply:
+    return words.rotated(call.person, await call.hub.rotate(call.place))
+
+
+async def _compact(call: Call) -> Reply:
+    return await call.hub.compact(call.place, call.person) or words.compacting(call.person)
+
+
+async def _mute(call: Call, *, is_muted: bool) -> Reply:
+    await call.hub.mute(call.place, is_muted=is_muted)
+    return words.muted(call.person) if is_muted else words.unmuted(call.person)
+
+
+async def _approve(call: Call, *, allow: bool) -> Reply | None:
+    refusal = call.hub.approve(call.place, call.person, allow=allow)
+    return call.reply(refusal) if refusal else None
+
+
+async def _shutdown(call: Call) -> Reply:
+    call.hub.stop_requested.set()
+    return words.shutting_down(call.person)
+
+
+_PROMPT = Option("prompt", "What to ask the agent", is_required=True)
+
+COMMANDS = (
+    Command(
+        "ask",
+        "Ask the agent, in a new thread if need be",
+        _ask,
+        (_PROMPT, option_for(Setting.MODEL)),
+        is_message=True,
+    ),
+    Command(
+        "cancel",
+        "Stop the turn; with all, drop the queue too",
+        _cancel,
+        (Option("scope", "Drop the queue too", words=("all",)),),
+    ),
+    Command(
+        "allow", "Let the waiting tool run", partial(_approve, allow=True), replaces_a_button=True
+    ),
+    Command(
+        "deny", "Refuse the waiting tool", partial(_approve, allow=False), replaces_a_button=True
+    ),
+    Command("rotate", "Start a fresh session", _rotate, needs_conversation=True, is_control=True),
+    Command(
+        "compact", "Shorten the agent's history", _compact, needs_conversation=True, is_control=True
+    ),
+    Command(
+        "mute", "Answer only mentions here", partial(_mute, is_muted=True), needs_conversation=True
+    ),
+    Command(
+        "unmute", "Answer every message", partial(_mute, is_muted=False), needs_conversation=True
+    ),
+    Command("shutdown", "Stop the bot (owners only)", _shutdown, is_for_owners=True),
+)

@@ -1,0 +1,315 @@
+"""The owner of one conversation: the only thing that starts, cancels or switches its turn."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from kirocord.chat.choices.chooser import Chooser, Pick
+from kirocord.chat.conversation.mailbox import Mailbox
+from kirocord.chat.conversation.row import Row
+from kirocord.chat.outcomes import Cancelled, Effect, NotSwitched, Result, Switched
+from kirocord.chat.ports import Mark, Outlet, Reply
+from kirocord.chat.turns.reconciler import Reconciler
+from kirocord.chat.turns.runner import Runner
+from kirocord.chat.turns.sessions import Sessions
+from kirocord.chat.turns.transcript import Transcript
+from kirocord.chat.turns.turn import Kind, Phase, Turn
+from kirocord.chat.wording import commands as command_words
+from kirocord.chat.wording import turns as words
+from kirocord.entities import Message, Person, authors_of
+from kirocord.store.database import StoreError
+from kirocord_acp.catalog import Setting
+from kirocord_acp.errors import AgentError
+from kirocord_acp.events import Event, ModelChanged
+from kirocord_acp.session import SessionRef
+
+_log = logging.getLogger(__name__)
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+MAX_QUEUED = 50
+
+
+def _step(
+    method: Callable[Concatenate["Conversation", _P], Coroutine[Any, Any, _T]],
+) -> Callable[Concatenate["Conversation", _P], Awaitable[_T]]:
+    """Make a method take its place in line when called. Giving up on it doesn't break it off."""
+
+    @wraps(method)
+    def post(self: "Conversation", /, *arguments: _P.args, **named: _P.kwargs) -> Awaitable[_T]:
+        return asyncio.shield(self._post(lambda: method(self, *arguments, **named)))
+
+    return post
+
+
+class Conversation:
+    """Does one thing at a time: a turn, or an errand between turns. Errands go first."""
+
+    def __init__(
+        self,
+        row: Row,
+        mailbox: Mailbox,
+        outlet: Outlet,
+        chooser: Chooser,
+        sessions: Sessions,
+        runner: Runner,
+        *,
+        on_event: Callable[[Event], None],
+        is_closed: bool,
+    ) -> None:
+        self.place, self.row, self.outlet, self.on_event = row.place, row, outlet, on_event
+        self.turn: Turn | None = None
+        self.queue: list[Message] = []
+        self._mailbox, self._chooser, self._sessions = mailbox, chooser, sessions
+        self._runner, self._is_closed, self._is_loaded = runner, is_closed, False
+        self._errands: deque[asyncio.Event] = deque()
+        self._to_repeat: list[Message] = []
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self._to_repeat or (self.turn and self.turn.is_running))
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.turn or self._errands)
+
+    @_step
+    async def take(self, message: Message) -> bool:
+        """Store a message and queue it. Return false if the queue is full."""
+        if len(self.queue) >= MAX_QUEUED:
+            return False
+        await self.row.add(message)
+        self.outlet.mark(message, Mark.QUEUED if self.is_busy else Mark.RUNNING)
+        self.queue.append(message)
+        self._advance()
+        return True
+
+    @_step
+    async def withdraw(self, message_id: str) -> None:
+        """Drop a message that the agent hasn't had yet."""
+        turn = self.turn
+        waiting = [self.queue, turn.messages] if turn and not turn.has_prompted else [self.queue]
+        for messages in waiting:
+            if gone := [each for each in messages if each.id == message_id]:
+                await self.row.forget(gone)
+                messages.remove(gone[0])
+                if turn and messages is turn.messages:
+                    turn.stop(Result.SUPERSEDED)
+
+    @_step
+    async def join(self) -> None:
+        """Make the thread the bot's."""
+        await self.row.join()
+
+    @_step
+    async def mute(self, *, is_muted: bool) -> None:
+        """Set whether each message needs a mention."""
+        await self.row.mute(is_muted=is_muted)
+
+    @_step
+    async def switch(self, pick: Pick) -> Awaitable[Switched | NotSwitched]:
+        """Store a choice, or line it up to be sent. Return what to await for the outcome."""
+        turn = self.turn
+        if turn and turn.is_running and not self._errands:
+            before = self._chooser.current(self.place, pick.setting)
+            if not self._supersedes(pick, before, turn):
+                is_late = turn.has_prompted and pick.id != before
+                stored: asyncio.Future[Switched | NotSwitched] = asyncio.Future()
+                stored.set_result(
+                    await self._pin(pick, Effect.NEXT_TURN if is_late else Effect.NOW)
+                )
+                return stored
+            turn.stop(Result.SUPERSEDED)
+        return self._between_turns(partial(self._send, pick, is_first=not self._errands))
+
+    @_step
+    async def cancel(self, *, drop_queue: bool = False, turn_id: str = "") -> Cancelled:
+        """Stop the turn and drop its input. With an id, stop only that turn."""
+        if turn_id and not (self.turn and self.turn.id == turn_id):
+            return Cancelled(had_turn=False)
+        return await self._cancel(drop_queue=drop_queue)
+
+    @_step
+    async def rotate(self) -> None:
+        """Cancel, and forget the session."""
+        await self.row.drop_session()
+        await self._cancel(drop_queue=False)
+        self._sessions.discard(self.place)
+
+    @_step
+    async def compact(self, person: Person) -> Reply | None:
+        """Start the agent's own compaction as a turn, or say why not."""
+        if self.is_busy:
+            return command_words.TOO_BUSY_TO_COMPACT
+        if not self.row.state.session:
+            return command_words.NOTHING_TO_COMPACT
+        self._start(Turn(Kind.COMPACTION, (person,)))
+        return None
+
+    @_step
+    async def settled(self) -> None:
+        """Do nothing, after the steps that are in line."""
+
+    async def delete(self) -> None:
+        """Stop everything, and remove the session, the folder and the row."""
+
+        async def remove() -> None:
+            await self._sessions.remove(self.place)
+            await self._post(self.row.remove)
+
+        async def step() -> Awaitable[None]:
+            await self._cancel(drop_queue=True)
+            return self._between_turns(remove)
+
+        await asyncio.shield(await asyncio.shield(self._post(step)))
+
+    def carry_on(self) -> None:
+        """Pick up what the last process left."""
+
+        async def step() -> None:
+            self._advance()
+
+        self._post(step)
+
+    def close(self) -> None:
+        """Interrupt the turn and start no other, for a shutdown. The queue stays in the store."""
+
+        async def step() -> None:
+            self._is_closed = True
+            if self.turn:
+                self.turn.stop(Result.INTERRUPTED)
+
+        self._post(step)
+
+    def hear(self, event: Event) -> None:
+        """Take what the session reports between turns."""
+
+        async def step() -> None:
+            if isinstance(event, ModelChanged):
+                self.outlet.say(self.place, words.model_changed(event))
+
+        self._post(step)
+
+    @_step
+    async def begin(self, turn: Turn, session: SessionRef, reconciler: Reconciler) -> bool:
+        """Mark the turn as started, unless the conversation wants something else by now."""
+        if turn.stop_cause or reconciler.wanted != self.row.preferences.pins:
+            return False
+        await self.row.begin(turn.messages, session, reconciler)
+        turn.enter(Phase.PROMPTED)
+        return True
+
+    def spend(self, authors: Sequence[Person], model: str, amount: float | None) -> None:
+        """Charge credits. With no amount, count a turn that reported none."""
+        self._post(lambda: self._despite_the_store(self.row.spend(authors, model, amount)))
+
+    def _post(self, step: Callable[[], Awaitable[_T]]) -> asyncio.Task[_T]:
+        async def loaded() -> _T:
+            if not self._is_loaded:
+                await self._load()
+                self._is_loaded = True
+            return await step()
+
+        return self._mailbox.post(loaded)
+
+    async def _load(self) -> None:
+        self.queue, started = await self.row.load()
+        if started:
+            notice = words.interrupted(authors_of(started))
+            delivery = self.outlet.say(self.place, notice, started[-1])
+            self._mailbox.spawn(self._forget_after(delivery, started))
+
+    def _advance(self) -> None:
+        if self.turn:
+            return
+        if self._errands:
+            self._errands[0].set()
+        elif not self._is_closed and (messages := self._to_repeat + self.queue):
+            self._to_repeat, self.queue = [], []
+            self._start(Turn(Kind.ANSWER, authors_of(messages), messages))
+
+    def _between_turns(self, errand: Callable[[], Awaitable[_T]]) -> asyncio.Task[_T]:
+        """Line up work that no turn may overlap. Call this in a step."""
+
+        async def finish() -> None:
+            self._errands.popleft()
+            self._advance()
+
+        async def run() -> _T:
+            await its_turn.wait()
+            try:
+                return await errand()
+            finally:
+                self._post(finish)
+
+        self._errands.append(its_turn := asyncio.Event())
+        self._advance()
+        return self._mailbox.spawn(run())
+
+    async def _cancel(self, *, drop_queue: bool) -> Cancelled:
+        turn = self.turn
+        had_turn = bool(self._to_repeat or (turn and turn.stop_cause is not Result.CANCELLED))
+        dropped = self.queue if drop_queue else []
+        if turn:
+            turn.stop(Result.CANCELLED)
+        unwanted = [*self._to_repeat, *dropped, *(turn.messages if turn else ())]
+        self._to_repeat, self.queue = [], [] if drop_queue else self.queue
+        await self._despite_the_store(self.row.forget(unwanted))
+        return Cancelled(had_turn, len(dropped), len(self.queue))
+
+    def _supersedes(self, pick: Pick, before: str, turn: Turn) -> bool:
+        return (
+            self._chooser.config.models.while_busy == "supersede"
+            and pick.setting is Setting.MODEL
+            and turn.kind is Kind.ANSWER
+            and turn.has_prompted
+            and pick.id not in (before, turn.tally.model)
+        )
+
+    async def _send(self, pick: Pick, *, is_first: bool) -> Switched | NotSwitched:
+        before = self._chooser.current(self.place, pick.setting)
+        restarts = is_first and bool(self._to_repeat)
+        try:
+            is_accepted = await self._sessions.choose(self.place, pick.setting, pick.id)
+        except AgentError as error:
+            return NotSwitched(pick.setting, pick.id, error, before, restarts)
+        effect = Effect.RESTARTS if restarts else Effect.NOW
+        return await self._post(lambda: self._pin(pick, effect, is_accepted=is_accepted))
+
+    async def _pin(self, pick: Pick, effect: Effect, *, is_accepted: bool = False) -> Switched:
+        before = self._chooser.current(self.place, pick.setting)
+        await self.row.pin(pick.setting, pick.pin, is_accepted=is_accepted)
+        return Switched(pick.setting, pick.id, before, effect, pick.is_hidden)
+
+    def _start(self, turn: Turn) -> None:
+        async def run() -> None:
+            await self._runner.run(turn, self, transcript)
+            self._post(lambda: self._end(turn, transcript))
+
+        self.turn, transcript = turn, Transcript(self.outlet, self.place, turn)
+        self._mailbox.spawn(run())
+
+    async def _end(self, turn: Turn, transcript: Transcript) -> None:
+        # A cancel or a shutdown may have come since the agent stopped.
+        result = turn.stop_cause if turn.result is Result.SUPERSEDED else turn.result
+        await self._despite_the_store(self.row.end(turn))
+        if result is Result.SUPERSEDED:
+            self._to_repeat = turn.messages
+        elif result is not Result.INTERRUPTED:
+            self._mailbox.spawn(self._forget_after(transcript.delivered(), turn.messages))
+        self.turn = None
+        self._advance()
+
+    async def _forget_after(self, delivery: Awaitable[None], messages: Sequence[Message]) -> None:
+        """Until people have the answer, a crash must still be reported to them."""
+        await delivery
+        self._post(lambda: self._despite_the_store(self.row.forget(messages)))
+
+    async def _despite_the_store(self, write: Awaitable[None]) -> None:
+        try:
+            await write
+        except StoreError as error:
+            _log.error("In %s, %s", self.place.key, error)

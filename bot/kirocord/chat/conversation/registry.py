@@ -1,0 +1,109 @@
+"""The conversations that have something to do. The others are only rows in the store."""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+from functools import partial
+
+from kirocord.chat.choices.chooser import Chooser
+from kirocord.chat.conversation.conversation import MAX_QUEUED, Conversation
+from kirocord.chat.conversation.mailbox import Mailbox
+from kirocord.chat.conversation.row import Row
+from kirocord.chat.ports import Outlet
+from kirocord.chat.turns.runner import Runner
+from kirocord.chat.turns.sessions import Sessions
+from kirocord.chat.wording import turns as words
+from kirocord.concurrency import Tasks
+from kirocord.entities import Message, Place
+from kirocord.store.database import StoreError
+from kirocord.store.store import Store
+from kirocord_acp.events import Event
+
+_log = logging.getLogger(__name__)
+
+_CANCEL_SECONDS = 2
+_DELIVERY_SECONDS = 2
+
+
+class Registry:
+    """Wakes a conversation when it is needed, and forgets it when it falls idle."""
+
+    def __init__(self, store: Store, chooser: Chooser, sessions: Sessions, runner: Runner) -> None:
+        self.outlets: dict[str, Outlet] = {}
+        self._store, self._chooser, self._sessions, self._runner = store, chooser, sessions, runner
+        self._tasks = Tasks(StoreError)
+        self._awake: dict[str, Conversation] = {}
+        self._one_fell_idle = asyncio.Event()
+        self._told_queue_is_full: set[str] = set()
+        self._is_closed = False
+
+    @property
+    def queued(self) -> int:
+        return sum(len(each.queue) for each in self._awake.values())
+
+    def awake(self, place: Place) -> Conversation | None:
+        """The conversation, if it has something to do."""
+        return self._awake.get(place.key)
+
+    def running(self) -> Iterator[Place]:
+        """The places in which a turn runs."""
+        return (each.place for each in self._awake.values() if each.is_running)
+
+    def wake(self, place: Place) -> Conversation:
+        """The conversation, awake. Give it a step at once: with none, it never sleeps again."""
+        if not (conversation := self.awake(place)):
+            self._awake[place.key] = conversation = Conversation(
+                Row(self._store, place, partial(self._chooser.preferences, place)),
+                Mailbox(self._tasks, partial(self._drop, place)),
+                self.outlets[place.transport],
+                self._chooser,
+                self._sessions,
+                self._runner,
+                on_event=partial(self._hear, place),
+                is_closed=self._is_closed,
+            )
+        return conversation
+
+    async def submit(self, place: Place, message: Message) -> bool:
+        """Queue a message, or tell its author why not."""
+        outlet = self.outlets[place.transport]
+        try:
+            is_taken = await self.wake(place).take(message)
+        except StoreError as error:
+            _log.error("A message was not taken: %s", error)
+            outlet.say(place, words.not_taken(str(error)), message)
+            return False
+        if is_taken:
+            self._told_queue_is_full.discard(place.key)
+        elif place.key not in self._told_queue_is_full:
+            self._told_queue_is_full.add(place.key)
+            outlet.say(place, words.queue_full(MAX_QUEUED), message)
+        return is_taken
+
+    async def settled(self, place: Place) -> None:
+        """Wait for the steps in line, so that a report includes the turn just seen to end."""
+        if conversation := self.awake(place):
+            await conversation.settled()
+
+    async def until_idle(self, place: Place) -> None:
+        """Wait until the conversation sleeps."""
+        while self.awake(place):
+            await self._one_fell_idle.wait()
+
+    async def close(self) -> None:
+        """Interrupt the turns, stop the agents, and give the last posts a moment."""
+        self._is_closed = True
+        for conversation in self._awake.values():
+            conversation.close()
+        await self._tasks.wait(_CANCEL_SECONDS)
+        await self._sessions.close()
+        await self._tasks.close(_DELIVERY_SECONDS)
+
+    def _hear(self, place: Place, event: Event) -> None:
+        self.wake(place).hear(event)
+
+    def _drop(self, place: Place) -> None:
+        del self._awake[place.key]
+        self._told_queue_is_full.discard(place.key)
+        self._one_fell_idle.set()
+        self._one_fell_idle.clear()

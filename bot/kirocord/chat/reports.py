@@ -1,0 +1,55 @@
+"""Gathers what the reporting commands show. Nothing here changes anything."""
+
+from dataclasses import dataclass
+
+from kirocord.chat.choices.chooser import Chooser
+from kirocord.chat.conversation.registry import Registry
+from kirocord.chat.outcomes import Load
+from kirocord.chat.policy.budget import Budget
+from kirocord.chat.ports import Reply
+from kirocord.chat.wording import reports as words
+from kirocord.entities import Place
+from kirocord.store.ledger import today
+from kirocord.store.store import Store
+from kirocord.workspace.base import Workspace
+from kirocord_acp.catalog import Setting
+from kirocord_acp.pool import Pool
+
+
+@dataclass(frozen=True)
+class Reports:
+    """Reads the store and the conversations, once the steps in their line are done."""
+
+    registry: Registry
+    store: Store
+    chooser: Chooser
+    pool: Pool
+    workspace: Workspace
+    budget: Budget
+
+    async def status(self, place: Place) -> Reply:
+        """A conversation's settings and state."""
+        await self.registry.settled(place)
+        state, chooser = await self.store.conversations.state(place), self.chooser
+        conversation = self.registry.awake(place)
+        status = words.Status(
+            settings={setting: chooser.current(place, setting) for setting in Setting},
+            is_busy=bool(conversation and conversation.is_busy),
+            queued=len(conversation.queue) if conversation else 0,
+            is_muted=chooser.preferences(place).is_muted,
+            state=state,
+            folder=None if chooser.config.agent.urls else self.workspace.folder(place.key),
+            branch=self.workspace.branch(place.key),
+            alias_problem=chooser.aliases.problem,
+        )
+        return words.status(status)
+
+    async def usage(self, place: Place) -> Reply:
+        """What has been spent today and this month."""
+        await self.registry.settled(place)
+        return words.usage(await self.store.ledger.month_until(today()), self.budget)
+
+    def load(self) -> Load:
+        """How busy the bot is."""
+        pool = self.pool
+        return Load(self.registry.queued, pool.size, pool.leased, pool.limits.max_sessions)
