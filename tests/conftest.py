@@ -9,7 +9,9 @@ from hypothesis import settings
 from standins.bot import Bot, Command
 from standins.discord.payloads import TOKEN
 from standins.discord.people import Discord
-from standins.kiro import Kiro
+from standins.kiro import Kiro, model
+from standins.remote import RemoteHost
+from standins.repository import make_repository
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -66,3 +68,37 @@ def command(tmp_path, discord, kiro):
         print(installed.log[-3000:])
         assert TOKEN not in installed.log
         assert "Traceback" not in installed.log
+
+
+@pytest.fixture
+async def start_host(tmp_path):
+    started = []
+
+    async def start(max_sessions=10, **sections):
+        host = RemoteHost(tmp_path / f"host{len(started)}")
+        await host.start(max_sessions, **sections)
+        started.append(host)
+        return host
+
+    yield start
+    outliving = []
+    for host in started:
+        await host.network.cut()
+        await host.stop()
+        outliving += host.kiro.running()
+        host.kiro.kill_all()
+    assert not outliving, "an agent outlives its host"
+
+
+@pytest.fixture
+def other(tmp_path):
+    """A second agent, with models of its own."""
+    agent = Kiro(tmp_path / "other")
+    agent.set(engine="v3", catalog=[model("gpt-5.4"), model("gpt-5.4-mini")])
+    yield agent
+    agent.kill_all()
+
+
+@pytest.fixture
+def repository(bot):
+    return make_repository(bot.work)

@@ -12,7 +12,7 @@ from prometheus_client import generate_latest
 from kirocord.chat.commands.table import commands_for
 from kirocord.cli.main import SUBCOMMANDS
 from kirocord.config import aliases, loading
-from kirocord.config.schema import Sections
+from kirocord.config.schema import ProjectConfig, Sections
 from kirocord.transports.http.metrics import PrometheusMeter
 
 ROOT = Path(__file__).parents[1]
@@ -34,12 +34,16 @@ def test_every_command_is_documented_once():
 
 
 def test_every_key_is_documented_once_with_its_default():
-    parts = re.split(r"^## `\[(\w+)\]`", page("configuration.md"), flags=re.MULTILINE)[1:]
+    parts = re.split(r"^## `\[(\w+)(?:\.NAME)?\]`", page("configuration.md"), flags=re.MULTILINE)[
+        1:
+    ]
     sections = dict(zip(parts[::2], parts[1::2], strict=True))
-    assert {name: tuple(first_cells(text)) for name, text in sections.items()} == loading.KEYS
+    keys = {name: sorted(each) for name, each in loading.KEYS.items()} | {"agents": []}
+    assert {name: sorted(first_cells(text)) for name, text in sections.items()} == keys
     rows = {n: re.findall(r"^\| `(\w+)` \| `(.*?)`", t, re.MULTILINE) for n, t in sections.items()}
     defaults = {n: {key: json.loads(value) for key, value in each} for n, each in rows.items()}
-    assert Sections(**defaults) == Sections()
+    assert ProjectConfig(**defaults.pop("projects")).model_dump() == ProjectConfig().model_dump()
+    assert Sections(**defaults).model_dump() == Sections().model_dump()
 
 
 def test_every_metric_is_documented():

@@ -1,23 +1,28 @@
 """What a session lets people choose, in one shape for every agent."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import lru_cache
-from typing import TypeAlias
 
 
 class Setting(StrEnum):
-    """In the order to apply them: a mode can bring a model, and a model its effort levels."""
+    """Something that people choose for a conversation."""
 
+    PROJECT = "project"
+    AGENT = "agent"
     MODE = "mode"
     MODEL = "model"
     EFFORT = "effort"
 
 
+# Those that a session can change, in order: a mode can bring a model, and a model its efforts.
+SESSION_SETTINGS = (Setting.MODE, Setting.MODEL, Setting.EFFORT)
+
+
 @dataclass(frozen=True, slots=True)
 class Choice:
-    """A model, a mode or an effort level."""
+    """One thing that a setting can be set to."""
 
     id: str
     name: str = ""
@@ -55,12 +60,11 @@ NO_CHOICES = Choices.of()
 
 
 @dataclass(frozen=True, slots=True)
-class Selection:
-    """One setting's choices. An empty id means that it isn't known."""
+class Catalog:
+    """A session's choices, what it is set to, and what it started with. An empty id is unknown."""
 
-    choices: Choices = NO_CHOICES
-    current: str = ""
-    default: str = ""
-
-
-Catalog: TypeAlias = Mapping[Setting, Selection]
+    choices: Mapping[Setting, Choices] = field(
+        default_factory=lambda: dict.fromkeys(Setting, NO_CHOICES)
+    )
+    current: Mapping[Setting, str] = field(default_factory=lambda: dict.fromkeys(Setting, ""))
+    default: Mapping[Setting, str] = field(default_factory=lambda: dict.fromkeys(Setting, ""))

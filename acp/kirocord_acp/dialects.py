@@ -25,7 +25,7 @@ class Dialects:
 
     async def ask_for_extras(self) -> None:
         """Kiro V2 keeps credit rates and effort levels out of its catalog."""
-        if self._options.config_ids or not self._options.catalog[Setting.MODEL].choices:
+        if self._options.config_ids or not self._options.catalog.choices[Setting.MODEL]:
             return
         with suppress(RefusedError, TimedOutError):
             self._options.set_rates(await kiro.fetch_rates(self._rpc, self._session_id))
@@ -33,14 +33,14 @@ class Dialects:
             await self._refresh_efforts()
 
     async def choose(self, setting: Setting, choice_id: str) -> None:
-        before = self._options.catalog[setting].current
+        before = self._options.catalog.current[setting]
         self._options.untouched.discard(setting)
         # Unknown until the agent answers. If it never does, the next turn sends its choice again.
         self._options.set_current(setting, "")
         try:
             await self._send(setting, choice_id)
         except RefusedError:
-            self._options.set_current(setting, self._options.catalog[setting].current or before)
+            self._options.set_current(setting, self._options.catalog.current[setting] or before)
             raise
         self._options.set_current(setting, choice_id)
         if setting is Setting.MODEL and self._has_kiro_commands:
@@ -70,7 +70,7 @@ class Dialects:
         if as_option:
             config_id = self._options.config_ids.get(setting, setting.value)
             is_reported = await self._set_config_option(config_id, choice_id)
-            current = self._options.catalog[setting].current
+            current = self._options.catalog.current[setting]
             if is_reported and current not in (choice_id, ""):
                 raise RefusedError(f"the agent kept {current}")
         elif setting is Setting.EFFORT:

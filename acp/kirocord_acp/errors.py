@@ -10,7 +10,11 @@ _SIGNED_OUT = re.compile(
 
 
 class AgentError(Exception):
-    """Anything that went wrong with an agent."""
+    """Anything that went wrong with an agent. `output` is what a program printed about it."""
+
+    def __init__(self, cause: str, output: str = "") -> None:
+        super().__init__(cause)
+        self.output = output
 
 
 class ExitedError(AgentError):
@@ -29,10 +33,7 @@ class SignedOutError(AgentError):
     """The agent has no account to work with."""
 
     def __init__(self, detail: str) -> None:
-        super().__init__(
-            "the agent is not signed in. Sign in where it runs (for Kiro: `kiro-cli login`), "
-            f"then try again. It said: {detail}"
-        )
+        super().__init__(f"the agent is not signed in. It said: {detail}")
         self.detail = detail
 
 
@@ -46,6 +47,10 @@ class UnsupportedError(RefusedError):
 
 class ModelDownError(RefusedError):
     """The model is unavailable or overloaded, so another one might work."""
+
+
+class OutOfCreditsError(RefusedError):
+    """The agent's account has used up its plan, so only another agent might work."""
 
 
 class LoadError(AgentError):

@@ -5,14 +5,21 @@ import hmac
 import json
 import logging
 import uuid
+from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 
 from aiohttp import WSCloseCode, WSMsgType, web
 
 from kirocord_acp import errors, wire
-from kirocord_acp.transports.base import Launcher, Transport
-from kirocord_acp.transports.websocket import HEARTBEAT_SECONDS, SIGNED_OUT_CLOSE_CODE
+from kirocord_acp.transports.base import (
+    DEFAULT_PROJECT,
+    Launch,
+    Launcher,
+    Site,
+    Transport,
+    close_whatever_comes,
+)
+from kirocord_acp.transports.websocket import HEARTBEAT_SECONDS, SIGNED_OUT_CLOSE_CODE, SITE_HEADER
 
 _log = logging.getLogger(__name__)
 
@@ -21,28 +28,42 @@ _CLOSE_SECONDS = 2
 
 
 class Host:
-    """It decides the working folder and the environment, whatever a client asks for."""
+    """Serves the default agent at `/acp`, and each other one at `/acp/NAME`.
 
-    def __init__(self, launcher: Launcher, folder: Path, token: str, max_sessions: int) -> None:
-        self._launcher, self._folder, self._max_sessions = launcher, folder, max_sessions
+    It decides the working folder and the environment, whatever a client asks for.
+    """
+
+    def __init__(self, launchers: Mapping[str, Launcher], token: str, max_sessions: int) -> None:
+        self._launchers, self._max_sessions = launchers, max_sessions
         self._credentials = f"Bearer {token}".encode()
         self._connections: set[asyncio.Task[None]] = set()
         self._sockets: set[web.WebSocketResponse] = set()
-        self._stopping = asyncio.Event()
+        self._is_open, self._stopping = asyncio.Event(), asyncio.Event()
 
-    def application(self) -> web.Application:
-        app = web.Application()
-        app.add_routes([web.get("/acp", self._accept), web.get("/healthz", self._health)])
+    def add_to(self, app: web.Application) -> None:
+        """Add the routes to an application."""
+        app.add_routes(web.get(path, self._accept) for path in ("/acp", "/acp/{agent}"))
+        app.add_routes([web.get("/healthz", self._health)])
         app.on_shutdown.append(self._hang_up)
-        return app
+
+    def open(self) -> None:
+        """Begin to serve. Until now, requests have waited."""
+        self._is_open.set()
+
+    async def admit(self, request: web.Request) -> None:
+        """Turn away a request without the token."""
+        offered = request.headers.get("Authorization", "").encode(errors="replace")
+        if not hmac.compare_digest(offered, self._credentials):
+            raise web.HTTPUnauthorized(headers={"WWW-Authenticate": "Bearer"})
+        await self._is_open.wait()
 
     async def _health(self, _request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
     async def _accept(self, request: web.Request) -> web.StreamResponse:
-        offered = request.headers.get("Authorization", "").encode(errors="replace")
-        if not hmac.compare_digest(offered, self._credentials):
-            raise web.HTTPUnauthorized(headers={"WWW-Authenticate": "Bearer"})
+        await self.admit(request)
+        if not (launcher := self._launchers.get(request.match_info.get("agent", ""))):
+            raise web.HTTPNotFound(text="this host has no such agent\n")
         if len(self._sockets) >= self._max_sessions:
             raise web.HTTPServiceUnavailable(text="this host is full\n")
         socket = web.WebSocketResponse(
@@ -52,7 +73,7 @@ class Host:
         self._sockets.add(socket)
         try:
             await socket.prepare(request)
-            connection = asyncio.create_task(self._serve(socket))
+            connection = asyncio.create_task(self._serve(socket, launcher, _site_in(request)))
             self._connections.add(connection)
             connection.add_done_callback(self._connections.discard)
             await asyncio.wait([connection])
@@ -63,41 +84,20 @@ class Host:
             self._sockets.discard(socket)
         return socket
 
-    async def _serve(self, socket: web.WebSocketResponse) -> None:
-        try:
-            agent = await self._launcher.launch(self._folder, "")
-        except errors.AgentError as error:
-            await _close(socket, error)
-            return
-        try:
-            await self._relay(socket, agent)
-        finally:
-            await agent.close()
-        shutdown = errors.ExitedError("the agent exited, as its host shut down")
-        await _close(socket, shutdown if self._stopping.is_set() else agent.cause_of_end())
-
-    async def _relay(self, socket: web.WebSocketResponse, agent: Transport) -> None:
-        """Until either side ends. Only reading finds the socket's end, so it waits for no write."""
-        backlog: asyncio.Queue[wire.Json] = asyncio.Queue()
-        reading = asyncio.create_task(self._read_requests(socket, backlog))
-        feeding = asyncio.create_task(_feed(agent, backlog))
-        answering = asyncio.create_task(_pass_answers(agent, socket))
-        stopping = asyncio.create_task(self._stopping.wait())
-        try:
-            await asyncio.wait([reading, answering, stopping], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for task in (reading, feeding, answering, stopping):
-                task.cancel()
-
-    async def _read_requests(
-        self, socket: web.WebSocketResponse, backlog: asyncio.Queue[wire.Json]
+    async def _serve(
+        self, socket: web.WebSocketResponse, launcher: Launcher, site: Site | None
     ) -> None:
-        with suppress(ConnectionError):
-            async for frame in socket:
-                if frame.type is WSMsgType.TEXT and (message := wire.message_in(frame.data)):
-                    if wire.dig(message, "params", "cwd") is not None:
-                        message["params"]["cwd"] = str(self._folder)
-                    backlog.put_nowait(message)
+        # Only reading finds the socket's end, so it has a task that waits for nothing else.
+        backlog: asyncio.Queue[wire.Json] = asyncio.Queue()
+        reading = asyncio.create_task(_read_requests(socket, backlog))
+        serving = asyncio.create_task(_run_agent(launcher, site, backlog, socket))
+        stopping = asyncio.create_task(self._stopping.wait())
+        await asyncio.wait([reading, serving, stopping], return_when=asyncio.FIRST_COMPLETED)
+        for task in (reading, serving, stopping):
+            task.cancel()
+        await asyncio.wait([serving])
+        shutdown = errors.ExitedError("the agent exited, as its host shut down")
+        await _close(socket, shutdown if serving.cancelled() else serving.result())
 
     async def _hang_up(self, _app: web.Application) -> None:
         # A cancel would abandon an agent that is being stopped already.
@@ -105,10 +105,50 @@ class Host:
         await asyncio.gather(*self._connections, return_exceptions=True)
 
 
-async def _feed(agent: Transport, backlog: asyncio.Queue[wire.Json]) -> None:
+def _site_in(request: web.Request) -> Site | None:
+    with suppress(KeyError, ValueError):
+        site = json.loads(request.headers[SITE_HEADER])
+        return Site(wire.string(site, "project") or DEFAULT_PROJECT, wire.string(site, "worktree"))
+    return None
+
+
+async def _read_requests(socket: web.WebSocketResponse, backlog: asyncio.Queue[wire.Json]) -> None:
+    with suppress(ConnectionError):
+        async for frame in socket:
+            if frame.type is WSMsgType.TEXT and (message := wire.message_in(frame.data)):
+                backlog.put_nowait(message)
+
+
+async def _run_agent(
+    launcher: Launcher,
+    site: Site | None,
+    backlog: asyncio.Queue[wire.Json],
+    socket: web.WebSocketResponse,
+) -> errors.AgentError:
+    """Relay until the agent ends, and return why it did."""
+    # A bot that names a site takes its place here first, and then has the folder prepared.
+    first = await backlog.get() if site else None
+    try:
+        launch = await launcher.launch(site or Site(), "")
+    except errors.AgentError as error:
+        return error
+    feeding = asyncio.create_task(_feed(launch, first, backlog))
+    try:
+        await _pass_answers(launch.transport, socket)
+    finally:
+        feeding.cancel()
+        await close_whatever_comes(launch.transport.close)
+    return launch.transport.cause_of_end()
+
+
+async def _feed(launch: Launch, first: wire.Json | None, backlog: asyncio.Queue[wire.Json]) -> None:
+    message = first or await backlog.get()
     with suppress(ConnectionError):
         while True:
-            await agent.send(await backlog.get())
+            if wire.dig(message, "params", "cwd") is not None:
+                message["params"]["cwd"] = launch.folder
+            await launch.transport.send(message)
+            message = await backlog.get()
 
 
 async def _pass_answers(agent: Transport, socket: web.WebSocketResponse) -> None:

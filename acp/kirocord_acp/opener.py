@@ -1,53 +1,43 @@
 """Starts an agent and opens a session on it, or leaves nothing running."""
 
-import asyncio
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from kirocord_acp.catalog import Catalog
 from kirocord_acp.errors import AgentError, LoadError
 from kirocord_acp.events import Event
-from kirocord_acp.session import Session, SessionRef, Timeouts
-from kirocord_acp.transports.base import Launcher
+from kirocord_acp.session import Habits, Session, SessionRef
+from kirocord_acp.transports.base import Launcher, Site, close_whatever_comes
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Opener:
-    """The caller tells a fresh session from a continued one by its `ref`."""
+    """Opens one agent's sessions, and is told what they offer or why they didn't start."""
 
     launcher: Launcher
-    timeouts: Timeouts
+    habits: Habits
     on_catalog: Callable[[Catalog], None] = lambda _catalog: None
     on_failure: Callable[[AgentError], None] = lambda _error: None
 
     async def open(
         self,
-        folder: Path,
+        site: Site,
         earlier: SessionRef | None = None,
         on_event: Callable[[Event], None] = lambda _event: None,
     ) -> Session:
-        transport = await self.launcher.launch(folder, earlier.host if earlier else "")
-        session = Session(transport, self.timeouts, self.on_catalog, on_event)
+        """Continue the earlier session if that works, else start another. Its `ref` tells which."""
+        launch = await self.launcher.launch(site, earlier.host if earlier else "")
+        session = Session(launch, self.habits, self.on_catalog, on_event)
         try:
-            await session.open(folder, earlier)
+            await session.open(earlier)
         except BaseException as error:
-            await _close_whatever_comes(session)
+            await close_whatever_comes(session.close)
             if not isinstance(error, LoadError):
                 raise
             # In a new process, as the old one may be stuck in the load.
             _log.warning("An earlier session could not be loaded: %s", error)
-            return await self.open(folder, None, on_event)
+            return await self.open(site, None, on_event)
         return session
-
-
-async def _close_whatever_comes(session: Session) -> None:
-    """A slot is free only when its process is gone, so a cancel has to wait."""
-    try:
-        await session.close()
-    except asyncio.CancelledError:
-        await session.close()
-        raise

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from kirocord_acp import kiro
-from kirocord_acp.catalog import NO_CHOICES, Catalog, Choice, Choices, Selection, Setting
+from kirocord_acp.catalog import NO_CHOICES, SESSION_SETTINGS, Catalog, Choice, Choices, Setting
 from kirocord_acp.wire import Json, items, string
 
 _CATEGORIES = {Setting.MODE: "mode", Setting.MODEL: "model", Setting.EFFORT: "thought_level"}
@@ -24,7 +24,7 @@ class Options:
     """Kept current from results and updates, which must be applied in wire order."""
 
     def __init__(self, on_change: Callable[[], None]) -> None:
-        self.catalog: Catalog = dict.fromkeys(Setting, Selection())
+        self.catalog = Catalog()
         self.config_ids: dict[Setting, str] = {}
         self.auto_approves = False
         # Until something is chosen, what a new session reports is the agent's own default.
@@ -49,7 +49,7 @@ class Options:
         """Each list replaces the one before."""
         selects = [each for each in config_options if string(each, "type") in ("select", "")]
         self.config_ids, self._configured = {}, {}
-        for setting in Setting:
+        for setting in SESSION_SETTINGS:
             if option := _option_for(setting, selects):
                 self.config_ids[setting] = string(option, "id")
                 self._configured[setting] = Choices.of(*_choices(items(option, "options"), "value"))
@@ -75,17 +75,18 @@ class Options:
         self.set_current(Setting.EFFORT, "")
 
     def _rebuild(self) -> None:
-        self.catalog = {setting: self._selection(setting) for setting in Setting}
+        choices = {each: self._choices(each) for each in Setting}
+        current = {each: self._current.get(each, "") if choices[each] else "" for each in Setting}
+        untouched = {each: current[each] for each in self.untouched}
+        default = {each: self.catalog.default[each] or untouched.get(each, "") for each in Setting}
+        self.catalog = Catalog(choices, current, default)
         self._on_change()
 
-    def _selection(self, setting: Setting) -> Selection:
+    def _choices(self, setting: Setting) -> Choices:
         configured = self._configured.get(setting, NO_CHOICES)
         listed = self._listed.get(setting, NO_CHOICES)
         is_merged = setting is Setting.MODEL and configured and listed
-        choices = Choices.of(*configured, *listed) if is_merged else configured or listed
-        current = self._current.get(setting, "") if choices else ""
-        default = self.catalog[setting].default or (current if setting in self.untouched else "")
-        return Selection(choices, current, default)
+        return Choices.of(*configured, *listed) if is_merged else configured or listed
 
 
 def _option_for(setting: Setting, options: list[Any]) -> Any:

@@ -2,15 +2,17 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Collection
+import uuid
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from typing import NamedTuple
 
 from kirocord_acp.errors import HostsFullError, SignedOutError
 from kirocord_acp.opener import Opener
 from kirocord_acp.session import Session
 from kirocord_acp.slot import Need, Slot
+from kirocord_acp.transports.base import DEFAULT_PROJECT, Site
 
 _LONGEST_BACKOFF_SECONDS = 300
 # People who have just signed the agent in shouldn't sit out the whole back-off.
@@ -22,11 +24,31 @@ _SPARE_DELAY_SECONDS = 0.1
 
 @dataclass(frozen=True)
 class Limits:
-    """Spares count towards `max_sessions`."""
+    """How many processes run, spares included, and how long an idle one stays."""
 
     max_sessions: int
     spares: int
     idle_seconds: float
+
+
+class _Kind(NamedTuple):
+    """What a process must have been started for, to serve a need."""
+
+    agent: str
+    project: str
+
+    @classmethod
+    def of(cls, need: Need) -> "_Kind":
+        return cls(need.agent, need.site.project)
+
+
+@dataclass
+class _Starts:
+    """How one agent's starts have gone."""
+
+    has_opened: bool = False
+    failures: int = 0
+    not_before: float = 0
 
 
 @dataclass(eq=False)
@@ -37,18 +59,18 @@ class _Waiter:
 
 
 class Pool:
-    """Every change ends in `_settle`, which never waits, so there is no lock."""
+    """Leases sessions of any agent. Every change ends in `_settle`, which never waits."""
 
-    def __init__(self, opener: Opener, limits: Limits, spare_folder: Path) -> None:
+    def __init__(self, openers: Mapping[str, Opener], limits: Limits) -> None:
         self.limits = limits
-        self._opener, self._spare_need = opener, Need("", spare_folder)
+        self._openers = openers
+        self._starts = {agent: _Starts() for agent in openers}
+        # Spares are for whatever the latest new conversation wanted.
+        self._spare_kind = _Kind(next(iter(openers)), DEFAULT_PROJECT)
         self._slots: set[Slot] = set()
         self._by_key: dict[str, Slot] = {}
         self._waiters: list[_Waiter] = []
         self._is_running = False
-        self._has_opened_one = False
-        self._failures = 0
-        self._backoff_until = 0.0
         self._timer: asyncio.TimerHandle | None = None
 
     @property
@@ -60,32 +82,37 @@ class Pool:
         return sum(slot.is_leased for slot in self._slots)
 
     def start(self) -> None:
-        """Start the spares. With none wanted, one session is opened just to learn the catalog."""
+        """Start the spares, and one session of each agent to learn its catalog."""
         self._is_running = True
         self._settle()
 
-    def live(self, key: str) -> Session | None:
+    def live(self, key: str, agent: str, project: str) -> Session | None:
+        """The conversation's session, if a process of that agent runs for it in that project."""
         slot = self._by_key.get(key)
-        return slot.session if slot and slot.is_usable else None
+        fits = slot and slot.is_usable and _Kind.of(slot.need) == (agent, project)
+        return slot.session if slot and fits else None
 
-    def hold(self, key: str) -> Session | None:
+    def hold(self, key: str, agent: str, project: str) -> Session | None:
         """Lease the conversation's session if it is live. Give it back with `release`."""
-        if session := self.live(key):
+        if session := self.live(key, agent, project):
             self._by_key[key].is_leased = True
         return session
 
     def release(self, key: str) -> None:
+        """Give back what `hold` leased."""
         if slot := self._by_key.get(key):
             self._release(slot)
 
     @asynccontextmanager
     async def lease(self, need: Need) -> AsyncIterator[Session]:
-        waiter = _Waiter(need)
-        if (own := self._by_key.get(need.key)) and own.is_usable:
+        """Hold a session that fits the need, waiting in line for a slot if need be."""
+        waiter, own = _Waiter(need), self._by_key.get(need.key)
+        if own and own.is_usable and _Kind.of(own.need) == _Kind.of(need):
             self._grant(waiter, own)
         else:
+            self._spare_kind = _Kind.of(need) if need.is_first else self._spare_kind
             self._waiters.append(waiter)
-            self._settle()
+            self.discard(need.key)
         try:
             await waiter.served.wait()
             assert waiter.slot
@@ -93,7 +120,7 @@ class Pool:
         except SignedOutError:
             # These processes have read the missing credentials, and may not look again.
             for slot in self._slots:
-                if slot is waiter.slot or slot.is_spare:
+                if slot is waiter.slot or (slot.is_spare and slot.need.agent == need.agent):
                     slot.is_unwanted = True
             raise
         finally:
@@ -112,6 +139,7 @@ class Pool:
         return [slot.life for slot in own]
 
     async def close(self) -> None:
+        """Stop every process."""
         self._is_running = False
         for slot in self._slots:
             slot.stop()
@@ -123,29 +151,25 @@ class Pool:
             self._timer.cancel()
         if not self._is_running:
             return
-        self._stop_the_unneeded()
-        while self._waiters and (slot := self._slot_for(self._waiters[0].need)):
-            self._grant(self._waiters.pop(0), slot)
-        self._make_room()
-        self._start_spares()
-        now = time.monotonic()
-        due = [self._expiry(slot) for slot in self._evictable() if not slot.is_spare]
-        if due := [moment for moment in (*due, self._backoff_until) if moment > now]:
-            self._timer = asyncio.get_running_loop().call_later(min(due) - now, self._settle)
-
-    def _stop_the_unneeded(self) -> None:
         now = time.monotonic()
         for slot in self._slots:
             has_expired = not slot.is_spare and self._expiry(slot) <= now
             if not slot.is_leased and (slot.is_unwanted or has_expired):
                 slot.stop()
-        for slot in self._spares()[self._spares_wanted :]:
-            slot.stop()
+        while self._waiters and (found := self._slot_for(self._waiters[0].need)):
+            self._grant(self._waiters.pop(0), found)
+        self._make_room()
+        if not self._waiters:
+            self._keep_spares(now)
+        due = [self._expiry(slot) for slot in self._evictable() if not slot.is_spare]
+        due += [each.not_before for each in self._starts.values()]
+        if due := [moment for moment in due if moment > now]:
+            self._timer = asyncio.get_running_loop().call_later(min(due) - now, self._settle)
 
     def _slot_for(self, need: Need) -> Slot | None:
-        fits_spare = need.earlier is None and need.folder == self._spare_need.folder
-        if fits_spare and (spares := self._spares()):
-            return spares[0]
+        for spare in self._spares() if need.takes_spare else ():
+            if _Kind.of(spare.need) == _Kind.of(need) and spare.need.site.worktree:
+                return spare
         return self._add(need) if self.size < self.limits.max_sessions else None
 
     def _make_room(self) -> None:
@@ -157,15 +181,32 @@ class Pool:
         for waiter in unserved[len(victims) :]:
             waiter.need.on_wait()
 
-    def _start_spares(self) -> None:
-        if not self._waiters and time.monotonic() >= self._backoff_until:
-            free = self.limits.max_sessions - self.size
-            for _ in range(min(free, self._spares_wanted - len(self._spares()))):
-                self._add(self._spare_need)
+    def _keep_spares(self, now: float) -> None:
+        room = self.limits.max_sessions - sum(not slot.is_spare for slot in self._slots)
+        lacking = self._spares_wanted()[:room]
+        for slot in self._spares():
+            if (kind := _Kind.of(slot.need)) in lacking:
+                lacking.remove(kind)
+            else:
+                slot.stop()
+        due = [kind for kind in lacking if now >= self._starts[kind.agent].not_before]
+        for kind in due[: self.limits.max_sessions - self.size]:
+            # One that only learns a catalog needs no worktree.
+            worktree = uuid.uuid4().hex if kind == self._spare_kind else ""
+            self._add(Need("", kind.agent, Site(kind.project, worktree)))
 
-    @property
-    def _spares_wanted(self) -> int:
-        return self.limits.spares or int(not (self._has_opened_one or self.leased))
+    def _spares_wanted(self) -> list[_Kind]:
+        """By rank: a first look at each agent, the spares, and more tries at those that failed."""
+        in_use = {slot.need.agent for slot in self._slots if not slot.is_spare}
+        spares = [self._spare_kind] * self.limits.spares
+        first_looks: list[_Kind] = []
+        retries: list[_Kind] = []
+        for agent, starts in self._starts.items():
+            if not (starts.has_opened or agent in in_use):
+                doubles = spares and agent == self._spare_kind.agent
+                kind = spares.pop() if doubles else _Kind(agent, DEFAULT_PROJECT)
+                (retries if starts.failures else first_looks).append(kind)
+        return [*first_looks, *spares, *retries]
 
     def _spares(self) -> list[Slot]:
         return [slot for slot in self._evictable() if slot.is_spare]
@@ -178,13 +219,13 @@ class Pool:
         return slot.idle_since + self.limits.idle_seconds
 
     def _grant(self, waiter: _Waiter, slot: Slot) -> None:
-        slot.need, slot.is_leased = waiter.need, True
+        slot.need, slot.is_leased = replace(waiter.need, site=slot.need.site), True
         self._by_key[waiter.need.key] = waiter.slot = slot
         waiter.served.set()
 
     def _release(self, slot: Slot) -> None:
         slot.is_leased, slot.idle_since = False, time.monotonic()
-        # The need's callback would keep a finished turn in memory.
+        # That callback would keep a finished turn in memory.
         slot.need = replace(slot.need, on_wait=lambda: None)
         self._settle()
 
@@ -199,49 +240,46 @@ class Pool:
         if self._by_key.get(slot.need.key) is slot:
             del self._by_key[slot.need.key]
         if slot.failure or (slot.is_spare and not slot.is_unwanted):
-            self._failures += 1
-            pause = min(2 ** (self._failures - 1), _LONGEST_BACKOFF_SECONDS)
-            self._backoff_until = time.monotonic() + pause
+            starts = self._starts[slot.need.agent]
+            starts.not_before = time.monotonic() + min(2**starts.failures, _LONGEST_BACKOFF_SECONDS)
+            starts.failures += 1
         if slot.failure:
-            self._opener.on_failure(slot.failure)
+            self._openers[slot.need.agent].on_failure(slot.failure)
         self._settle()
 
     async def _open(self, slot: Slot) -> Session:
-        await self._wait_to_start(slot)
+        opener, starts = self._openers[slot.need.agent], self._starts[slot.need.agent]
+        await self._wait_to_start(slot, starts)
         while True:
             try:
-                session = await self._opener.open(
-                    slot.need.folder,
-                    slot.need.earlier,
-                    slot.pass_on,
-                )
+                session = await opener.open(slot.need.site, slot.need.earlier, slot.pass_on)
                 break
             except HostsFullError as error:
                 if not slot.is_leased:
                     raise
                 self._make_room_on(error.hosts, slot.need)
                 await asyncio.sleep(_FULL_HOST_SECONDS)
-        self._has_opened_one = True
+        starts.has_opened = True
         # A spare that starts well and then dies is no reason to start the next one sooner.
         if not slot.is_spare:
-            self._failures, self._backoff_until = 0, 0
+            starts.failures, starts.not_before = 0, 0
         asyncio.get_running_loop().call_soon(self._settle)
         return session
 
-    async def _wait_to_start(self, slot: Slot) -> None:
+    async def _wait_to_start(self, slot: Slot, starts: _Starts) -> None:
         # Kiro won't load a session while the process that had it still runs.
         key = slot.need.key
         if before := [s.life for s in self._slots if key and s.need.key == key and s is not slot]:
             await asyncio.wait(before)
-        if slot.is_spare and self._has_opened_one:
+        if slot.is_spare and starts.has_opened:
             await asyncio.sleep(_SPARE_DELAY_SECONDS)
-        await asyncio.sleep(min(self._backoff_until - time.monotonic(), _LONGEST_WAIT_SECONDS))
+        await asyncio.sleep(min(starts.not_before - time.monotonic(), _LONGEST_WAIT_SECONDS))
 
     def _make_room_on(self, hosts: Collection[str], need: Need) -> None:
         there = (s for s in self._evictable() if s.session and s.session.ref.host in hosts)
         if victim := next(there, None):
             victim.stop()
             # Or a new spare would take the place that was just freed.
-            self._backoff_until = time.monotonic() + 2 * _FULL_HOST_SECONDS
+            self._starts[need.agent].not_before = time.monotonic() + 2 * _FULL_HOST_SECONDS
         else:
             need.on_wait()

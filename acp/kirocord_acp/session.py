@@ -1,11 +1,10 @@
 """One ACP session, on an agent process of its own."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from kirocord_acp import errors, kiro, wire
@@ -15,7 +14,7 @@ from kirocord_acp.events import Content, Event, Listener, StopReason, Text
 from kirocord_acp.exchange import Exchange
 from kirocord_acp.options import Options
 from kirocord_acp.rpc import Rpc
-from kirocord_acp.transports.base import Transport
+from kirocord_acp.transports.base import Launch
 from kirocord_acp.updates import Updates
 
 _CLIENT_INFO = {"name": "kirocord", "version": version("kirocord")}
@@ -32,27 +31,29 @@ class SessionRef:
 
 
 @dataclass(frozen=True, slots=True)
-class Timeouts:
-    """In seconds: for any request but a prompt, and for a turn with no output."""
+class Habits:
+    """One agent's time limits, and the ways to sign in that it has a key for."""
 
-    request: float
-    silence: float
+    request_seconds: float
+    silence_seconds: float
+    sign_in: Sequence[str] = ()
 
 
 class Session:
-    """Call `open` first and `close` last. The pool does both."""
+    """One session. Call `open` first and `close` last, as the pool does."""
 
     def __init__(
         self,
-        transport: Transport,
-        timeouts: Timeouts,
+        launch: Launch,
+        habits: Habits,
         on_catalog: Callable[[Catalog], None],
         on_event: Callable[[Event], None],
     ) -> None:
-        self._transport, self._timeouts, self._on_catalog = transport, timeouts, on_catalog
+        self.site, self.folder = launch.site, launch.folder
+        self._transport, self._habits, self._on_catalog = launch.transport, habits, on_catalog
         self._options = Options(self._catalog_changed)
         self._updates = Updates(self._options, on_event)
-        self._rpc = Rpc(transport, self._updates.handle, timeouts.request)
+        self._rpc = Rpc(launch.transport, self._updates.handle, habits.request_seconds)
         self._capabilities: Any = None
         self._has_models = asyncio.Event()
         self._is_open = False
@@ -73,14 +74,16 @@ class Session:
     def takes_images(self) -> bool:
         return bool(wire.dig(self._capabilities, "promptCapabilities", "image"))
 
-    async def open(self, folder: Path, earlier: SessionRef | None) -> None:
+    async def open(self, earlier: SessionRef | None) -> None:
         """Continue the earlier session if this agent can, else start a new one."""
-        await self._initialize()
-        params = {"cwd": str(folder), "mcpServers": []}
-        if earlier and earlier.host == self._transport.host and self._reopening_method:
-            await self._reopen(self._reopening_method, params, earlier.id)
-        else:
-            await self._create(params)
+        methods = iter(await self._initialize())
+        while True:
+            try:
+                await self._create_or_reopen(earlier)
+                break
+            except errors.SignedOutError:
+                if not await self._authenticate(methods):
+                    raise
         with suppress(TimeoutError):
             async with asyncio.timeout(_LATE_CATALOG_SECONDS):
                 await self._has_models.wait()
@@ -91,7 +94,7 @@ class Session:
 
     async def choose(self, setting: Setting, choice_id: str) -> None:
         """Return once the agent has agreed. Most accept any id and fail only at the next prompt."""
-        if self.catalog[setting].current == choice_id:
+        if self.catalog.current[setting] == choice_id:
             return
         try:
             await self._dialects.choose(setting, choice_id)
@@ -132,7 +135,8 @@ class Session:
             return "session/resume"
         return "session/load" if wire.dig(self._capabilities, "loadSession") else ""
 
-    async def _initialize(self) -> None:
+    async def _initialize(self) -> list[str]:
+        """Shake hands. Return the ways to sign in that need no person."""
         hello = {
             "protocolVersion": wire.PROTOCOL_VERSION,
             "clientCapabilities": {},
@@ -143,6 +147,25 @@ class Session:
             cause = f"the agent speaks ACP version {theirs}, and kirocord {wire.PROTOCOL_VERSION}"
             raise errors.AgentError(cause)
         self._capabilities = result.get("agentCapabilities")
+        offered = {
+            wire.string(e, "id"): wire.string(e, "type") for e in wire.items(result, "authMethods")
+        }
+        by_key = (method for method, kind in offered.items() if kind == "env_var")
+        return [each for each in dict.fromkeys([*self._habits.sign_in, *by_key]) if each in offered]
+
+    async def _authenticate(self, methods: Iterator[str]) -> bool:
+        for method in methods:
+            with suppress(errors.RefusedError, errors.SignedOutError):
+                await self._rpc.request("authenticate", {"methodId": method})
+                return True
+        return False
+
+    async def _create_or_reopen(self, earlier: SessionRef | None) -> None:
+        params = {"cwd": self.folder, "mcpServers": []}
+        if earlier and earlier.host == self._transport.host and self._reopening_method:
+            await self._reopen(self._reopening_method, params, earlier.id)
+        else:
+            await self._create(params)
 
     async def _create(self, params: wire.Json) -> None:
         self._options.untouched = set(Setting)
@@ -163,7 +186,7 @@ class Session:
         self._options.read_session(result)
 
     async def _run(self, request: Awaitable[wire.Json], listener: Listener) -> StopReason:
-        exchange = Exchange(self._rpc, self.ref.id, listener, self._timeouts.silence)
+        exchange = Exchange(self._rpc, self.ref.id, listener, self._habits.silence_seconds)
         self._updates.exchange = exchange
         try:
             return await exchange.run(request)
@@ -183,13 +206,13 @@ class Session:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_COMPACTION_START_SECONDS) as deadline:
                     while self._updates.compacts_in_background and await progress.get():
-                        deadline.reschedule((deadline.when() or 0) + self._timeouts.request)
+                        deadline.reschedule((deadline.when() or 0) + self._habits.request_seconds)
             return result
         finally:
             self._updates.compacting = None
 
     def _catalog_changed(self) -> None:
-        if self.catalog[Setting.MODEL].choices:
+        if self.catalog.choices[Setting.MODEL]:
             self._has_models.set()
         if self._is_open:
             self._on_catalog(self.catalog)

@@ -5,11 +5,11 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from kirocord_acp.errors import AgentError, ExitedError
 from kirocord_acp.events import Event
 from kirocord_acp.session import Session, SessionRef
+from kirocord_acp.transports.base import Site
 
 _log = logging.getLogger(__name__)
 
@@ -19,8 +19,12 @@ class Need:
     """The session that a conversation asks for. A spare has no key."""
 
     key: str
-    folder: Path
+    agent: str
+    site: Site
     earlier: SessionRef | None = None
+    # Any worktree will do, as the conversation has none yet.
+    takes_spare: bool = False
+    is_first: bool = False
     on_wait: Callable[[], None] = lambda: None
     on_event: Callable[[Event], None] = lambda _event: None
 

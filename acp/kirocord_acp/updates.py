@@ -57,9 +57,9 @@ class Updates:
     def _session_update(self, kind: str, update: Any) -> None:
         match kind:
             case "config_option_update":
-                before = self._options.catalog[Setting.MODEL].current
+                before = self._options.catalog.current[Setting.MODEL]
                 self._options.read_config(wire.items(update, "configOptions"))
-                self._announce(ModelChanged(before, self._options.catalog[Setting.MODEL].current))
+                self._announce(ModelChanged(before, self._options.catalog.current[Setting.MODEL]))
             case "model_fallback":
                 change = kiro.fallback_in(update)
                 if change.after and update.get("promoted"):

@@ -33,6 +33,10 @@ _MODEL_DOWN = re.compile(
     r"model\b.{0,200}(not available|unavailable)|temporarily unavailable|high load|overloaded",
     re.IGNORECASE,
 )
+_OUT_OF_CREDITS = re.compile(
+    r"usage.?limit|credit balance|insufficient.?(quota|credits)|exceeded your current quota",
+    re.IGNORECASE,
+)
 _STOP_REASONS = {
     "cancelled": StopReason.CANCELLED,
     "refusal": StopReason.REFUSAL,
@@ -149,6 +153,8 @@ def error_from(code: int, message: str, data: Any) -> errors.AgentError:
         return errors.UnsupportedError(cause)
     if _MODEL_DOWN.search(cause):
         return errors.ModelDownError(cause)
+    if _OUT_OF_CREDITS.search(f"{cause} {kind}"):
+        return errors.OutOfCreditsError(cause)
     # Kiro V3 uses this code for every failure, and tells them apart by `errorType`.
     if errors.means_signed_out(f"{cause} {kind}") or (code == _AUTH_REQUIRED and not kind):
         return errors.SignedOutError(cause)

@@ -1,6 +1,6 @@
 """People, places and messages, as every chat transport hands them over."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 
@@ -26,6 +26,10 @@ class Place:
     @property
     def key(self) -> str:
         return f"{self.transport}:{self.conversation}"
+
+    @property
+    def row(self) -> tuple[str, str]:
+        return self.transport, self.conversation
 
     @property
     def channel_key(self) -> str:
@@ -69,6 +73,11 @@ class Message:
     sent_at: float = 0
     quote: Quote | None = None
     attachments: tuple[Attachment, ...] = ()
+
+    def masked(self, mask: Callable[[str], str]) -> "Message":
+        """The same with all that people wrote put through a mask."""
+        quote = self.quote and replace(self.quote, text=mask(self.quote.text))
+        return replace(self, text=mask(self.text), quote=quote)
 
 
 def authors_of(messages: Iterable[Message]) -> tuple[Person, ...]:

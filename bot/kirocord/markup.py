@@ -4,6 +4,7 @@ import re
 
 from kirocord.entities import Person
 
+_COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _MARKUP = re.compile(r"[\\`*_~|<>\[\]]")
 
 
@@ -41,3 +42,15 @@ def count(number: int, noun: str) -> str:
 
 def amount(value: float) -> str:
     return f"{value:.2f}" if value >= 0.005 or not value else f"{value:.1g}"
+
+
+def last_lines(text: str, lines: int = 8, length: int = 600) -> str:
+    """The end of a program's output, without its colours."""
+    end = _COLOUR.sub("", text[-8 * length :]).rstrip()
+    return "\n".join([each for each in end.splitlines() if each.strip()][-lines:])[-length:]
+
+
+def shorten(text: str, length: int) -> str:
+    """Leave the middle out of a text that is too long."""
+    half = (length - 5) // 2
+    return text if len(text) <= length else f"{text[:half]}\n[…]\n{text[-half:]}"

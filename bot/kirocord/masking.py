@@ -1,11 +1,18 @@
 """Keeps the bot's secrets out of logs, posts and the agent's environment."""
 
 import logging
+import re
 from collections.abc import Iterable
 
+_SECRET_NAME = re.compile("TOKEN|SECRET|PASSWORD|API_?KEY|(^|_)KEY$|PRIVATE_KEY", re.IGNORECASE)
 _MASK = "[secret]"
 # Masking something as short as a word would only garble the text around it.
 _SHORTEST_SECRET = 8
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether a variable is named like a token, secret, password or key."""
+    return bool(_SECRET_NAME.search(name)) and not name.upper().endswith(("_FILE", "_PATH", "_DIR"))
 
 
 class Secrets:

@@ -11,7 +11,7 @@ from standins.remote import pointing_at
 
 @pytest.fixture
 def little_patience(monkeypatch):
-    monkeypatch.setattr("kirocord.cli.agent.Hosts", partial(Hosts, patience_seconds=0.1))
+    monkeypatch.setattr("kirocord.cli.machine.Hosts", partial(Hosts, patience_seconds=0.1))
 
 
 def holder(hosts, text):

@@ -1,28 +1,37 @@
 import asyncio
 import os
+import uuid
 from contextlib import asynccontextmanager, suppress
+from types import SimpleNamespace
 
 import pytest
 
 from kirocord_acp.errors import SignedOutError
 from kirocord_acp.opener import Opener
 from kirocord_acp.pool import Limits, Pool
-from kirocord_acp.session import Timeouts
+from kirocord_acp.session import Habits
 from kirocord_acp.slot import Need
+from kirocord_acp.transports.base import Launch, Site
 from kirocord_acp.transports.stdio import Program
 from standins.kiro import is_running
 from standins.waiting import until
+
+
+def need(key, earlier=None):
+    return Need(key, "", Site(), earlier, takes_spare=not earlier)
 
 
 @pytest.fixture
 def open_pool(kiro, tmp_path):
     @asynccontextmanager
     async def opened(max_sessions=3, spares=0, idle_seconds=600):
-        program = Program(
-            kiro.command, {"PATH": os.environ["PATH"]}, tmp_path.name + str(os.getpid())
-        )
-        limits = Limits(max_sessions, spares, idle_seconds)
-        pool = Pool(Opener(program, Timeouts(20, 20)), limits, tmp_path)
+        program = Program(kiro.command, {"PATH": os.environ["PATH"]}, uuid.uuid4().hex)
+
+        async def launch(site, host):
+            return Launch(await program.launch(tmp_path), site, str(tmp_path))
+
+        opener = Opener(SimpleNamespace(launch=launch), Habits(20, 20))
+        pool = Pool({"": opener}, Limits(max_sessions, spares, idle_seconds))
         pool.start()
         yield pool
         await pool.close()
@@ -34,7 +43,7 @@ def open_pool(kiro, tmp_path):
 @pytest.fixture
 def use(tmp_path):
     async def once(pool, key, earlier=None):
-        async with pool.lease(Need(key, tmp_path, earlier)) as session:
+        async with pool.lease(need(key, earlier)) as session:
             return session
 
     return once
@@ -61,7 +70,11 @@ async def test_the_longest_idle_makes_room(open_pool, use):
     async with open_pool(max_sessions=2) as pool:
         for key in ("first", "second", "first", "third"):
             await use(pool, key)
-        assert [bool(pool.live(key)) for key in ("first", "second", "third")] == [True, False, True]
+        assert [bool(pool.live(key, "", "default")) for key in ("first", "second", "third")] == [
+            True,
+            False,
+            True,
+        ]
 
 
 async def test_an_idle_process_is_stopped(open_pool, use, kiro):
@@ -74,7 +87,7 @@ async def test_an_idle_process_is_stopped(open_pool, use, kiro):
 async def test_with_no_spares_a_conversation_that_takes_the_probe_starts_no_other(
     open_pool, tmp_path
 ):
-    async with open_pool() as pool, pool.lease(Need("only", tmp_path)):
+    async with open_pool() as pool, pool.lease(need("only")):
         assert pool.size == 1
 
 
@@ -85,7 +98,7 @@ async def test_a_spare_that_is_still_starting_goes_with_a_signed_out_agent(
         await until(lambda: kiro.journal("session/new"))
         kiro.set(hang_on=["initialize"])
         with suppress(SignedOutError):
-            async with pool.lease(Need("key", tmp_path)):
+            async with pool.lease(need("key")):
                 await until(lambda: len(kiro.journal("initialize")) == 2)
                 raise SignedOutError("")
         await until(lambda: not is_running(kiro.journal("start")[1]["pid"]), seconds=10)

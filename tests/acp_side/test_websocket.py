@@ -110,7 +110,7 @@ async def test_a_signed_out_agent_on_a_host_is_explained_until_it_signs_in(
     host.kiro.set(signed_out=True)
     await bot.start(agent=pointing_at(host))
     thread = await discord.mention("hello")
-    await discord.see(thread, "not signed in. Sign in where it runs.*You are not logged in")
+    await discord.see(thread, "not signed in. To sign in.*You are not logged in")
     host.kiro.set(signed_out=False)
     await discord.ask(thread, "again", "answer 1 from auto done")
 
@@ -147,7 +147,7 @@ async def test_a_heartbeat_ends_a_turn_on_a_silent_connection(
 async def test_a_heartbeat_ends_a_large_send_into_a_silent_connection(start_host, monkeypatch):
     monkeypatch.setattr("kirocord_acp.transports.websocket.HEARTBEAT_SECONDS", 1)
     host = await start_host()
-    rpc = Rpc(await WebSocketTransport.connect(host.url, TOKEN), None, seconds=15)
+    rpc = Rpc(await WebSocketTransport.connect(host.url, TOKEN, {}), None, seconds=15)
     host.network.fall_silent()
     with pytest.raises(ExitedError, match="was lost"):
         await rpc.request("initialize", {"more than the buffers hold": "x" * (16 << 20)})

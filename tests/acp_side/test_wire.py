@@ -36,7 +36,7 @@ def damaged(value):
 
 def read(update):
     (options := Options(lambda: None)).read_session(update if isinstance(update, dict) else {})
-    ids = [each.id for setting in Setting for each in options.catalog[setting].choices]
+    ids = [each.id for setting in Setting for each in options.catalog.choices[setting]]
     tool, usage = wire.tool_call_in(update, ToolCall("1")), wire.usage_in(update)
     figures = [usage.context_percent, kiro.v3_usage_in(update).credits]
     return ids, [tool.title, tool.command, *tool.paths], figures
@@ -60,7 +60,7 @@ def test_the_catalog_is_the_grouped_option_then_the_list_without_duplicates():
     listed = {"currentModelId": "a", "availableModels": [{"modelId": "a"}, {"modelId": "c"}]}
     options = Options(lambda: None)
     options.read_session({"configOptions": [option], "models": listed})
-    assert [each.id for each in options.catalog[Setting.MODEL].choices] == ["b", "a", "c"]
+    assert [each.id for each in options.catalog.choices[Setting.MODEL]] == ["b", "a", "c"]
 
 
 @pytest.mark.parametrize(

@@ -225,11 +225,11 @@ async def test_a_restart_runs_the_queue_and_reports_the_started_turn_once(bot, d
     assert discord.pinged_in(thread) == {MEMBER}
 
 
-async def test_a_messages_text_leaves_the_disk_when_its_turn_ends(bot, discord, kiro):
+async def test_with_no_days_to_keep_text_leaves_the_disk_when_its_turn_ends(bot, discord, kiro):
     def on_disk():
         return any(b"a-private-remark" in each.read_bytes() for each in bot.state.iterdir())
 
-    await bot.start()
+    await bot.start(state={"keep_days": 0})
     thread = await discord.mention("[[hold]]")
     await kiro.prompted()
     await queue(discord, thread, "a-private-remark")

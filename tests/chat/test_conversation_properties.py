@@ -5,6 +5,7 @@ import os
 import random
 import re
 import sqlite3
+import sys
 from collections import Counter, defaultdict
 from contextlib import closing
 
@@ -12,7 +13,7 @@ import pytest
 
 from kirocord.chat.outcomes import Effect, Switched
 from kirocord.chat.ports import Meter, Outlet
-from kirocord.cli import agent, wiring
+from kirocord.cli import machine, wiring
 from kirocord.config.schema import Config
 from kirocord.entities import Message, Person, Place
 from kirocord.masking import Secrets
@@ -155,12 +156,16 @@ async def test_no_order_of_events_breaks_a_promise(seed, tmp_path, monkeypatch, 
         witness.pool = pool.Pool(*arguments)
         return witness.pool
 
-    monkeypatch.setattr(agent, "launcher", lambda *_: agents)
+    monkeypatch.setattr(machine.Machine, "launcher", lambda *_: agents)
     monkeypatch.setattr(wiring, "Pool", watched_pool)
     monkeypatch.setattr("aiosqlite.connect", lambda *_, **__: InstantSqlite(chance, database))
     monkeypatch.setattr(pool, "_LONGEST_WAIT_SECONDS", 0)
     monkeypatch.setattr(pool, "_SPARE_DELAY_SECONDS", 0)
-    sections = {"pool": {"max_sessions": 2}, "models": {"while_busy": witness.while_busy}}
+    sections = {
+        "agent": {"command": sys.executable},
+        "pool": {"max_sessions": 2},
+        "models": {"while_busy": witness.while_busy},
+    }
     config = Config(folder=tmp_path, transports=(), secrets=(), **sections)
 
     async def live(numbers, *, ends_idle):

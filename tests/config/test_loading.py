@@ -7,7 +7,7 @@ from kirocord.config import loading
 from kirocord.errors import SetupError
 
 ENVIRONMENT = {"DISCORD_BOT_TOKEN": "the-token\n", "REPO": "code"}
-EVERYTHING = (loading.TRANSPORTS, "agent", "models", "pool", "http")
+EVERYTHING = (loading.TRANSPORTS, "agent", "agents", "projects", "models", "pool", "http")
 
 
 @pytest.fixture
@@ -48,6 +48,14 @@ def test_values_are_taken_as_people_write_them(load, tmp_path):
         ("[discord]\ninteractions = 'http'", r"needs \[http\] listen"),
         ("[discord]\nbot_token = '${NOPE}'", "NOPE is not set"),
         ("[agent]\nisolation = 'worktree'", "needs working_dir"),
+        ("[agents]\npreset = 'claude'", r"a table for each name: \[agents.NAME\]"),
+        ("[agents.a]\nworking_dir = '.'", r"working_dir in \[agents.a\]. It belongs in"),
+        ("[agents.a]\npreset = 'cloud'", r"\[agents.a\] preset: should be"),
+        ("[agents.'a@b']", "'a@b' can't be a name"),
+        ("[agents.a]\ntoken = '${NOPE}'", r"NOPE is not set, and \[agents.a\] token"),
+        ("[agent]\npreset = 'codex'\n[agents.Codex]", "two agents are called codex"),
+        ("[projects.a]", r"\[projects.a\] needs working_dir"),
+        ("[projects.a]\nworking_dir = '.'\nagent = 'b'", "agent must be one of: kiro-cli"),
         ("[agent]\nurls = 'http://host'", "ws://"),
         ("[agent]\npermissions = 'maybe'", "permissions.*'ask'"),
         ("[pool]\nmax_sessions = 0", "max_sessions"),
@@ -81,9 +89,11 @@ def test_buzz_alone_needs_no_discord_token(load):
 
 def test_the_template_shows_every_key_with_its_default(load):
     template = Path(loading.__file__).with_name(loading.FILE_NAME).read_text()
-    uncommented = re.sub(r"^# (?=\w+ = |\[buzz\])", "", template, flags=re.MULTILINE)
+    uncommented = re.sub(r"^# (?=\w+ = |\[[\w.]+\]$)", "", template, flags=re.MULTILINE)
     assert set(re.findall(r"^(\w+) = ", uncommented, re.MULTILINE)) == set().union(
         *loading.KEYS.values()
     )
     environment, uses = ENVIRONMENT | {"BUZZ_PRIVATE_KEY": "key"}, loading.KEYS
-    assert load(uncommented, environment, uses) == load("[discord]\n[buzz]", environment, uses)
+    folder = '[projects.api]\nworking_dir = "~/src/api"'
+    bare = load(f"[discord]\n[buzz]\n[agents.second]\n{folder}", environment, uses)
+    assert load(uncommented, environment, uses).model_dump() == bare.model_dump()

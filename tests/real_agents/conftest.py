@@ -2,6 +2,7 @@
 
 import socket
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -35,21 +36,34 @@ class Agent:
     program: str
     env: dict[str, str]
     other: str
+    preset: str
+
+    def table(self):
+        if not (program := PROGRAMS / self.program).exists():
+            pytest.fail(f"{program} is missing: use scripts/check-agents")
+        return {"preset": self.preset, "command": str(program), "args": [], "env": self.env}
 
 
-def _claude(home, origin):
+def _claude(program, home, origin):
     env = {
         "ANTHROPIC_BASE_URL": origin,
         "ANTHROPIC_API_KEY": "dummy",
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     }
-    return Agent("claude-code-acp", env, other="haiku")
+    return Agent(program, env, "haiku", "claude")
 
 
 def _codex(home, origin):
     (home / ".codex").mkdir()
     (home / ".codex/config.toml").write_text(CODEX_CONFIG.format(origin=origin))
-    return Agent("codex-acp", {"MOCK_KEY": "dummy"}, other="gpt-5.4-mini")
+    return Agent("codex-acp", {"MOCK_KEY": "dummy"}, "gpt-5.4-mini", "codex")
+
+
+AGENTS = {
+    "claude-code-acp": partial(_claude, "claude-code-acp"),
+    "claude-agent-acp": partial(_claude, "claude-agent-acp"),
+    "codex-acp": _codex,
+}
 
 
 @pytest.fixture
@@ -59,17 +73,32 @@ async def endpoint():
         yield scripted
 
 
-@pytest.fixture(params=[_claude, _codex], ids=["claude-code-acp", "codex-acp"])
-async def agent(request, command, endpoint):
-    """The installed `kirocord run`, connected, on this agent."""
+@pytest.fixture
+def programs():
+    """Where the agents are installed."""
     interfaces = [name for _, name in socket.if_nameindex()]
     if interfaces != ["lo"]:
         pytest.fail(f"real agents run only on loopback, not {interfaces}: use scripts/check-agents")
-    chosen = request.param(command.folder, endpoint.origin)
-    program = PROGRAMS / chosen.program
-    if not program.exists():
-        pytest.fail(f"{program} is missing: use scripts/check-agents")
-    await command.start(agent={"command": str(program), "args": [], "env": chosen.env})
-    yield chosen
+    return PROGRAMS
+
+
+@pytest.fixture
+async def start(programs, command, endpoint):
+    """Starts the installed `kirocord run` on real agents, the first as its default."""
+
+    async def start(first, **others):
+        agents = {
+            k: AGENTS[v](command.folder, endpoint.origin) for k, v in ({"": first} | others).items()
+        }
+        tables = {name: each.table() for name, each in agents.items()}
+        await command.start(agent=tables.pop(""), agents=tables)
+        return agents[""]
+
+    yield start
     # A kill would leave the agents running.
     assert await command.stop() == 0
+
+
+@pytest.fixture(params=AGENTS)
+async def agent(request, start):
+    return await start(request.param)

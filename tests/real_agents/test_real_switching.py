@@ -76,3 +76,25 @@ async def test_the_agents_models_are_listed_and_an_unknown_id_reaches_no_model(
     assert endpoint.turn("question-two").model == endpoint.turn("question-one").model
     assert not [each for each in endpoint.requests if "no-such-model" in each.body]
     print(f"{agent.program}: {listing}")
+
+
+async def test_a_thread_moves_to_another_agent_and_its_model_gets_the_recap(
+    start, discord, endpoint
+):
+    await start("claude-code-acp", codex="codex-acp")
+    thread = await open_thread(discord)
+    await discord.ask(thread, "!model sonnet", "model updated to default")
+    await discord.until_offered(thread, "gpt-5.4-mini")
+    await discord.ask(thread, "!model gpt-5.4-mini@codex", "model updated to gpt-5.4-mini@codex")
+    assert "fresh session, with a recap" in await ask(discord, thread, "two")
+    moved = endpoint.turn("question-two")
+    assert (moved.model, moved.markers) == ("gpt-5.4-mini", [*history("one"), "question-two"])
+    assert "> user22: question-one" in moved.body
+
+
+async def test_codex_opens_a_session_with_only_its_key(programs, command):
+    codex = {"preset": "codex", "command": str(programs / "codex-acp")}
+    signed_out = await command.complete("models", "--agent", "codex", agents={"codex": codex})
+    assert "set OPENAI_API_KEY" in signed_out.stderr
+    command.env["OPENAI_API_KEY"] = "a-dummy-key"
+    assert "gpt-5.4-mini" in (await command.complete("models", "--agent", "codex")).stdout

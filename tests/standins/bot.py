@@ -19,7 +19,7 @@ COMMAND = os.environ.get("KIROCORD") or str(Path(sys.executable).with_name("kiro
 def _toml(value):
     if isinstance(value, dict):
         return "{" + ", ".join(f"{json.dumps(k)} = {_toml(v)}" for k, v in value.items()) + "}"
-    return json.dumps(value)
+    return json.dumps(value, default=str)
 
 
 class Setup:

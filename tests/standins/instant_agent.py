@@ -4,6 +4,7 @@ import asyncio
 import itertools
 
 from kirocord_acp.errors import ExitedError
+from kirocord_acp.transports.base import Launch, Site
 
 MODELS = ("alpha", "beta", "gamma")
 COMPACT = "_kiro/session/compact"
@@ -24,10 +25,10 @@ class InstantAgents:
         self.most_at_once = 0
         self.session_ids = itertools.count()
 
-    async def launch(self, folder, host):
+    async def launch(self, site, host):
         self.running.add(agent := InstantAgent(self))
         self.most_at_once = max(self.most_at_once, len(self.running))
-        return agent
+        return Launch(agent, Site(), "/")
 
 
 class InstantAgent:

@@ -79,6 +79,16 @@ class Kiro:
         blocks = (entry["params"]["prompt"] for entry in self.journal("session/prompt"))
         return ["\n".join(block.get("text", "") for block in each) for each in blocks]
 
+    def last_prompt(self):
+        return self.journal("session/prompt")[-1]
+
+    def last_folder(self):
+        pid = self.last_prompt()["pid"]
+        return next(Path(each["cwd"]) for each in self.journal("start") if each["pid"] == pid)
+
+    def as_agent(self, **keys):
+        return {"command": self.command[0], "args": self.command[1:]} | keys
+
     async def prompted(self, count=1):
         await until(lambda: len(self.prompts()) >= count, f"prompt {count} never came")
 

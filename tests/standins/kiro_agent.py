@@ -29,6 +29,7 @@ class Agent:
         self.is_v3 = self.settings["engine"] == "v3"
         self.session = self.model = ""
         self.chosen = {"effortLevel": "high", "autopilot": "on", "mode": MODES[0]}
+        self.is_signed_in = "needs_key" not in self.settings
         self.turn = None
         self.parent = os.getppid()
         self.asked = {}
@@ -87,6 +88,11 @@ class Agent:
         match method:
             case "initialize":
                 return await self.initialize()
+            case "authenticate" if self.settings["needs_key"] in os.environ:
+                self.is_signed_in = params["methodId"] == "openai-api-key"
+                return {}
+            case "session/new" | "session/load" | "authenticate" if not self.is_signed_in:
+                raise RpcError(-32000, "Authentication required")
             case "session/new":
                 self.session = str(uuid.uuid4())
                 (FOLDER / self.session).touch()
@@ -138,7 +144,8 @@ class Agent:
         abilities = {"loadSession": True, "promptCapabilities": images}
         if self.is_v3:
             abilities["_meta"] = {"kiro": {"extensionMethods": ["_kiro/session/compact"]}}
-        return {"protocolVersion": self.settings.get("version", 1), "agentCapabilities": abilities}
+        hello = {"protocolVersion": self.settings.get("version", 1), "agentCapabilities": abilities}
+        return hello | {"authMethods": [{"id": "browser"}, {"id": "openai-api-key"}]}
 
     def load(self, session):
         if not (FOLDER / session).exists():
@@ -193,7 +200,8 @@ class Agent:
             self.record("overlap")
             raise RpcError(-32603, "Internal error", "Prompt already in progress")
         text = "\n".join(block.get("text", "") for block in blocks)
-        self.turn = turn = asyncio.create_task(self.run_turn(text))
+        # What is only quoted carries no directives.
+        self.turn = turn = asyncio.create_task(self.run_turn(re.sub(r"(?m)^> .*", "", text)))
         await asyncio.wait([turn])
         self.turn = None
         self.record("ended", text=text, is_cancelled=turn.cancelled())

@@ -35,6 +35,14 @@ class Directives:
             self.agent.speak("x" * (1 << 20))
             await asyncio.sleep(0)
 
+    async def sh(self, command):
+        """Runs in the working folder, with $MODEL set, and says what it printed."""
+        env = os.environ | {"MODEL": self.agent.model}
+        done = subprocess.run(
+            command, shell=True, env=env, input=b"", capture_output=True, check=False
+        )
+        self.agent.speak(done.stdout.decode(errors="replace") + " ")
+
     async def sleep(self, seconds):
         await asyncio.sleep(float(seconds))
 

@@ -2,17 +2,14 @@
 
 import asyncio
 import os
-import uuid
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 
 import aiohttp
 
-from kirocord.config.values import Address
-from kirocord.transports.http.server import listening
-from kirocord_acp.host import Host
-from kirocord_acp.transports.stdio import Program
+from kirocord.cli import host
+from kirocord.config.schema import Config
 from standins.kiro import Kiro
-from standins.waiting import free_port
+from standins.waiting import free_port, is_listening, until
 
 TOKEN = "the-hosts-own-token"
 CREDENTIALS = {"Authorization": f"Bearer {TOKEN}"}
@@ -71,20 +68,28 @@ class RemoteHost:
     def __init__(self, folder):
         self.kiro, self.work = Kiro(folder / "kiro"), folder / "work"
         self.work.mkdir()
-        self._serving = AsyncExitStack()
+        self._stop = asyncio.Event()
 
-    async def start(self, max_sessions):
-        program = Program(self.kiro.command, {"PATH": os.environ["PATH"]}, uuid.uuid4().hex)
-        host, self.port = Host(program, self.work, TOKEN, max_sessions), free_port()
-        listener = listening(host.application(), Address("127.0.0.1", self.port))
-        await self._serving.enter_async_context(listener)
+    async def start(self, max_sessions, **sections):
+        self.port, (command, *args) = free_port(), self.kiro.command
+        sections = {
+            "agent": {"command": command, "args": args, "working_dir": str(self.work)}
+            | sections.pop("agent", {}),
+            "host": {"listen": f"127.0.0.1:{self.port}", "token": TOKEN},
+            "pool": {"max_sessions": max_sessions},
+        } | sections
+        known = {"transports": (), "secrets": (), "environment": {"PATH": os.environ["PATH"]}}
+        config = Config(folder=self.work.parent, **known, **sections)
+        self._serving = asyncio.create_task(host.serve(config, self._stop))
+        await until(lambda: self._serving.done() or is_listening(self.port))
         self.network = Network(self.port)
         await self.network.start()
         self.origin = f"ws://127.0.0.1:{self.network.port}"
         self.url = f"{self.origin}/acp"
 
     async def stop(self):
-        await self._serving.aclose()
+        self._stop.set()
+        await self._serving
 
     @asynccontextmanager
     async def place_taken(self):

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import socket
 import time
 
 import ephemeral_port_reserve
@@ -23,3 +24,8 @@ def plain(text):
 def free_port():
     """A port that was merely closed could go to another test before its server has started."""
     return ephemeral_port_reserve.reserve("127.0.0.1")
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

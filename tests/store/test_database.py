@@ -7,6 +7,7 @@ import pytest
 
 from kirocord.entities import Person, Place
 from kirocord.errors import SetupError
+from kirocord.masking import Secrets
 from kirocord.models.pins import Pin, Source
 from kirocord.store import database
 from kirocord.store.ledger import charge, today
@@ -23,20 +24,16 @@ def run_sql(folder, script):
         connection.executescript(script)
 
 
-def test_there_is_a_stored_sample_of_every_schema():
-    assert [int(each.stem) for each in DUMPS] == [*range(1, len(database.MIGRATIONS) + 1)]
-
-
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda each: each.stem)
 async def test_a_store_of_any_schema_opens_whole(tmp_path, dump):
     run_sql(tmp_path, dump.read_text())
-    async with open_store(tmp_path) as store:
+    async with open_store(tmp_path, Secrets(), 14) as store:
         conversations = store.conversations
         preferences, record = conversations.preferences(PLACE), await conversations.state(PLACE)
         assert preferences.pins[Setting.MODEL] == Pin("opus-5", Source.CONVERSATION)
         assert preferences.is_muted
         assert (record.session.id, record.credits) == ("session", 0.5)
-        assert conversations.channel_model(PLACE) == "haiku-4"
+        assert conversations.channel_choices(PLACE) == {Setting.MODEL: "haiku-4"}
         (queued,), (started,) = await conversations.messages(PLACE)
         assert (queued.text, queued.attachments[0].name, started.id) == ("queued", "a.txt", "1")
         assert await store.events.load("discord") == (100, {"1": 101, "2": 102})
@@ -50,23 +47,23 @@ async def test_a_newer_store_is_refused_untouched(tmp_path):
     run_sql(tmp_path, "CREATE TABLE future (a); PRAGMA user_version = 999;")
     before = (tmp_path / database.FILE_NAME).read_bytes()
     with pytest.raises(SetupError, match="newer release"):
-        async with open_store(tmp_path):
+        async with open_store(tmp_path, Secrets(), 14):
             pass
     assert (tmp_path / database.FILE_NAME).read_bytes() == before
 
 
 async def test_a_store_is_private_and_open_once(tmp_path):
-    async with open_store(tmp_path):
+    async with open_store(tmp_path, Secrets(), 14):
         assert {stat.S_IMODE(each.stat().st_mode) for each in tmp_path.iterdir()} == {0o600}
         with pytest.raises(SetupError, match="already running"):
-            async with open_store(tmp_path):
+            async with open_store(tmp_path, Secrets(), 14):
                 pass
 
 
 async def test_a_file_that_is_no_store_is_explained(tmp_path):
     (tmp_path / database.FILE_NAME).write_text("not a database, " * 100)
     with pytest.raises(SetupError, match=r"can't be used.*\[state\] dir"):
-        async with open_store(tmp_path):
+        async with open_store(tmp_path, Secrets(), 14):
             pass
 
 

@@ -3,6 +3,7 @@ import time
 import pytest
 
 from kirocord.concurrency import Tasks
+from kirocord.masking import Secrets
 from kirocord.store.store import open_store
 from kirocord.transports.cursor import Cursor
 
@@ -12,7 +13,7 @@ HOUR = 3600
 @pytest.fixture
 async def stream():
     """Opens a stream that was last read an hour ago, again and again."""
-    async with open_store(None) as store:
+    async with open_store(None, Secrets(), 14) as store:
         await store.events.save("stream", time.time() - HOUR, {}, 0)
         tasks = Tasks()
 

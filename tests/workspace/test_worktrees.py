@@ -1,44 +1,25 @@
 import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
 from kirocord.errors import SetupError
+from standins.repository import git, make_repository
 from standins.waiting import until
 
 WORKTREES = {"isolation": "worktree"}
 
 
-def git(folder, *arguments):
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    return subprocess.check_output(["git", "-C", folder, *identity, *arguments], text=True).strip()
-
-
-@pytest.fixture
-def repository(bot):
-    (bot.work / "code.py").write_text("pass\n")
-    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
-        git(bot.work, *step)
-    return bot.work
-
-
-def last_folder(kiro):
-    pid = kiro.journal("session/prompt")[-1]["pid"]
-    return next(Path(each["cwd"]) for each in kiro.journal("start") if each["pid"] == pid)
-
-
 async def test_each_thread_keeps_its_own_worktree_and_branch(bot, discord, kiro, repository):
     await bot.start(agent=WORKTREES)
     thread = await discord.converse("--upload-pack=x ../../etc")
-    mine = last_folder(kiro)
+    mine = kiro.last_folder()
     await discord.converse()
-    assert len({mine, last_folder(kiro), repository}) == 3
+    assert len({mine, kiro.last_folder(), repository}) == 3
     await bot.restart()
     await discord.ask(thread, "!rotate", "fresh session")
     await discord.model_of(thread)
-    assert last_folder(kiro) == mine
-    assert (mine / "code.py").exists()
+    assert kiro.last_folder() == mine
+    assert (mine / "cart.py").exists()
     branch = git(mine, "branch", "--show-current")
     await discord.ask(thread, "!status", f"{mine.name}\nbranch: {branch}")
 
@@ -47,8 +28,8 @@ async def test_a_deleted_threads_worktree_goes_unless_it_holds_work(
     bot, discord, kiro, repository, caplog
 ):
     await bot.start(agent=WORKTREES)
-    clean, tidy = await discord.converse(), last_folder(kiro)
-    busy, untidy = await discord.converse(), last_folder(kiro)
+    clean, tidy = await discord.converse(), kiro.last_folder()
+    busy, untidy = await discord.converse(), kiro.last_folder()
     (untidy / "new.py").write_text("unsaved\n")
     for thread in (clean, busy):
         await discord.delete_thread(thread)
@@ -61,15 +42,15 @@ async def test_a_worktree_removed_by_hand_comes_back_with_its_commits(
     bot, discord, kiro, repository
 ):
     await bot.start(agent=WORKTREES)
-    thread, folder = await discord.converse(), last_folder(kiro)
+    thread, folder = await discord.converse(), kiro.last_folder()
     git(folder, "commit", "--allow-empty", "-qm", "Work")
     shutil.rmtree(folder)
     await discord.ask(thread, "again", "worktree was gone.*answer 2")
-    assert git(last_folder(kiro), "log", "-1", "--format=%s") == "Work"
+    assert git(kiro.last_folder(), "log", "-1", "--format=%s") == "Work"
 
 
 async def test_a_slow_checkout_holds_up_no_other_thread(bot, discord, kiro, repository):
-    await bot.start(agent=WORKTREES)
+    await bot.start(agent=WORKTREES, pool={"spare_sessions": 0})
     quick = await discord.converse()
     hook = repository / ".git/hooks/post-checkout"
     hook.write_text(f"#!/bin/sh\ntouch {hook}.ran\nwhile [ -e {hook} ]; do sleep 0.01; done\n")
@@ -87,3 +68,50 @@ async def test_a_folder_without_a_repository_or_a_commit_is_explained(bot):
             await bot.start(agent=WORKTREES)
         bot.task = None
         git(bot.work, "init", "-q")
+
+
+async def test_a_spare_brings_a_worktree_that_is_named_set_up_and_up_to_date(
+    bot, discord, kiro, repository
+):
+    await bot.start(agent=WORKTREES, projects={"default": {"setup": "echo ready >> local.cfg"}})
+    (spare,) = await until(lambda: kiro.journal("start"))
+    git(repository, "commit", "--allow-empty", "-qm", "Later")
+    thread = await discord.converse("Fix the Café's discount!")
+    folder = kiro.last_folder()
+    assert (kiro.last_prompt()["pid"], git(folder, "log", "-1", "--format=%s")) == (
+        spare["pid"],
+        "Later",
+    )
+    assert (
+        git(folder, "branch", "--show-current")
+        == f"kirocord/fix-the-cafe-s-discount-{folder.name[:4]}"
+    )
+    await discord.ask(thread, "[[sh git checkout -qb renamed]]", "answer 2.*-# ")
+    await discord.ask(thread, "!status", "branch: renamed")
+    assert (folder / "local.cfg").read_text() == "ready\n"
+    shutil.rmtree(folder)
+    await discord.ask(thread, "again", "restored from renamed.*answer 3")
+    await bot.stop()
+    assert len(git(repository, "worktree", "list").splitlines()) == 2
+
+
+async def test_a_failed_setup_is_shown_and_tried_again(bot, discord, kiro, repository):
+    setup = f"touch half-done; echo no such package; test -e {repository}/mended && rm half-done"
+    await bot.start(agent=WORKTREES, projects={"default": {"setup": setup}})
+    thread = await discord.mention("hello")
+    await discord.see(thread, "setup failed with status 1.*no such package")
+    assert not kiro.journal("start")
+    (repository / "mended").touch()
+    await discord.ask(thread, "again", "answer 1")
+    assert not git(kiro.last_folder(), "status", "--short")
+
+
+async def test_a_worktree_has_its_submodules(bot, discord, kiro, repository, tmp_path):
+    library = make_repository(tmp_path / "library")
+    git(repository, "-c", "protocol.file.allow=always", "submodule", "add", "-q", library, "lib")
+    git(repository, "commit", "-qm", "Add the library")
+    await bot.start(agent=WORKTREES)
+    thread, folder = await discord.converse(), kiro.last_folder()
+    assert (folder / "lib/cart.py").exists()
+    await discord.delete_thread(thread)
+    await until(lambda: not folder.exists())

@@ -1,11 +1,22 @@
 """What a session needs from its line to the agent."""
 
 import asyncio
-from pathlib import Path
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 from kirocord_acp.errors import AgentError
 from kirocord_acp.wire import Json
+
+DEFAULT_PROJECT = "default"
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """Where an agent works: a project, and the name of a worktree in case it has those."""
+
+    project: str = DEFAULT_PROJECT
+    worktree: str = ""
 
 
 class Transport(Protocol):
@@ -27,8 +38,26 @@ class Transport(Protocol):
         """Ask after `close`."""
 
 
-class Launcher(Protocol):
-    """Starts agents."""
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """A started agent. Its site has no worktree if its folder is shared."""
 
-    async def launch(self, folder: Path, host: str) -> Transport:
-        """The host is the one that holds the session to be continued, if any."""
+    transport: Transport
+    site: Site
+    folder: str
+
+
+class Launcher(Protocol):
+    """Starts one agent's processes."""
+
+    async def launch(self, site: Site, host: str) -> Launch:
+        """Start one, if possible on the host that holds the session to be continued."""
+
+
+async def close_whatever_comes(close: Callable[[], Awaitable[None]]) -> None:
+    """Close even if cancelled meanwhile: a place is free only when its process is gone."""
+    try:
+        await close()
+    except asyncio.CancelledError:
+        await close()
+        raise

@@ -3,8 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
 from kirocord_acp.errors import AgentError, HostsFullError, UnreachableError
 from kirocord_acp.transports.websocket import WebSocketTransport
@@ -21,33 +20,33 @@ class Hosts:
         self._load: Counter[str] = Counter()
         self._avoid_until = dict.fromkeys(urls, 0.0)
 
-    async def launch(self, folder: Path, host: str) -> WebSocketTransport:
+    async def connect(self, host: str, site: Mapping[str, str]) -> WebSocketTransport:
         deadline = time.monotonic() + self._patience
         while host in self._urls and time.monotonic() < deadline:
             try:
-                return await self._connect(host)
+                return await self._connect(host, site)
             except UnreachableError:
                 await asyncio.sleep(_RETRY_SECONDS)
-        return await self._connect_anywhere()
+        return await self._connect_anywhere(site)
 
-    async def _connect_anywhere(self) -> WebSocketTransport:
+    async def _connect_anywhere(self, site: Mapping[str, str]) -> WebSocketTransport:
         now = time.monotonic()
         ranked = sorted(self._urls, key=lambda url: (self._avoid_until[url] > now, self._load[url]))
         full, causes = [], []
         for url in ranked:
             try:
-                return await self._connect(url)
+                return await self._connect(url, site)
             except HostsFullError:
                 full.append(url)
             except AgentError as error:
                 causes.append(str(error))
         raise HostsFullError(full) if full else AgentError("; ".join(causes))
 
-    async def _connect(self, url: str) -> WebSocketTransport:
+    async def _connect(self, url: str, site: Mapping[str, str]) -> WebSocketTransport:
         # Counted before the wait, or sessions that start together would all pick one host.
         self._load[url] += 1
         try:
-            transport = await WebSocketTransport.connect(url, self._token)
+            transport = await WebSocketTransport.connect(url, self._token, site)
         except BaseException as error:
             self._load[url] -= 1
             if isinstance(error, UnreachableError):

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 import uuid
 from asyncio.subprocess import SubprocessStreamProtocol
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -13,8 +12,6 @@ from pathlib import Path
 from kirocord_acp import errors, wire
 from kirocord_acp.transports import processes
 from kirocord_acp.transports.processes import ProcessId
-
-_log = logging.getLogger(__name__)
 
 _STDERR = 2
 _STDERR_TAIL_BYTES = 4096
@@ -38,7 +35,7 @@ class Program:
     owner: str
     record: Recorder = lambda _mark, _family: None
 
-    async def launch(self, folder: Path, host: str = "") -> "StdioTransport":
+    async def launch(self, folder: Path) -> "StdioTransport":
         mark = f"{self.owner}/{uuid.uuid4().hex}"
         try:
             process, pipes = await asyncio.get_running_loop().subprocess_exec(
@@ -51,10 +48,6 @@ class Program:
         except OSError as error:
             raise errors.AgentError(f"the agent could not be started: {error}") from error
         return StdioTransport(process, pipes, mark, self.record)
-
-    async def clear_leftovers(self, recorded: Collection[ProcessId] = ()) -> None:
-        if count := await processes.stop(recorded, f"{self.owner}/"):
-            _log.warning("Stopped %d agent processes that an earlier run left behind", count)
 
 
 class _Pipes(SubprocessStreamProtocol):
@@ -97,7 +90,7 @@ class StdioTransport:
         self._overflowed = False
         self._family = processes.identify(process.get_pid())
         record(mark, self._family)
-        self._keeper = asyncio.create_task(self._keep())
+        self.closed = asyncio.create_task(self._keep())
 
     async def send(self, message: wire.Json) -> None:
         if self.ending.is_set():
@@ -117,7 +110,7 @@ class StdioTransport:
 
     async def close(self) -> None:
         self.ending.set()
-        await asyncio.shield(self._keeper)
+        await asyncio.shield(self.closed)
 
     def cause_of_end(self) -> errors.AgentError:
         if self._overflowed:

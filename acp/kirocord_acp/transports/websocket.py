@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from http import HTTPStatus
 from socket import SHUT_RDWR
@@ -13,6 +14,7 @@ from kirocord_acp import errors, wire
 
 HEARTBEAT_SECONDS = 20
 SIGNED_OUT_CLOSE_CODE = 4001
+SITE_HEADER = "Kirocord-Site"
 
 _CONNECT_SECONDS = 5
 _CLOSE_SECONDS = 4
@@ -37,10 +39,11 @@ class WebSocketTransport:
         self.closed = asyncio.create_task(self._keep())
 
     @classmethod
-    async def connect(cls, url: str, token: str) -> "WebSocketTransport":
+    async def connect(cls, url: str, token: str, site: Mapping[str, str]) -> "WebSocketTransport":
+        headers = {SITE_HEADER: json.dumps(site)}
         client = aiohttp.ClientSession(
             cookie_jar=aiohttp.CookieJar(unsafe=True),
-            headers={"Authorization": f"Bearer {token}"} if token else None,
+            headers=headers | {"Authorization": f"Bearer {token}"} if token else headers,
         )
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):

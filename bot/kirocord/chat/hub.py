@@ -5,11 +5,12 @@ waits. Any method may raise `StoreError`, and has then changed nothing.
 """
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 
 from kirocord.chat import outcomes
-from kirocord.chat.choices.chooser import Chooser, Pick
+from kirocord.chat.choices.chooser import Chooser, Switch
 from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.outcomes import Ambiguous, Cancelled, Switched, Unknown
 from kirocord.chat.policy.approvals import Approvals
@@ -56,7 +57,7 @@ class Hub:
 
     async def until_ready(self) -> None:
         """Wait until the agent's models are known, or it has failed to start."""
-        await self._chooser.known.wait()
+        await self._chooser.offers.wait()
 
     async def close(self) -> None:
         """Interrupt the turns, stop the agents, and give the last posts a moment."""
@@ -94,7 +95,7 @@ class Hub:
 
     def preferences(self, place: Place) -> Preferences:
         """What people have asked for in a place, or what a new conversation would start with."""
-        return self._chooser.preferences(place)
+        return self._chooser.defaults.preferences(place)
 
     async def conversations_in(self, channel: Place) -> list[Place]:
         """The conversations of a channel."""
@@ -110,7 +111,7 @@ class Hub:
 
     # Choices
 
-    def listing(self, place: Place, setting: Setting) -> outcomes.Listing | outcomes.Refusal:
+    def listing(self, place: Place, setting: Setting) -> outcomes.Listed | outcomes.Refusal:
         """What is on offer in a place, and what its next turn will use."""
         return self._chooser.listing(place, setting)
 
@@ -118,32 +119,32 @@ class Hub:
         self, place: Place, person: Person, setting: Setting, typed: str
     ) -> Iterator[Entry]:
         """What this person may pick that fits the text, best first."""
-        listing = self.listing(place, setting)
-        if isinstance(listing, outcomes.Listing):
-            for choice in self._chooser.suggestions(listing, person, typed):
-                yield choice_words.entry(choice, listing.offer)
+        found = self._chooser.suggestions(place, person, setting, typed)
+        return (choice_words.entry(*each) for each in found)
 
     async def check(
-        self, place: Place, person: Person, setting: Setting, typed: str
+        self, place: Place, person: Person, named: Mapping[Setting, str]
     ) -> outcomes.Refusal | None:
-        """Say why a switch would be refused, and change nothing."""
-        await self.until_ready()
-        pick = self._chooser.pick(place, person, setting, typed)
-        return None if isinstance(pick, Pick) else pick
+        """Say why these switches, one after another, would be refused. Change nothing."""
+        if named and not person.may_control:
+            return outcomes.NotAllowed()
+        return await self._chooser.check(place, person, named)
 
     async def switch(
         self, place: Place, person: Person, setting: Setting, typed: str, *, is_exact: bool = False
     ) -> outcomes.SwitchOutcome:
-        """Change a setting. This is the one path of every switch."""
-        pick = self._chooser.pick(place, person, setting, typed, is_exact=is_exact)
+        """Change a setting, or in a channel its default. This is the one path of every switch."""
+        resolve = partial(self._chooser.resolve, place, [person], setting, typed, is_exact=is_exact)
         outcome: outcomes.SwitchOutcome
         try:
-            if not isinstance(pick, Pick):
-                outcome = pick
+            if not person.may_control:
+                outcome = outcomes.NotAllowed()
             elif place.conversation:
-                outcome = await asyncio.shield(await self._registry.wake(place).switch(pick))
+                outcome = await asyncio.shield(await self._registry.wake(place).switch(resolve))
+            elif isinstance(switch := resolve(), Switch):
+                outcome = await self._chooser.set_channel_default(place, switch)
             else:
-                outcome = await self._chooser.set_channel_default(place, pick)
+                outcome = switch
         except StoreError as error:
             outcome = outcomes.NotSaved(str(error))
         self._meter.switch_ended(setting, outcome.status)

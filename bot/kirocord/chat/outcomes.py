@@ -5,19 +5,21 @@ from enum import StrEnum
 from typing import ClassVar, TypeAlias
 
 from kirocord.models.offer import Offer
-from kirocord.models.pins import Plan
+from kirocord.models.pins import Pin
 from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
-    """What is on offer in a place, and what its next turn will use."""
+class Listed:
+    """What is on offer in a place, what its next turn will use, and a wanted id that is gone."""
 
     setting: Setting
     offer: Offer
-    plan: Plan
+    pin: Pin
+    missing: str
     is_for_channel: bool
+    other_agents: tuple[str, ...] = ()
 
 
 class Effect(StrEnum):
@@ -47,7 +49,7 @@ class Unknown:
 
     status: ClassVar[str] = "unsupported_model"
     typed: str
-    listing: Listing
+    listed: Listed
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +105,15 @@ class NeedsConversation:
 
 
 @dataclass(frozen=True, slots=True)
+class NotConfigured:
+    """The conversation's agent or project has left the configuration."""
+
+    status: ClassVar[str] = "not_configured"
+    setting: Setting
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
 class NotSaved:
     """The store failed, so nothing has changed."""
 
@@ -146,7 +157,9 @@ class Result(StrEnum):
     INTERRUPTED = "interrupted"
 
 
-Refusal: TypeAlias = Unknown | NothingOffered | NotLoaded | NotAllowed | NeedsConversation
+Refusal: TypeAlias = (
+    Unknown | NothingOffered | NotLoaded | NotAllowed | NeedsConversation | NotConfigured
+)
 SwitchOutcome: TypeAlias = Switched | NotSwitched | NotSaved | Refusal
 Undecided: TypeAlias = Expired | NotAllowed
-Outcome: TypeAlias = SwitchOutcome | Listing | Ambiguous | Cancelled | Expired
+Outcome: TypeAlias = SwitchOutcome | Listed | Ambiguous | Cancelled | Expired

@@ -7,13 +7,12 @@ from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.outcomes import Load
 from kirocord.chat.policy.budget import Budget
 from kirocord.chat.ports import Reply
+from kirocord.chat.turns.sessions import Sessions
 from kirocord.chat.wording import reports as words
 from kirocord.entities import Place
 from kirocord.store.ledger import today
 from kirocord.store.store import Store
-from kirocord.workspace.base import Workspace
 from kirocord_acp.catalog import Setting
-from kirocord_acp.pool import Pool
 
 
 @dataclass(frozen=True)
@@ -23,8 +22,7 @@ class Reports:
     registry: Registry
     store: Store
     chooser: Chooser
-    pool: Pool
-    workspace: Workspace
+    sessions: Sessions
     budget: Budget
 
     async def status(self, place: Place) -> Reply:
@@ -36,11 +34,10 @@ class Reports:
             settings={setting: chooser.current(place, setting) for setting in Setting},
             is_busy=bool(conversation and conversation.is_busy),
             queued=len(conversation.queue) if conversation else 0,
-            is_muted=chooser.preferences(place).is_muted,
+            is_muted=chooser.defaults.preferences(place).is_muted,
             state=state,
-            folder=None if chooser.config.agent.urls else self.workspace.folder(place.key),
-            branch=self.workspace.branch(place.key),
-            alias_problem=chooser.aliases.problem,
+            folder=await self.sessions.describe(place, state),
+            alias_problem=chooser.offers.aliases.problem,
         )
         return words.status(status)
 
@@ -51,5 +48,5 @@ class Reports:
 
     def load(self) -> Load:
         """How busy the bot is."""
-        pool = self.pool
+        pool = self.sessions.pool
         return Load(self.registry.queued, pool.size, pool.leased, pool.limits.max_sessions)

@@ -7,14 +7,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from kirocord.chat.ports import Meter
-from kirocord.cli import agent, process
+from kirocord.cli import process
+from kirocord.cli.machine import as_demo
 from kirocord.cli.wiring import open_hub
 from kirocord.config import loading
 from kirocord.transports.console.session import converse
 
+USES = ("agent", "agents", "projects", "models", "budget", "pool")
+
 
 async def main(arguments: Namespace) -> int:
-    config = loading.load(arguments.config, os.environ, ("agent", "models", "budget", "pool"))
+    config = loading.load(arguments.config, os.environ, USES)
     secrets = process.secrets_in(config)
     # The conversation itself reports every failure of the agent.
     process.start_logging(secrets, logging.ERROR)
@@ -23,7 +26,7 @@ async def main(arguments: Namespace) -> int:
     config = config.model_copy(update={"pool": pool})
     with TemporaryDirectory() as scratch:
         if arguments.demo:
-            config = agent.as_demo(config, Path(scratch))
+            config = as_demo(config, Path(scratch))
         async with open_hub(config, None, secrets, Meter()) as (hub, _):
             process.on_termination(hub.stop_requested.set)
             await converse(hub, config.discord.prefix, secrets)

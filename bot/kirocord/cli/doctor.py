@@ -3,17 +3,20 @@
 import logging
 import os
 from argparse import Namespace
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 
-from kirocord.cli import agent, probe, process, tables
+from kirocord.cli import process, tables
 from kirocord.cli.extras import require_buzz
+from kirocord.cli.machine import open_machine
 from kirocord.cli.run import USES, state_folder
 from kirocord.config import loading
 from kirocord.config.schema import Config
 from kirocord.errors import Finding, SetupError
 from kirocord.models.offer import Naming, Offer
-from kirocord.workspace.worktrees import Worktrees
+from kirocord.workspace.base import WorkspaceError
+from kirocord_acp.catalog import Setting
+from kirocord_acp.transports.base import DEFAULT_PROJECT
 from kirocord_acp.transports.websocket import printable
 
 
@@ -41,8 +44,8 @@ async def examine(path: Path | None) -> list[Finding]:
     checks: dict[str, Callable[[Config], AsyncIterator[Finding]]] = {
         "aliases": _aliases,
         "state": _state,
-        "working folder": _workspace,
-        "agent": _agent,
+        "working folder": _projects,
+        "agent": _agents,
         **{name: _transport(name, path) for name in config.transports},
     }
     findings = [Finding("configuration", "valid")]
@@ -67,28 +70,44 @@ async def _state(config: Config) -> AsyncIterator[Finding]:
     yield Finding("state", str(folder))
 
 
-async def _workspace(config: Config) -> AsyncIterator[Finding]:
-    workspace = await agent.workspace(config)
-    yield Finding("working folder", "the host's" if config.agent.urls else str(workspace.root))
-    if isinstance(workspace, Worktrees):
-        for tree in await workspace.removed_by_hand():
-            remedy = "Its thread's next message restores it, or `git worktree prune` forgets it."
-            yield Finding("worktree", f"{tree} was removed by hand. {remedy}", is_failure=True)
+async def _projects(config: Config) -> AsyncIterator[Finding]:
+    async with open_machine(config) as machine:
+        for name, table in config.all_projects.items():
+            subject = "working folder" if name == DEFAULT_PROJECT else f"project {name}"
+            if (machine.agents.named(table.agent) or machine.agents.default).config.urls:
+                yield Finding(subject, "the host's")
+                continue
+            try:
+                removed = await machine.workspace.check(name)
+            except WorkspaceError as error:
+                yield Finding(subject, str(error), is_failure=True)
+                continue
+            yield Finding(subject, str(machine.workspace.projects[name].root))
+            for tree in removed:
+                remedy = (
+                    "Its thread's next message restores it, or `git worktree prune` forgets it."
+                )
+                yield Finding("worktree", f"{tree} was removed by hand. {remedy}", is_failure=True)
 
 
-async def _agent(config: Config) -> AsyncIterator[Finding]:
-    folder = agent.working_folder(config, is_remote=bool(config.agent.urls))
-    for url in config.agent.urls or [""]:
-        subject = f"agent at {printable(url)}" if url else "agent"
-        only_this = config.agent.model_copy(update={"urls": (url,) if url else ()})
-        try:
-            models = await probe.models_of(config.model_copy(update={"agent": only_this}), folder)
-        except SetupError as error:
-            yield Finding(subject, str(error), is_failure=True)
-            continue
-        yield Finding(subject, f"it opens a session, with {len(models.choices)} models")
-        for finding in _configured_models(config, Offer.of(models.choices, _naming(config))):
-            yield finding
+async def _agents(config: Config) -> AsyncIterator[Finding]:
+    offers = {}
+    async with open_machine(config) as machine:
+        for agent in machine.agents:
+            for url in agent.config.urls or [""]:
+                subject = f"agent {agent.key}".strip() + (url and f" at {printable(url)}")
+                try:
+                    secrets = process.secrets_in(config)
+                    catalog = await machine.catalog_of(agent, secrets, [url] if url else [])
+                except SetupError as error:
+                    yield Finding(subject, str(error), is_failure=True)
+                    continue
+                models = catalog.choices[Setting.MODEL]
+                offers[agent.name.casefold()] = Offer.of(models, _naming(config), agent.name)
+                yield Finding(subject, f"it opens a session, with {len(models)} models")
+        if len(offers) == len(machine.agents):
+            for finding in _configured_models(config, offers):
+                yield finding
 
 
 def _naming(config: Config) -> Naming:
@@ -98,15 +117,18 @@ def _naming(config: Config) -> Naming:
         return Naming()
 
 
-def _configured_models(config: Config, offer: Offer) -> list[Finding]:
+def _configured_models(config: Config, offers: dict[str, Offer]) -> Iterator[Finding]:
     models = config.models
-    named = dict.fromkeys([models.default, *models.channel_defaults.values(), *models.fallback])
-    remedy = "in [models] is none of the agent's. `kirocord models` lists them."
-    return [
-        Finding("models", f"{name} {remedy}", is_failure=True)
-        for name in named
-        if name and not offer.resolve(name)
-    ]
+    named = dict.fromkeys(
+        [models.default, *models.channel_defaults.values(), *models.fallback], "models"
+    )
+    named |= {each.model: f"projects.{name}" for name, each in config.projects.items()}
+    for name, table in named.items():
+        model, _, agent = name.rpartition("@")
+        is_qualified = (offer := offers.get(agent.casefold())) and offer.resolve(model)
+        if name and not (is_qualified or any(each.resolve(name) for each in offers.values())):
+            remedy = f"in [{table}] is none of the agent's. `kirocord models` lists them."
+            yield Finding("models", f"{name} {remedy}", is_failure=True)
 
 
 def _transport(name: str, path: Path | None) -> Callable[[Config], AsyncIterator[Finding]]:

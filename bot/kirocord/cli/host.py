@@ -5,32 +5,69 @@ import logging
 import os
 from argparse import Namespace
 
-from kirocord.cli import agent, process
+from aiohttp import web
+
+from kirocord.cli import process
+from kirocord.cli.machine import Machine, open_machine
 from kirocord.config import loading
+from kirocord.config.schema import Config
 from kirocord.errors import SetupError
 from kirocord.transports.http.server import listening
+from kirocord.workspace import remote
 from kirocord.workspace.worktrees import digest
 from kirocord_acp.host import Host
 
 _log = logging.getLogger(__name__)
 
+USES = ("agent", "agents", "projects", "pool", "host")
+
 
 async def main(arguments: Namespace) -> int:
-    config = loading.load(arguments.config, os.environ, ("agent", "pool", "host"))
+    """Serve the agents until a signal comes."""
+    config = loading.load(arguments.config, os.environ, USES)
+    process.start_logging(process.secrets_in(config), logging.INFO)
+    stop = asyncio.Event()
+    process.on_termination(stop.set)
+    await serve(config, stop)
+    return 0
+
+
+async def serve(config: Config, stop: asyncio.Event) -> None:
+    """Serve the agents until `stop` is set."""
     if not (config.host.token and config.host.listen):
         raise SetupError(
             "[host] needs listen and token: whoever can connect can run commands here. "
             "Make a token with `openssl rand -hex 32`, and give the bot the same in [agent] token."
         )
-    process.start_logging(process.secrets_in(config), logging.INFO)
-    stop = asyncio.Event()
-    process.on_termination(stop.set)
-    folder = agent.working_folder(config)
-    program = agent.program(config, digest(f"{config.host.listen} {folder}"))
-    host = Host(program, folder, config.host.token, config.pool.max_sessions)
-    async with listening(host.application(), config.host.listen):
-        # Only now: while another host had this address, these would have been its agents.
-        await program.clear_leftovers()
-        _log.info("Serving the agent at ws://%s/acp. It works in %s", config.host.listen, folder)
-        await stop.wait()
-    return 0
+    owner = digest(f"{config.host.listen} {config.path(config.agent.working_dir)}")
+    async with open_machine(config.as_host(), owner) as machine:
+        await machine.check()
+        launchers = {each.key: machine.launcher(each) for each in machine.agents}
+        host = Host(launchers, config.host.token, config.pool.max_sessions)
+        async with listening(_application(host, machine), config.host.listen):
+            # Only now: while another host had this address, these would have been its agents.
+            await machine.clear_leftovers()
+            host.open()
+            folders = ", ".join(str(each.root) for each in machine.workspace.projects.values())
+            _log.info(
+                "Serving the agent at ws://%s/acp. It works in %s", config.host.listen, folders
+            )
+            await stop.wait()
+
+
+def _application(host: Host, machine: Machine) -> web.Application:
+    async def methods(request: web.Request) -> web.Response:
+        await host.admit(request)
+        return web.json_response({"methods": remote.METHODS})
+
+    async def perform(request: web.Request) -> web.Response:
+        await host.admit(request)
+        if (method := request.match_info["method"]) not in remote.METHODS:
+            raise web.HTTPNotFound
+        status, body = await remote.perform(machine.workspace, method, await request.read())
+        return web.Response(status=status, body=body, content_type="application/json")
+
+    app = web.Application(client_max_size=remote.MAX_REQUEST_BYTES)
+    app.add_routes([web.get("/workspace/", methods), web.post("/workspace/{method}", perform)])
+    host.add_to(app)
+    return app

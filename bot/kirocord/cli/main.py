@@ -34,6 +34,7 @@ def parser() -> argparse.ArgumentParser:
         if name in ("run", "console", "models"):
             each.add_argument("--demo", action="store_true", help="use the built-in demo agent")
         if name == "models":
+            each.add_argument("--agent", metavar="NAME", help="default: the one in [agent]")
             each.add_argument("--json", action="store_true", help="print JSON")
     return top
 

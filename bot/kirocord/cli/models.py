@@ -8,28 +8,36 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from kirocord.chat.wording.choices import nothing_offered
-from kirocord.cli import agent, probe, tables
+from kirocord.cli import process, tables
+from kirocord.cli.machine import as_demo, open_machine
 from kirocord.config import loading
+from kirocord.errors import SetupError
 from kirocord.models.offer import Offer
 from kirocord_acp.catalog import Setting
 
 
 async def main(arguments: Namespace) -> int:
-    config = loading.load(arguments.config, os.environ, ("agent", "models"))
+    """Print one agent's models and aliases."""
+    config = loading.load(arguments.config, os.environ, ("agent", "agents", "projects", "models"))
     naming = config.alias_file().naming
     with TemporaryDirectory() as scratch:
-        if arguments.demo:
-            config = agent.as_demo(config, Path(scratch))
-        models = await probe.models_of(config, (await agent.workspace(config)).root)
-    offer = Offer.of(models.choices, naming)
-    default = offer.resolve(config.models.default)
-    current = default.id if default else models.current
+        async with open_machine(
+            as_demo(config, Path(scratch)) if arguments.demo else config
+        ) as here:
+            agent = here.agents.named(arguments.agent) if arguments.agent else here.agents.default
+            if not agent:
+                names = ", ".join(each.name for each in here.agents)
+                raise SetupError(f"There is no agent {arguments.agent}. Configured: {names}.")
+            catalog = await here.catalog_of(agent, process.secrets_in(config))
+    offer = Offer.of(catalog.choices[Setting.MODEL], naming, agent.name)
+    default = offer.resolve(config.models.default.removesuffix(f"@{agent.name}"))
+    current = default.id if default else catalog.current[Setting.MODEL]
     if arguments.json:
         aliases = {name: choice and choice.id for name, choice in offer.aliases.items()}
         ids = [each.id for each in offer.visible]
         report = {"current": current or None, "models": ids, "aliases": aliases}
         sys.stdout.write(json.dumps(report, indent=2) + "\n")
-    elif models.choices:
+    elif offer.choices:
         _show(offer, current)
     else:
         sys.stdout.write(nothing_offered(Setting.MODEL).strip("_()") + "\n")

@@ -2,25 +2,17 @@
 
 import asyncio
 import logging
-import os
-import re
 import signal
 from collections.abc import Callable
 
 from kirocord.config.schema import Config
-from kirocord.masking import MaskingFormatter, Secrets
-
-_SECRET_NAME = re.compile("TOKEN|SECRET|PASSWORD|API_?KEY|PRIVATE_KEY", re.IGNORECASE)
+from kirocord.masking import MaskingFormatter, Secrets, is_secret_name
 
 
 def secrets_in(config: Config) -> Secrets:
-    """The bot's own, and the agent's: it could read those out in an answer."""
-    variables = [*os.environ.items(), *config.agent.env.items()]
-    named = (
-        value
-        for name, value in variables
-        if _SECRET_NAME.search(name) and not name.upper().endswith(("_FILE", "_PATH", "_DIR"))
-    )
+    """The bot's own secrets, and the agents': they could read those out in an answer."""
+    tables = (config.environment, *(each.env for each in (config.agent, *config.agents.values())))
+    named = (value for each in tables for name, value in each.items() if is_secret_name(name))
     return Secrets(*config.secrets, *named)
 
 

@@ -11,8 +11,9 @@ from platformdirs import user_state_path
 
 from kirocord.chat.hub import Hub
 from kirocord.chat.ports import Meter, Transport
-from kirocord.cli import agent, process
+from kirocord.cli import process
 from kirocord.cli.extras import require_buzz
+from kirocord.cli.machine import as_demo
 from kirocord.cli.wiring import open_hub
 from kirocord.concurrency import first_of
 from kirocord.config import loading
@@ -22,7 +23,17 @@ from kirocord.store.store import Store
 
 _log = logging.getLogger(__name__)
 
-USES = (loading.TRANSPORTS, "agent", "models", "budget", "pool", "state", "http")
+USES = (
+    loading.TRANSPORTS,
+    "agent",
+    "agents",
+    "projects",
+    "models",
+    "budget",
+    "pool",
+    "state",
+    "http",
+)
 
 
 async def main(arguments: Namespace) -> int:
@@ -33,7 +44,7 @@ async def main(arguments: Namespace) -> int:
     if arguments.demo:
         _log.warning("This is the demo agent: it calls no model")
         state /= "demo"
-        config = agent.as_demo(config, state / "sessions")
+        config = as_demo(config, state / "sessions")
     stop = asyncio.Event()
     process.on_termination(stop.set)
     await serve(config, state, secrets, stop)

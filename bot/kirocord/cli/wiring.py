@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
-import uuid
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
+from kirocord.agents.catalog import KnownCatalog
 from kirocord.chat.choices.chooser import Chooser
-from kirocord.chat.choices.known import KnownCatalog
+from kirocord.chat.choices.defaults import Defaults
+from kirocord.chat.choices.offers import Offers
 from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.hub import Hub
 from kirocord.chat.policy.approvals import Approvals
@@ -17,7 +18,7 @@ from kirocord.chat.ports import Meter
 from kirocord.chat.reports import Reports
 from kirocord.chat.turns.runner import Runner
 from kirocord.chat.turns.sessions import Sessions
-from kirocord.cli import agent
+from kirocord.cli.machine import Machine, open_machine
 from kirocord.concurrency import Tasks
 from kirocord.config.schema import Config
 from kirocord.errors import SetupError
@@ -25,81 +26,101 @@ from kirocord.masking import Secrets
 from kirocord.store.database import StoreError
 from kirocord.store.store import Store, open_store
 from kirocord.workspace.worktrees import digest
-from kirocord_acp.catalog import Setting
 from kirocord_acp.opener import Opener
 from kirocord_acp.pool import Limits, Pool
 from kirocord_acp.transports.processes import ProcessId
-from kirocord_acp.transports.stdio import Program
 from kirocord_acp.transports.websocket import printable
 
 _log = logging.getLogger(__name__)
+
+_EXPIRY_SECONDS = 3600
 
 
 @asynccontextmanager
 async def open_hub(
     config: Config, state: Path | None, secrets: Secrets, meter: Meter
 ) -> AsyncIterator[tuple[Hub, Store]]:
-    """With no state folder, the state is in memory."""
-    background = Tasks(StoreError)
+    """Run `chat` and its agents. With no state folder, the state is in memory."""
+    tasks = Tasks(StoreError)
+
+    def record(mark: str, family: Collection[ProcessId]) -> None:
+        tasks.spawn(store.processes.record(mark, family))
+
     try:
-        async with open_store(state) as store:
-            hub = await _hub(config, state, store, secrets, meter, background)
-            try:
-                yield hub, store
-            finally:
-                await hub.close()
-                await background.close()
+        async with AsyncExitStack() as stack:
+            store = await stack.enter_async_context(
+                open_store(state, secrets, config.state.keep_days)
+            )
+            stack.push_async_callback(tasks.close)
+            owner = digest(str(state)) if state else ""
+            machine = await stack.enter_async_context(open_machine(config, owner, record))
+            await machine.check()
+            if state:
+                await machine.clear_leftovers(await store.processes.recorded())
+                await store.processes.clear()
+            hub = await _hub(config, machine, store, secrets, meter, tasks)
+            stack.push_async_callback(hub.close)
+            yield hub, store
     except StoreError as error:
         raise SetupError(f"In {state}, {error}. Check the disk, or set [state] dir.") from error
 
 
 async def _hub(
-    config: Config, state: Path | None, store: Store, secrets: Secrets, meter: Meter, tasks: Tasks
+    config: Config, machine: Machine, store: Store, secrets: Secrets, meter: Meter, tasks: Tasks
 ) -> Hub:
-    def record(mark: str, family: Collection[ProcessId]) -> None:
-        tasks.spawn(store.processes.record(mark, family))
-
-    aliases, workspace = config.alias_file(), await agent.workspace(config)
-    owner = digest(str(state)) if state else uuid.uuid4().hex
-    launcher = agent.launcher(config, owner, record)
-    if state and isinstance(launcher, Program):
-        await launcher.clear_leftovers(await store.processes.recorded())
-        await store.processes.clear()
-    known = KnownCatalog(store.notes, tasks)
-    await known.load()
-    # A session's folder is fixed at its start, so no spare could serve a worktree.
-    spares = config.pool.spare_sessions if config.agent.isolation == "shared" else 0
-    limits = Limits(config.pool.max_sessions, spares, config.pool.idle_minutes * 60)
+    launchers = {each.key: machine.launcher(each) for each in machine.agents}
+    catalogs, openers = {}, {}
+    for agent in machine.agents:
+        catalogs[agent.key] = known = KnownCatalog(agent, store.notes, tasks)
+        await known.load()
+        openers[agent.key] = Opener(
+            launchers[agent.key], agent.habits, known.learn, known.note_failure
+        )
+    limits = config.pool
     pool = Pool(
-        Opener(launcher, agent.timeouts(config), known.learn, known.note_failure),
-        limits,
-        workspace.root,
+        openers, Limits(limits.max_sessions, limits.spare_sessions, limits.idle_minutes * 60)
     )
-    chooser = Chooser(config, aliases, known, store.conversations, pool)
-    budget, approvals = Budget(config.budget, store.ledger), Approvals(config.agent)
-    sessions = Sessions(pool, workspace, chooser)
-    runner = Runner(sessions, chooser, budget, approvals, secrets, meter)
+    offers = Offers(machine.agents, config.alias_file(), catalogs)
+    chooser = Chooser(config, offers, Defaults(config, offers, store.conversations), pool)
+    budget, approvals = Budget(config.budget, store.ledger), Approvals()
+    sessions = Sessions(pool, launchers, chooser, secrets)
+    runner = Runner(sessions, chooser, store.turns, budget, approvals, secrets, meter)
     registry = Registry(store, chooser, sessions, runner)
-    reports = Reports(registry, store, chooser, pool, workspace, budget)
-    worktrees = " (a worktree for each conversation)" if workspace.branch("") else ""
-    where = [printable(url) for url in config.agent.urls] or [f"{workspace.root}{worktrees}"]
-    _log.info("The agent works in %s", ", ".join(where))
+    reports = Reports(registry, store, chooser, sessions, budget)
+    _log_folders(machine)
     pool.start()
-    tasks.spawn(_follow_aliases(chooser))
+    tasks.spawn(_follow_aliases(offers))
+    tasks.spawn(_expire(store))
     return Hub(registry, store.conversations, chooser, approvals, reports, meter)
 
 
-async def _follow_aliases(chooser: Chooser) -> None:
+def _log_folders(machine: Machine) -> None:
+    folders = [
+        f"{each.root}{' (a worktree for each conversation)' * each.is_isolated}"
+        for each in machine.workspace.projects.values()
+    ]
+    for agent in machine.agents:
+        where = [printable(url) for url in agent.config.urls] or folders
+        _log.info("The agent %s works in %s", agent.name, ", ".join(where))
+
+
+async def _follow_aliases(offers: Offers) -> None:
     def log_meanings() -> None:
-        if models := chooser.known.selection(Setting.MODEL):
-            aliases = chooser.offer(Setting.MODEL, models).aliases
-            meanings = (
-                f"{name} = {each.id if each else 'nothing'}" for name, each in aliases.items()
-            )
-            _log.info("Aliases: %s", ", ".join(meanings) or "none")
+        meanings = offers.meanings(offers.agents.default)
+        listed = ", ".join(f"{name} = {each or 'nothing'}" for name, each in meanings.items())
+        _log.info("Aliases: %s", listed or "none")
 
     async def log_when_known() -> None:
-        await chooser.known.wait()
+        await offers.wait()
         log_meanings()
 
-    await asyncio.gather(log_when_known(), chooser.aliases.follow(log_meanings))
+    await asyncio.gather(log_when_known(), offers.aliases.follow(log_meanings))
+
+
+async def _expire(store: Store) -> None:
+    while True:
+        try:
+            await store.turns.expire()
+        except StoreError as error:
+            _log.error("Old turns were not deleted: %s", error)
+        await asyncio.sleep(_EXPIRY_SECONDS)

@@ -9,14 +9,17 @@ from typing import Any
 from pydantic import ValidationError
 
 from kirocord.config import files
-from kirocord.config.schema import Config, Sections
+from kirocord.config.schema import Config, ProgramConfig, ProjectConfig, Section, Sections
 from kirocord.errors import SetupError
 
 FILE_NAME = "kirocord.toml"
 # Stands for whichever of [discord] and [buzz] the file turns on.
 TRANSPORTS = "transports"
 
-KEYS = {name: tuple(type(section).model_fields) for name, section in Sections()}
+# The sections that hold a table for each name.
+_NAMED: dict[str, type[Section]] = {"agents": ProgramConfig, "projects": ProjectConfig}
+
+KEYS = {name: tuple(_NAMED.get(name, type(section)).model_fields) for name, section in Sections()}
 
 _VARIABLE = re.compile(r"\$\{([^}]*)\}")
 _SECRET_KEYS = {"discord": "bot_token", "agent": "token", "host": "token", "buzz": "private_key"}
@@ -35,10 +38,11 @@ def load(path: Path | None, environment: Mapping[str, str], uses: Collection[str
     )
     sections = _expand(sections, environment)
     secrets = [str(sections[name][key]).strip() for name, key in _SECRET_KEYS.items()]
+    secrets += [str(each.get("token", "")).strip() for each in sections["agents"].values()]
     given = {name: sections[name] if name in used else _literal(document, name) for name in KEYS}
     derived = {"folder": file.absolute().parent, "transports": transports, "secrets": secrets}
     try:
-        return Config.model_validate(given | derived)
+        return Config.model_validate(given | derived | {"environment": dict(environment)})
     except ValidationError as error:
         _refuse(file, _invalid_values(error))
         raise
@@ -70,12 +74,26 @@ def _unknown_keys(document: dict[str, Any]) -> Iterator[str]:
         elif name not in KEYS:
             yield f"unknown section [{name}]. Did you mean [{_nearest(name, KEYS)}]?"
         else:
-            for key in section.keys() - KEYS[name]:
-                yield f"unknown key {key} in [{name}]. {_suggest(key, name)}"
+            for title, table in _tables(name, section).items():
+                if not isinstance(table, dict):
+                    yield f"[{name}] holds no keys, but a table for each name: [{name}.NAME]."
+                    continue
+                for key in table.keys() - KEYS[name]:
+                    yield f"unknown key {key} in [{title}]. {_suggest(key, name)}"
+
+
+def _tables(name: str, section: dict[str, Any]) -> dict[str, Any]:
+    return (
+        {f"{name}.{key}": each for key, each in section.items()}
+        if name in _NAMED
+        else {name: section}
+    )
 
 
 def _suggest(key: str, section: str) -> str:
-    if homes := [f"[{name}]" for name, keys in KEYS.items() if key in keys]:
+    if homes := [
+        f"[{name}{'.NAME' * (name in _NAMED)}]" for name, keys in KEYS.items() if key in keys
+    ]:
         return f"It belongs in {' or '.join(homes)}."
     known = KEYS.get(section) or [key for keys in KEYS.values() for key in keys]
     return f"Did you mean {_nearest(key, known)}?"
@@ -86,13 +104,14 @@ def _nearest(word: str, known: Collection[str]) -> str:
 
 
 def _unset(name: str, sections: dict[str, Any], environment: Mapping[str, str]) -> Iterator[str]:
-    for key, value in sections[name].items():
-        for variable in _VARIABLE.findall(str(value)):
-            if variable not in environment:
-                yield (
-                    f"{variable} is not set, and [{name}] {key} needs it. "
-                    f"Set it with: export {variable}=..."
-                )
+    for title, table in _tables(name, sections[name]).items():
+        for key, value in table.items():
+            for variable in _VARIABLE.findall(str(value)):
+                if variable not in environment:
+                    yield (
+                        f"{variable} is not set, and [{title}] {key} needs it. "
+                        f"Set it with: export {variable}=..."
+                    )
 
 
 def _expand(value: Any, environment: Mapping[str, str]) -> Any:
@@ -109,6 +128,8 @@ def _expand(value: Any, environment: Mapping[str, str]) -> Any:
 def _invalid_values(error: ValidationError) -> Iterator[str]:
     for each in error.errors():
         section, *path = each["loc"] or [""]
+        if section in _NAMED and path:
+            section, path = f"{section}.{path[0]}", [part for part in path[1:] if part != "[key]"]
         key = ".".join(part for part in path if isinstance(part, str))
         problem = each["msg"].removeprefix("Value error, ").removeprefix("Input ")
         problem = problem.replace("a valid dictionary", 'a table, such as { key = "value" }')

@@ -1,9 +1,9 @@
 """Every key of `kirocord.toml`, with its type and its default."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from kirocord.config import aliases
 from kirocord.config.values import (
@@ -14,12 +14,15 @@ from kirocord.config.values import (
     DiscordIds,
     Duration,
     Listen,
+    Name,
     SocketUrl,
     Text,
     Word,
     Words,
+    checked_name,
     url_with,
 )
+from kirocord_acp.transports.base import DEFAULT_PROJECT
 
 
 class Section(BaseModel):
@@ -53,13 +56,12 @@ class DiscordConfig(Section):
         return self
 
 
-class AgentConfig(Section):
-    """The agent, and what it may do."""
+class ProgramConfig(Section):
+    """An agent, and what it may do."""
 
+    preset: Annotated[Literal["", "kiro", "claude", "codex", "gemini", "opencode"], ANY_CASE] = ""
     command: Annotated[Word, Field(min_length=1)] = "kiro-cli"
     args: Annotated[tuple[Text, ...], ONE_OR_MANY] = ("acp",)
-    working_dir: Word = ""
-    isolation: Annotated[Literal["shared", "worktree"], ANY_CASE] = "shared"
     env: dict[Annotated[str, Field(pattern="^[^=]+$")], Text] = Field(default={}, repr=False)
     inherit_env: Words = ()
     permissions: Annotated[Literal["ask", "allow", "deny"], ANY_CASE] = "ask"
@@ -70,13 +72,37 @@ class AgentConfig(Section):
     urls: Annotated[tuple[SocketUrl, ...], ONE_OR_MANY] = ()
     token: Word = Field(default="", repr=False)
 
-    @model_validator(mode="after")
-    def _worktrees_need_a_local_repository(self) -> Self:
-        if self.isolation == "worktree" and self.urls:
-            raise ValueError('isolation = "worktree" needs a local agent: remove urls')
-        if self.isolation == "worktree" and not self.working_dir:
-            raise ValueError('isolation = "worktree" needs working_dir, set to a git repository')
-        return self
+
+# The keys in which a further agent follows [agent], unless it has them itself.
+FOLLOWING_KEYS = (
+    *("permissions", "approval_timeout_minutes", "owner_modes"),
+    *("request_timeout_seconds", "silence_timeout_seconds"),
+)
+
+Isolation: TypeAlias = Annotated[Literal["shared", "worktree"], ANY_CASE]
+
+
+class AgentConfig(ProgramConfig):
+    """The default agent, and the folder of the default project."""
+
+    name: Annotated[Word, AfterValidator(lambda name: name and checked_name(name))] = ""
+    working_dir: Word = ""
+    isolation: Isolation = "shared"
+
+    @property
+    def known_as(self) -> str:
+        return self.name or self.preset or Path(self.command).name
+
+
+class ProjectConfig(Section):
+    """A repository, and the channels that work in it."""
+
+    working_dir: Word = ""
+    isolation: Isolation = "shared"
+    channels: Words = ()
+    agent: Word = ""
+    model: Word = ""
+    setup: Word = ""
 
 
 class ModelsConfig(Section):
@@ -111,6 +137,7 @@ class StateConfig(Section):
     """Where the store is."""
 
     dir: Word = ""
+    keep_days: Amount = 14
 
 
 class HttpConfig(Section):
@@ -142,6 +169,8 @@ class Sections(Section):
 
     discord: DiscordConfig = DiscordConfig()
     agent: AgentConfig = AgentConfig()
+    agents: dict[Name, ProgramConfig] = {}
+    projects: dict[Name, ProjectConfig] = {}
     models: ModelsConfig = ModelsConfig()
     budget: BudgetConfig = BudgetConfig()
     pool: PoolConfig = PoolConfig()
@@ -157,12 +186,58 @@ class Config(Sections):
     folder: Path
     transports: tuple[str, ...]
     secrets: tuple[str, ...] = Field(repr=False)
+    environment: dict[str, str] = Field(default={}, repr=False)
 
     @model_validator(mode="after")
     def _http_interactions_need_a_listener(self) -> Self:
         if self.discord.interactions == "http" and not self.http.listen:
             raise ValueError('[discord] interactions = "http" needs [http] listen')
         return self
+
+    @model_validator(mode="after")
+    def _names_are_unique(self) -> Self:
+        for kind, names in (("agents", self._agent_names), ("projects", list(self.all_projects))):
+            folded = [each.casefold() for each in names]
+            if twice := [each for each in folded if folded.count(each) > 1]:
+                raise ValueError(f"two {kind} are called {twice[0]}. Rename one")
+        return self
+
+    @model_validator(mode="after")
+    def _projects_have_an_agent_and_a_folder(self) -> Self:
+        tables = dict(
+            zip(
+                map(str.casefold, self._agent_names),
+                (self.agent, *self.agents.values()),
+                strict=True,
+            )
+        )
+        for name, project in self.all_projects.items():
+            where = "[agent]" if name not in self.projects else f"[projects.{name}]"
+            if not (agent := tables.get((project.agent or self.agent.known_as).casefold())):
+                raise ValueError(f"{where} agent must be one of: {', '.join(self._agent_names)}")
+            needs_folder = project.isolation == "worktree" or name != DEFAULT_PROJECT
+            if needs_folder and not (project.working_dir or agent.urls):
+                raise ValueError(f"{where} needs working_dir, set to its repository")
+        return self
+
+    @property
+    def _agent_names(self) -> list[str]:
+        return [self.agent.known_as, *self.agents]
+
+    @property
+    def all_projects(self) -> dict[str, ProjectConfig]:
+        """The projects by name. `[projects.default]` adds to what `[agent]` says of that one."""
+        default = ProjectConfig(working_dir=self.agent.working_dir, isolation=self.agent.isolation)
+        written = self.projects.get(DEFAULT_PROJECT, ProjectConfig()).model_dump(exclude_unset=True)
+        return {DEFAULT_PROJECT: default, **self.projects} | {
+            DEFAULT_PROJECT: default.model_copy(update=written)
+        }
+
+    def as_host(self) -> "Config":
+        """The same with every agent local, for a host that shares its file with a bot."""
+        local = {name: each.model_copy(update={"urls": ()}) for name, each in self.agents.items()}
+        agent = self.agent.model_copy(update={"urls": ()})
+        return self.model_copy(update={"agent": agent, "agents": local})
 
     def path(self, written: str) -> Path:
         return self.folder / Path(written).expanduser()

@@ -1,5 +1,6 @@
 """The kinds of value in `kirocord.toml`, each as forgiving as it can be without guessing."""
 
+import re
 from typing import Annotated, Any, NamedTuple, TypeAlias
 from urllib.parse import urlsplit
 
@@ -31,6 +32,13 @@ def _discord_id(value: Any) -> str:
     return str(int(text))
 
 
+def checked_name(name: str) -> str:
+    """Refuse what can't be typed as the name of an agent or a project."""
+    if not re.fullmatch(r"\w[\w.-]{0,39}", name) or name.casefold() == "reset":
+        raise ValueError(f"{name!r} can't be a name. Use up to 40 letters, digits, - and _")
+    return name
+
+
 def _address(value: Any) -> Address | None:
     if value == "":
         return None
@@ -59,6 +67,7 @@ Text: TypeAlias = Annotated[str, BeforeValidator(_as_text)]
 Word: TypeAlias = Annotated[
     str, StringConstraints(strip_whitespace=True), BeforeValidator(_as_text)
 ]
+Name: TypeAlias = Annotated[Word, AfterValidator(checked_name)]
 Words: TypeAlias = Annotated[tuple[Word, ...], ONE_OR_MANY]
 DiscordIds: TypeAlias = Annotated[
     tuple[Annotated[str, PlainValidator(_discord_id)], ...], ONE_OR_MANY

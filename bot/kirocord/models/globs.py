@@ -4,7 +4,12 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 
-def matches(choice_id: str, patterns: Iterable[str]) -> bool:
-    """In any letter case. An id such as `sonnet[1m]` also matches itself."""
-    folded = choice_id.casefold()
-    return any(folded == each or fnmatchcase(folded, each) for each in map(str.casefold, patterns))
+def matches(choice_id: str, patterns: Iterable[str], agent: str = "") -> bool:
+    """Whether an id fits a pattern, in any letter case. One with an @ may name the agent too."""
+    plain, qualified = choice_id.casefold(), f"{choice_id}@{agent}".casefold()
+    return any(
+        # An id such as `sonnet[1m]` also matches itself.
+        name == each or fnmatchcase(name, each)
+        for each in map(str.casefold, patterns)
+        for name in ((plain, qualified) if agent and "@" in each else (plain,))
+    )

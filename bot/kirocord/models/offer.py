@@ -12,6 +12,7 @@ from kirocord_acp.catalog import Choice, Choices
 
 MAX_HANDLE_LENGTH = 100
 
+_DESCRIBED = "description:"
 _HIDING_MARKS = ("[deprecated]", "[internal]")
 _WRAPPING = " \t\r\n`'\"‘’“”«»"  # noqa: RUF001
 
@@ -28,24 +29,27 @@ def bare(typed: str) -> str:
     return typed.strip(_WRAPPING)
 
 
-def handle_of(choice_id: str) -> str:
+def handle_of(choice_id: str, suffix: str = "") -> str:
     """The id, or a token that always stands for it where the id is too long for a menu."""
-    if len(choice_id) <= MAX_HANDLE_LENGTH:
-        return choice_id
+    return (
+        choice_id if len(choice_id + suffix) <= MAX_HANDLE_LENGTH else _token(choice_id)
+    ) + suffix
+
+
+def _token(choice_id: str) -> str:
     return "#" + hashlib.sha256(choice_id.encode()).hexdigest()[:24]
 
 
 class Offer:
-    """Worked out once for each catalog and naming, so that lookups do next to nothing."""
+    """One agent's choices under the operator's naming. Lookups do next to nothing."""
 
-    def __init__(self, choices: Choices, naming: Naming) -> None:
-        self.choices = choices
-        self.visible = tuple(each for each in choices if not _is_hidden(each, naming))
+    def __init__(self, choices: Choices, naming: Naming, agent: str = "") -> None:
+        self.choices, self._agent = choices, agent
+        self.visible = tuple(each for each in choices if not _is_hidden(each, naming, agent))
         self._visible_ids = {each.id for each in self.visible}
-        self._by_handle = {handle_of(each.id): each for each in choices}
         self._by_folded_id = {each.id.casefold(): each for each in choices}
         self._by_name = {each.name.casefold(): each for each in reversed(self.visible)}
-        self.aliases = {name: self._meaning(entries) for name, entries in naming.aliases.items()}
+        self.aliases = {name: self.meaning(entries) for name, entries in naming.aliases.items()}
         self._aliases_by_id: dict[str, list[str]] = {}
         for name, choice in self.aliases.items():
             if choice and name != choice.id.casefold():
@@ -53,16 +57,26 @@ class Offer:
 
     @staticmethod
     @lru_cache(maxsize=32)
-    def of(choices: Choices, naming: Naming) -> "Offer":
-        return Offer(choices, naming)
+    def of(choices: Choices, naming: Naming, agent: str = "") -> "Offer":
+        return Offer(choices, naming, agent)
 
     def exactly(self, handle: str) -> Choice | None:
-        return self.choices.get(handle) or self._by_handle.get(handle)
+        tokens = (each for each in self.choices if _token(each.id) == handle)
+        return self.choices.get(handle) or (next(tokens, None) if handle.startswith("#") else None)
+
+    def by_id(self, typed: str) -> Choice | None:
+        """Find an id in any letter case, or by its end if a label had to drop its start."""
+        text = bare(typed)
+        ends = (
+            [each for each in self.choices if each.id.endswith(text[1:])] if text[:1] == "…" else []
+        )
+        found = self.exactly(text) or self._by_folded_id.get(text.casefold())
+        return found or (ends[0] if len(ends) == 1 else None)
 
     def resolve(self, typed: str) -> Choice | None:
         """An exact id first, then an alias, then a display name."""
         folded = bare(typed).casefold()
-        if choice := self.exactly(bare(typed)) or self._by_folded_id.get(folded):
+        if choice := self.by_id(typed):
             return choice
         if folded in self.aliases:
             return self.aliases[folded]
@@ -103,15 +117,22 @@ class Offer:
     def _texts(self) -> list[tuple[Choice, str]]:
         return [(choice, "\n".join(["", *terms, ""])) for choice, terms in self._terms]
 
-    def _meaning(self, entries: Sequence[str]) -> Choice | None:
+    def meaning(self, entries: Sequence[str]) -> Choice | None:
+        """What the first of an alias's entries that matches anything comes to."""
         for entry in entries:
-            if exact := self._by_folded_id.get(entry.casefold()):
+            plain = entry.casefold().removesuffix(f"@{self._agent.casefold()}")
+            if exact := self._by_folded_id.get(plain):
                 return exact
-            if found := [each for each in self.visible if matches(each.id, [entry])]:
+            if plain.startswith(_DESCRIBED):
+                glob = plain.removeprefix(_DESCRIBED)
+                found = [each for each in self.visible if matches(each.description, [glob])]
+            else:
+                found = [each for each in self.visible if matches(each.id, [entry], self._agent)]
+            if found:
                 return max(found, key=lambda each: newness(each.id))
         return None
 
 
-def _is_hidden(choice: Choice, naming: Naming) -> bool:
+def _is_hidden(choice: Choice, naming: Naming, agent: str) -> bool:
     label = f"{choice.name} {choice.description}".casefold()
-    return any(mark in label for mark in _HIDING_MARKS) or matches(choice.id, naming.hide)
+    return any(mark in label for mark in _HIDING_MARKS) or matches(choice.id, naming.hide, agent)

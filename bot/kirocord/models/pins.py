@@ -1,7 +1,7 @@
 """What a conversation wants a setting to be, and what that comes to in a given catalog."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import TypeAlias
 
@@ -15,6 +15,7 @@ class Source(StrEnum):
     CONVERSATION = "conversation"
     CHANNEL = "channel"
     CHANNEL_DEFAULTS = "channel_defaults"
+    PROJECT = "project"
     DEFAULT = "default"
     AGENT = "agent"
 
@@ -27,35 +28,19 @@ class Pin:
     source: Source = Source.AGENT
 
     def choice_in(self, offer: Offer) -> Choice | None:
-        is_configured = self.source in (Source.CHANNEL_DEFAULTS, Source.DEFAULT)
+        is_configured = self.source in (Source.CHANNEL_DEFAULTS, Source.PROJECT, Source.DEFAULT)
         return offer.resolve(self.value) if is_configured else offer.choices.get(self.value)
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
-    """The choice to use, if any can be named, and a wanted one that the catalog lacks."""
-
-    choice: Choice | None
-    source: Source = Source.AGENT
-    missing: str = ""
-
-    @property
-    def id(self) -> str:
-        return self.choice.id if self.choice else ""
-
-    @property
-    def pin(self) -> Pin:
-        return Pin(self.id, self.source)
+Pins: TypeAlias = Mapping[Setting, Pin]
 
 
-def first_available(offer: Offer, pins: Iterable[Pin]) -> Plan:
+def first_available(offer: Offer, pins: Iterable[Pin]) -> tuple[Pin, str]:
+    """The first pin that is on offer, as an id, and a wanted one before it that isn't."""
     missing = ""
     for pin in pins:
         if choice := pin.choice_in(offer):
-            return Plan(choice, pin.source, missing)
+            return replace(pin, value=choice.id), missing
         if pin.source is not Source.AGENT:
             missing = missing or pin.value
-    return Plan(None, missing=missing)
-
-
-Pins: TypeAlias = Mapping[Setting, Pin]
+    return Pin(), missing

@@ -1,18 +1,22 @@
 """Conversations, their queued messages, and the channels' chosen defaults."""
 
+import json
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from pydantic import TypeAdapter
 
 from kirocord.entities import Message, Place
+from kirocord.masking import Secrets
 from kirocord.models.pins import Pins
 from kirocord.store.database import Database, Statement
 from kirocord.store.events import seen
+from kirocord_acp.catalog import Setting
 from kirocord_acp.events import Cost
 from kirocord_acp.session import SessionRef
+from kirocord_acp.transports.base import DEFAULT_PROJECT
 
 # Both of these are stored as JSON, so they may only gain fields, with defaults.
 
@@ -31,6 +35,12 @@ class State:
     """What has happened so far."""
 
     session: SessionRef | None = None
+    # The key of that session's agent, and its project.
+    session_of: tuple[str, str] = ("", DEFAULT_PROJECT)
+    # The name of its worktree in each project that has given it one.
+    worktrees: Mapping[str, str] = field(default_factory=dict)
+    # The number of the last turn that no recap may reach.
+    recap_after: int = 0
     # The pins that the agent last agreed to, to go back to when it refuses a new one.
     accepted: Pins = field(default_factory=dict)
     # Wanted ids that the catalog lacked at the last turn, so that this is said only once.
@@ -59,13 +69,14 @@ def _shared_preferences(text: str) -> Preferences:
 class Conversations:
     """Preferences and channel defaults are also kept in memory, so reading them never waits."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, secrets: Secrets) -> None:
+        self._database, self._secrets = database, secrets
         self._preferences: dict[str, Preferences] = {}
-        self._channel_models: dict[str, str] = {}
+        self._channels: dict[str, Mapping[Setting, str]] = {}
 
     async def load(self) -> None:
-        self._channel_models = dict(await self._database.read("SELECT * FROM channel_models"))
+        channels = await self._database.read("SELECT * FROM channel_choices")
+        self._channels = {key: json.loads(chosen) for key, chosen in channels}
         query = (
             "SELECT rowid, transport || ':' || conversation, preferences FROM conversations "
             "WHERE rowid > ? ORDER BY rowid LIMIT ?"
@@ -78,22 +89,34 @@ class Conversations:
     def preferences(self, place: Place) -> Preferences | None:
         return self._preferences.get(place.key)
 
-    def channel_model(self, place: Place) -> str:
-        return self._channel_models.get(place.channel_key, "")
+    def channel_choices(self, place: Place) -> Mapping[Setting, str]:
+        """What people have picked for a channel's new threads."""
+        return self._channels.get(place.channel_key, {})
 
-    async def set_channel_model(self, place: Place, model: str) -> None:
-        key, before = place.channel_key, self.channel_model(place)
+    async def set_channel_choices(self, place: Place, chosen: Mapping[Setting, str]) -> None:
+        """Replace what people have picked for a channel's new threads."""
+        key, before = place.channel_key, self.channel_choices(place)
         # Ahead of the write, for a thread that is opened right behind the command.
-        self._channel_models[key] = model
+        self._channels[key] = chosen
         try:
-            await self._database.write(("REPLACE INTO channel_models VALUES (?, ?)", (key, model)))
+            row = key, json.dumps(chosen)
+            await self._database.write(("REPLACE INTO channel_choices VALUES (?, ?)", row))
         except BaseException:
-            self._channel_models[key] = before
+            self._channels[key] = before
             raise
+
+    def queueing(self, place: Place, message: Message) -> list[Statement]:
+        """The statements that queue a message, and count it as seen so that it can't run twice."""
+        body = _MESSAGE.dump_json(message.masked(self._secrets.mask)).decode()
+        query = "INSERT INTO messages (transport, conversation, id, body) VALUES (?, ?, ?, ?)"
+        return [
+            (query, (*place.row, message.id, body)),
+            seen(place.transport, message.id, message.sent_at),
+        ]
 
     async def state(self, place: Place) -> State:
         query = "SELECT record FROM conversations WHERE transport = ? AND conversation = ?"
-        rows = await self._database.read(query, *_key(place))
+        rows = await self._database.read(query, *place.row)
         return _STATE.validate_json(rows[0][0]) if rows else State()
 
     async def messages(self, place: Place) -> tuple[list[Message], list[Message]]:
@@ -104,7 +127,7 @@ class Conversations:
         )
         queued: list[Message] = []
         started: list[Message] = []
-        for body, is_started in await self._database.read(query, *_key(place)):
+        for body, is_started in await self._database.read(query, *place.row):
             (started if is_started else queued).append(_MESSAGE.validate_json(body))
         return queued, started
 
@@ -117,19 +140,19 @@ class Conversations:
             "ON CONFLICT (transport, conversation) DO UPDATE SET active_at = excluded.active_at, "
             "preferences = excluded.preferences, record = excluded.record"
         )
-        row = (*_key(place), place.channel, text, _STATE.dump_json(state).decode(), time.time())
+        row = (*place.row, place.channel, text, _STATE.dump_json(state).decode(), time.time())
         await self._database.write((upsert, row), *also)
         self._preferences[place.key] = _shared_preferences(text)
 
     async def remove_messages(self, place: Place, messages: Collection[Message]) -> None:
         if messages:
             query = "DELETE FROM messages WHERE transport = ? AND conversation = ? AND id = ?"
-            await self._database.write(*((query, (*_key(place), each.id)) for each in messages))
+            await self._database.write(*((query, (*place.row, each.id)) for each in messages))
             await self._database.erase_history()
 
-    async def remove(self, place: Place) -> None:
+    async def remove(self, place: Place, *also: Statement) -> None:
         query = "DELETE FROM conversations WHERE transport = ? AND conversation = ?"
-        await self._database.write((query, _key(place)))
+        await self._database.write((query, place.row), *also)
         self._preferences.pop(place.key, None)
         await self._database.erase_history()
 
@@ -140,16 +163,6 @@ class Conversations:
             "GROUP BY conversation ORDER BY min(position)",
             transport,
         )
-
-    async def find(self, key: str) -> Place | None:
-        transport, _, conversation = key.partition(":")
-        places = await self._places(
-            "SELECT transport, channel, conversation FROM conversations "
-            "WHERE transport = ? AND conversation = ?",
-            transport,
-            conversation,
-        )
-        return places[0] if places else None
 
     async def in_channel(self, place: Place) -> list[Place]:
         return await self._places(
@@ -171,25 +184,11 @@ class Conversations:
         return [Place(*row) for row in await self._database.read(query, *values)]
 
 
-def enqueue(place: Place, message: Message) -> list[Statement]:
-    """It counts as seen in the same transaction, so no crash can make it run twice."""
-    body = _MESSAGE.dump_json(message).decode()
-    query = "INSERT INTO messages (transport, conversation, id, body) VALUES (?, ?, ?, ?)"
-    return [
-        (query, (*_key(place), message.id, body)),
-        seen(place.transport, message.id, message.sent_at),
-    ]
-
-
 def mark_started(place: Place, messages: Iterable[Message]) -> list[Statement]:
-    """A started turn never runs again from the store, so its text can go at once."""
+    """The statements that keep messages from running again. Their text is now the turn's."""
     query = (
         "UPDATE messages SET is_started = 1, body = ? "
         "WHERE transport = ? AND conversation = ? AND id = ?"
     )
     emptied = (replace(each, text="", quote=None, attachments=()) for each in messages)
-    return [(query, (_MESSAGE.dump_json(each).decode(), *_key(place), each.id)) for each in emptied]
-
-
-def _key(place: Place) -> tuple[str, str]:
-    return place.transport, place.conversation
+    return [(query, (_MESSAGE.dump_json(each).decode(), *place.row, each.id)) for each in emptied]

@@ -4,19 +4,22 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from kirocord.masking import Secrets
 from kirocord.store.conversations import Conversations
 from kirocord.store.database import Database, open_database
 from kirocord.store.events import Events
 from kirocord.store.ledger import Ledger
 from kirocord.store.notes import Notes
 from kirocord.store.processes import Processes
+from kirocord.store.turns import Turns
 
 
 class Store:
     """Any call may raise `StoreError`."""
 
-    def __init__(self, database: Database) -> None:
-        self.conversations = Conversations(database)
+    def __init__(self, database: Database, secrets: Secrets, keep_days: float) -> None:
+        self.conversations = Conversations(database, secrets)
+        self.turns = Turns(database, secrets, keep_days)
         self.events = Events(database)
         self.ledger = Ledger(database)
         self.notes = Notes(database)
@@ -24,8 +27,10 @@ class Store:
 
 
 @asynccontextmanager
-async def open_store(folder: Path | None) -> AsyncIterator[Store]:
+async def open_store(
+    folder: Path | None, secrets: Secrets, keep_days: float
+) -> AsyncIterator[Store]:
     async with open_database(folder) as database:
-        store = Store(database)
+        store = Store(database, secrets, keep_days)
         await store.conversations.load()
         yield store

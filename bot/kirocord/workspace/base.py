@@ -1,45 +1,40 @@
-"""What a conversation asks of its working folder, and the simplest way to give it."""
+"""What a conversation asks of its working folder, wherever that is."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Protocol
 
+from kirocord_acp.errors import AgentError
+from kirocord_acp.transports.base import Site
 
-class WorkspaceError(Exception):
-    """The folder can't be used. The text names the cause and the remedy."""
+
+class WorkspaceError(AgentError):
+    """The agent's folder can't be used as asked. The text names the cause and the remedy."""
+
+
+@dataclass(frozen=True, slots=True)
+class Folder:
+    """Where a conversation works."""
+
+    path: str
+    is_worktree: bool = False
+    branch: str = ""
+    was_restored: bool = False
 
 
 class Workspace(Protocol):
-    """Conversations are named by their keys."""
+    """The projects of one machine. Any call may raise `WorkspaceError`.
 
-    @property
-    def root(self) -> Path: ...
+    A host serves these methods by name, so their names and parameters outlive a release.
+    """
 
-    def folder(self, key: str) -> Path: ...
+    async def prepare(self, site: Site, title: str | None = None) -> Folder:
+        """Make sure that the folder is ready. A worktree is a spare until it is given a title."""
 
-    def branch(self, key: str) -> str:
-        """Empty if it has none of its own."""
+    async def describe(self, site: Site) -> Folder:
+        """Say where the folder is, and which branch it has checked out."""
 
-    async def prepare(self, key: str) -> bool:
-        """Make sure that the folder is there. Return whether it had to be restored."""
+    async def remove(self, site: Site) -> bool:
+        """Remove a worktree, unless it holds work that no branch keeps. Return whether it went."""
 
-    async def remove(self, key: str) -> None: ...
-
-
-@dataclass(frozen=True)
-class SharedFolder:
-    """All conversations edit one folder."""
-
-    root: Path
-
-    def folder(self, key: str) -> Path:
-        return self.root
-
-    def branch(self, key: str) -> str:
-        return ""
-
-    async def prepare(self, key: str) -> bool:
-        return False
-
-    async def remove(self, key: str) -> None:
-        return
+    async def remove_spare(self, site: Site) -> None:
+        """Remove a worktree that no conversation has taken."""

@@ -1,1 +1,1 @@
-"""Models, efforts and modes: what is on offer in a place, and who may pick what."""
+"""Project, agent, model, effort and mode: what a place has, and who may pick what."""

@@ -1,152 +1,267 @@
 """Answers every question about choices from memory, so that none waits for an agent."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from itertools import chain
 
+from kirocord.agents.profiles import Agent
 from kirocord.chat import outcomes
-from kirocord.chat.choices.known import KnownCatalog
-from kirocord.chat.outcomes import Listing
-from kirocord.config.aliases import RESET, AliasFile
+from kirocord.chat.choices.defaults import Defaults, agent_key_of, moved_to, project_of
+from kirocord.chat.choices.offers import NO_NAMING, Offers
+from kirocord.chat.outcomes import Listed
+from kirocord.chat.policy.access import may_choose
+from kirocord.config.aliases import RESET
 from kirocord.config.schema import Config
 from kirocord.entities import Person, Place
-from kirocord.models.globs import matches
-from kirocord.models.offer import Naming, Offer, bare
-from kirocord.models.pins import Pin, Plan, Source, first_available
-from kirocord.store.conversations import Conversations, Preferences
-from kirocord_acp.catalog import Choice, Selection, Setting
+from kirocord.models.offer import Offer, bare
+from kirocord.models.pins import Pin, Pins, Source, first_available
+from kirocord_acp.catalog import SESSION_SETTINGS, Catalog, Choice, Choices, Setting
 from kirocord_acp.pool import Pool
-
-_NO_NAMING = Naming()
 
 
 @dataclass(frozen=True, slots=True)
-class Pick:
-    """A valid request: the pin to store, and the id that it comes to."""
+class Switch:
+    """A valid request: the pins that it changes, and what the new choice is called."""
 
     setting: Setting
-    pin: Pin
-    id: str
+    pins: Pins
+    label: str
     is_hidden: bool = False
     is_reset: bool = False
+
+    @property
+    def id(self) -> str:
+        return self.pins[self.setting].value
+
+    @property
+    def needs_new_session(self) -> bool:
+        return Setting.AGENT in self.pins or Setting.PROJECT in self.pins
+
+    def made(self, before: str, effect: outcomes.Effect) -> outcomes.Switched:
+        """The outcome, once it is stored."""
+        return outcomes.Switched(self.setting, self.label, before, effect, self.is_hidden)
 
 
 @dataclass(frozen=True)
 class Chooser:
-    """A place's catalog is its live session's, or else the one last seen."""
+    """Lists and resolves. A place's catalog is its live session's, or else the one last seen."""
 
     config: Config
-    aliases: AliasFile
-    known: KnownCatalog
-    conversations: Conversations
+    offers: Offers
+    defaults: Defaults
     pool: Pool
 
-    def preferences(self, place: Place) -> Preferences:
-        """A conversation that isn't stored yet would start with its channel's default."""
-        stored = self.conversations.preferences(place)
-        return stored or Preferences({Setting.MODEL: next(self._defaults(place), Pin())})
+    def pins(self, place: Place) -> Pins:
+        """What a place wants."""
+        return self.defaults.preferences(place).pins
 
-    def plan(self, place: Place, setting: Setting, pin: Pin, selection: Selection) -> Plan:
-        pins = [pin] if pin.value else []
-        if setting is Setting.MODEL:
-            known = self.known.selection(setting) or Selection()
-            pins += self._defaults(place) if pin.source is not Source.AGENT else ()
-            agents_own = selection.default or known.default or selection.current
-        else:
-            agents_own = selection.current or selection.default
-        return first_available(self.offer(setting, selection), [*pins, Pin(agents_own)])
+    def agent(self, pins: Pins) -> Agent | None:
+        """The agent that pins name, unless it has left the configuration."""
+        return self.offers.agents.get(agent_key_of(pins))
 
-    def offer(self, setting: Setting, selection: Selection) -> Offer:
-        naming = self.aliases.naming if setting is Setting.MODEL else _NO_NAMING
-        return Offer.of(selection.choices, naming)
-
-    def listing(self, place: Place, setting: Setting) -> Listing | outcomes.Refusal:
+    def listing(self, place: Place, setting: Setting) -> Listed | outcomes.Refusal:
+        """What is on offer in a place, and what its next turn will use."""
+        pins = self.pins(place)
+        if setting not in SESSION_SETTINGS:
+            return self._configured(place, pins, setting)
         if setting is not Setting.MODEL and not place.conversation:
             return outcomes.NeedsConversation()
-        pin = self.preferences(place).pins.get(setting, Pin())
-        if (selection := self._selection(place, setting)) is None:
-            if self.known.selection(Setting.MODEL):
-                return outcomes.NotLoaded("the agent has not run on this model yet")
-            return outcomes.NotLoaded(self.known.why_unknown, pin.value)
-        if not selection.choices:
-            return outcomes.NothingOffered(setting)
-        plan = self.plan(place, setting, pin, selection)
-        return Listing(setting, self.offer(setting, selection), plan, not place.conversation)
+        if not (agent := self.agent(pins)):
+            return outcomes.NotConfigured(Setting.AGENT, agent_key_of(pins))
+        return self._offered(place, pins, agent, setting)
 
     def current(self, place: Place, setting: Setting) -> str:
-        listing = self.listing(place, setting)
-        return listing.plan.id if isinstance(listing, Listing) else ""
+        """The id that a place's next turn will use, if that is known."""
+        listed = self.listing(place, setting)
+        return listed.pin.value if isinstance(listed, Listed) else ""
 
-    def suggestions(self, listing: Listing, person: Person, typed: str) -> Iterator[Choice]:
-        offer, current = listing.offer, listing.plan.choice
-        if bare(typed):
-            found = offer.search(typed)
+    def available(
+        self, place: Place, agent: Agent, setting: Setting, pin: Pin, catalog: Catalog
+    ) -> tuple[Pin, str]:
+        """What a pin comes to in a catalog, and its value if the catalog lacks that."""
+        pins = [pin] if pin.value else []
+        default = catalog.default[setting] or self.offers.catalogs[agent.key].default(setting)
+        if setting is Setting.MODEL:
+            pins += self._default_models(place, agent) if pin.source is not Source.AGENT else ()
+            own = default or catalog.current[setting]
         else:
-            first = [current] if current and not offer.is_hidden(current) else []
-            found = chain(first, (each for each in offer.visible if each is not current))
-        return (each for each in found if self.may_choose(person, listing.setting, each.id))
+            own = catalog.current[setting] or catalog.default[setting]
+        offer = self.offers.of(agent, setting, catalog.choices[setting])
+        return first_available(offer, [*pins, Pin(own)])
 
-    def pick(
-        self, place: Place, person: Person, setting: Setting, typed: str, *, is_exact: bool = False
-    ) -> Pick | outcomes.Refusal:
-        """An exact name comes from a menu, where an alias of the same spelling must not match."""
-        if not person.may_control:
-            return outcomes.NotAllowed()
-        listing = self.listing(place, setting)
-        if not isinstance(listing, Listing):
-            return listing
-        if choice := listing.offer.exactly(typed) if is_exact else listing.offer.resolve(typed):
+    def suggestions(
+        self, place: Place, person: Person, setting: Setting, typed: str
+    ) -> Iterator[tuple[Choice, Offer, str]]:
+        """What this person may pick, best first. Another agent's come last, with its suffix."""
+        own, listed = self.agent(self.pins(place)), self.listing(place, setting)
+        offers = [(own, listed.offer, "")] if isinstance(listed, Listed) else []
+        for agent in self.offers.agents if setting is Setting.MODEL else ():
+            offer = None if agent is own else self.offers.models(agent)
+            offers += [(agent, offer, f"@{agent.name}")] if offer else []
+        name, at, rest = bare(typed).casefold().rpartition("@")
+        for each, offer, suffix in offers:
+            names_it = at and suffix.casefold().startswith(at + rest)
+            found = offer.search(name if names_it else typed)
+            if not (bare(typed) or suffix) and isinstance(listed, Listed):
+                first = [c for c in offer.visible if c.id == listed.pin.value]
+                found = chain(first, (c for c in offer.visible if c.id != listed.pin.value))
+            for choice in found:
+                if not each or may_choose(person, self.config.models, each, setting, choice.id):
+                    yield choice, offer, suffix
+
+    def resolve(
+        self,
+        place: Place,
+        people: Collection[Person],
+        setting: Setting,
+        typed: str,
+        *,
+        is_exact: bool = False,
+    ) -> Switch | outcomes.Refusal:
+        """Make a switch of a name, if all these people may choose it.
+
+        An exact name comes from a menu, where an alias of the same spelling must not match.
+        """
+        # Discord's apps sometimes send a suggestion's label in place of its value.
+        name, pins = typed.partition(" · ")[0], self.pins(place)
+        agent = own = self.agent(pins)
+        if setting is Setting.MODEL and not is_exact:
+            named, name = self.offers.locate(name, own)
+            agent = named or own
+        is_elsewhere = agent and agent is not own
+        listed = self._offered(place, {}, agent, setting) if agent and is_elsewhere else None
+        if not isinstance(listed := listed or self.listing(place, setting), Listed):
+            return listed
+        choice = listed.offer.exactly(name) if is_exact else listed.offer.resolve(name)
+        if choice:
             pin = Pin(choice.id, Source.CONVERSATION)
-            pick = Pick(setting, pin, choice.id, listing.offer.is_hidden(choice))
         elif bare(typed).casefold() == RESET and not is_exact:
-            pick = self._reset(place, setting)
+            pin = self._default(place, listed)
+        elif setting is Setting.PROJECT and bare(name) in self.defaults.projects:
+            return outcomes.NotAllowed(bare(name))
         else:
-            return outcomes.Unknown(bare(typed), listing)
-        is_exempt = pick.is_reset and setting is Setting.MODEL
-        if is_exempt or self.may_choose(person, setting, pick.id):
-            return pick
-        return outcomes.NotAllowed(pick.id)
+            return outcomes.Unknown(bare(typed), listed)
+        is_exempt = not choice and setting is Setting.MODEL
+        for person in people if agent and not is_exempt else ():
+            if agent and not may_choose(person, self.config.models, agent, setting, pin.value):
+                return outcomes.NotAllowed(pin.value)
+        changes, label = self._changes(place, setting, pin), pin.value
+        if agent and is_elsewhere:
+            changes, label = moved_to(Pin(agent.key, pin.source), pin), f"{label}@{agent.name}"
+        is_hidden = bool(choice and listed.offer.is_hidden(choice))
+        return Switch(setting, changes, label, is_hidden, is_reset=not choice)
 
-    def may_choose(self, person: Person, setting: Setting, choice_id: str) -> bool:
-        if person.is_owner or setting is Setting.EFFORT:
-            return True
-        if setting is Setting.MODE:
-            agent = self.config.agent
-            return agent.permissions == "allow" or not matches(choice_id, agent.owner_modes)
-        return all(
-            person.id in allowed or not person.roles.isdisjoint(allowed)
-            for glob, allowed in self.config.models.restrict.items()
-            if matches(choice_id, [glob])
-        )
+    async def check(
+        self, place: Place, person: Person, named: Mapping[Setting, str]
+    ) -> outcomes.Refusal | None:
+        """Say why a project and then a model would be refused: the one may bring an agent."""
+        agent = self.agent(self.pins(place))
+        for setting, typed in named.items():
+            name = typed.partition(" · ")[0]
+            if setting is Setting.MODEL and agent:
+                other, name = self.offers.locate(name, agent)
+                name += f"@{(other or agent).name}"
+                await self.offers.wait(name)
+            if not isinstance(switch := self.resolve(place, [person], setting, name), Switch):
+                return (
+                    replace(switch, typed=bare(typed))
+                    if isinstance(switch, outcomes.Unknown)
+                    else switch
+                )
+            agent = self.agent({**self.pins(place), **switch.pins})
+        return None
 
-    async def set_channel_default(self, place: Place, pick: Pick) -> outcomes.Switched:
-        before = self.current(place, Setting.MODEL)
-        await self.conversations.set_channel_model(place, "" if pick.is_reset else pick.id)
-        effect = outcomes.Effect.NEW_THREADS
-        return outcomes.Switched(pick.setting, pick.id, before, effect, pick.is_hidden)
+    async def set_channel_default(self, place: Place, switch: Switch) -> outcomes.Switched:
+        """Store a switch as the default for a channel's new threads."""
+        chosen = dict(self.defaults.stored.channel_choices(place))
+        value, agent = switch.label, self.agent({**self.pins(place), **switch.pins})
+        if switch.setting is Setting.AGENT:
+            chosen.pop(Setting.MODEL, None)
+        elif switch.setting is Setting.MODEL and agent and len(self.offers.agents) > 1:
+            value = f"{switch.id}@{agent.name}"
+        chosen[switch.setting] = "" if switch.is_reset else value
+        before = self.current(place, switch.setting)
+        await self.defaults.stored.set_channel_choices(place, chosen)
+        return switch.made(before, outcomes.Effect.NEW_THREADS)
 
-    def _reset(self, place: Place, setting: Setting) -> Pick:
-        selection = self._selection(place, setting) or Selection()
-        known = self.known.selection(setting, self.current(place, Setting.MODEL)) or Selection()
-        defaults = list(self._defaults(place)) if setting is Setting.MODEL else []
-        if not place.conversation:
-            defaults = [pin for pin in defaults if pin.source is not Source.CHANNEL]
-        agents_own = Pin(selection.default or known.default)
-        plan = first_available(self.offer(setting, selection), [*defaults, agents_own])
-        return Pick(setting, plan.pin, plan.id, is_reset=True)
+    def _configured(self, place: Place, pins: Pins, setting: Setting) -> Listed:
+        if setting is Setting.PROJECT:
+            wanted, usable = project_of(pins), self.defaults.is_usable
+            # A conversation keeps its project when that is given to other channels.
+            names = [n for n in self.defaults.projects if n == wanted or usable(n, place)]
+        else:
+            wanted = agent.name if (agent := self.agent(pins)) else agent_key_of(pins)
+            names = [each.name for each in self.offers.agents]
+        offer = Offer.of(Choices.of(*map(Choice, names)), NO_NAMING)
+        source = pins.get(setting, Pin(source=Source.DEFAULT)).source
+        pin, missing = first_available(offer, [Pin(wanted, source)])
+        return Listed(setting, offer, pin, missing, not place.conversation)
 
-    def _selection(self, place: Place, setting: Setting) -> Selection | None:
-        session = self.pool.live(place.key)
+    def _offered(
+        self, place: Place, pins: Pins, agent: Agent, setting: Setting
+    ) -> Listed | outcomes.Refusal:
+        pin, known = pins.get(setting, Pin()), self.offers.catalogs[agent.key]
+        if (catalog := self._catalog(place, agent, setting)) is None:
+            if known.choices(Setting.MODEL) is not None:
+                return outcomes.NotLoaded("the agent has not run on this model yet")
+            return outcomes.NotLoaded(known.why_unknown, pin.value)
+        if not catalog.choices[setting]:
+            return outcomes.NothingOffered(setting)
+        offer = self.offers.of(agent, setting, catalog.choices[setting])
+        others = [each.name for each in self.offers.agents if each is not agent]
+        used, missing = self.available(place, agent, setting, pin, catalog)
+        elsewhere = tuple(others) if setting is Setting.MODEL else ()
+        return Listed(setting, offer, used, missing, not place.conversation, elsewhere)
+
+    def _catalog(self, place: Place, agent: Agent, setting: Setting) -> Catalog | None:
+        session = self.pool.live(place.key, agent.key, project_of(self.pins(place)))
         model = self.current(place, Setting.MODEL) if setting is Setting.EFFORT else ""
-        if session and model in ("", session.catalog[Setting.MODEL].current):
-            return session.catalog[setting]
-        return self.known.selection(setting, model)
+        if session and model in ("", session.catalog.current[Setting.MODEL]):
+            return session.catalog
+        known = self.offers.catalogs[agent.key]
+        if (choices := known.choices(setting, model)) is None:
+            return None
+        return Catalog({setting: choices}, default={setting: known.default(setting, model)})
 
-    def _defaults(self, place: Place) -> Iterator[Pin]:
-        models = self.config.models
-        pins = (
-            Pin(self.conversations.channel_model(place), Source.CHANNEL),
-            Pin(models.channel_defaults.get(place.channel, ""), Source.CHANNEL_DEFAULTS),
-            Pin(models.default, Source.DEFAULT),
-        )
-        return (pin for pin in pins if pin.value)
+    def _default_models(self, place: Place, agent: Agent) -> Iterator[Pin]:
+        chosen = self.defaults.stored.channel_choices(place) if place.conversation else {}
+        return self.defaults.models(place, project_of(self.pins(place)), agent, chosen)
+
+    def _default(self, place: Place, listed: Listed) -> Pin:
+        """What applies once this place's own choice is dropped."""
+        setting, pins = listed.setting, self.pins(place)
+        chosen = self.defaults.stored.channel_choices(place) if place.conversation else {}
+        if setting is Setting.PROJECT:
+            return self.defaults.project(place, chosen)
+        if setting is Setting.AGENT or not (agent := self.agent(pins)):
+            agent, source = self.defaults.agent(place, project_of(pins), chosen)
+            return Pin(agent.name, source)
+        model = self.current(place, Setting.MODEL)
+        own = (self._catalog(place, agent, setting) or Catalog()).default[setting]
+        own = own or self.offers.catalogs[agent.key].default(setting, model)
+        defaults = self._default_models(place, agent) if setting is Setting.MODEL else ()
+        return first_available(listed.offer, [*defaults, Pin(own)])[0]
+
+    def _changes(self, place: Place, setting: Setting, pin: Pin) -> Pins:
+        """The pins that a choice brings with it."""
+        pins, chosen = self.pins(place), self.defaults.stored.channel_choices(place)
+        if setting in SESSION_SETTINGS:
+            return {setting: pin}
+        own, changes = self.agent(pins), {setting: pin}
+        is_chosen = {each for each in pins if pins[each].source is Source.CONVERSATION}
+        if setting is Setting.AGENT:
+            project, agent, source = (
+                project_of(pins),
+                self.offers.agents.named(pin.value),
+                pin.source,
+            )
+        elif is_chosen & {Setting.AGENT, Setting.MODEL}:
+            return changes
+        else:
+            project, (agent, source) = pin.value, self.defaults.agent(place, pin.value, chosen)
+        assert agent
+        model = next(self.defaults.models(place, project, agent, chosen), Pin())
+        if agent is not own:
+            return {**changes, **moved_to(Pin(agent.key, source), model)}
+        changes[Setting.AGENT] = Pin(agent.key, source)
+        return changes if setting is Setting.AGENT else {**changes, Setting.MODEL: model}

@@ -22,7 +22,7 @@ async def press(call: Call, action: str, values: Sequence[str]) -> Reply | None:
             return call.reply(outcome)
         case [Action.PAGE, setting, page]:
             listing = hub.listing(place, Setting(setting))
-            if isinstance(listing, outcomes.Listing):
+            if isinstance(listing, outcomes.Listed):
                 return replace(choices.listing(listing, int(page)), is_update=True)
             return call.reply(listing)
         case [Action.APPROVE, approval_id, index]:

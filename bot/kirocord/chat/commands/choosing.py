@@ -32,4 +32,6 @@ COMMANDS = (
     _command(Setting.MODEL, "List the models, or switch to one"),
     _command(Setting.EFFORT, "List or set the reasoning effort"),
     _command(Setting.MODE, "List or set the agent's mode"),
+    _command(Setting.AGENT, "List the agents, or move to one"),
+    _command(Setting.PROJECT, "List the projects, or move to one"),
 )

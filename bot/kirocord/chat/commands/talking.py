@@ -12,16 +12,17 @@ from kirocord_acp.catalog import Setting
 
 
 async def _ask(call: Call) -> Reply | None:
+    named = {each: call[each] for each in (Setting.PROJECT, Setting.MODEL) if call[each]}
+
     async def switch(place: Place) -> Reply | None:
-        outcome = await call.hub.switch(place, call.person, Setting.MODEL, call["model"])
-        if not isinstance(outcome, outcomes.Switched):
-            return call.reply(outcome)
-        call.outlet.say(place, call.reply(outcome))
+        for setting, typed in named.items():
+            outcome = await call.hub.switch(place, call.person, setting, typed)
+            if not isinstance(outcome, outcomes.Switched):
+                return call.reply(outcome)
+            call.outlet.say(place, call.reply(outcome))
         return None
 
-    if not call["model"]:
-        return await call.submit(call["prompt"])
-    if refusal := await call.hub.check(call.place, call.person, Setting.MODEL, call["model"]):
+    if refusal := await call.hub.check(call.place, call.person, named):
         return call.reply(refusal)
     return await call.submit(call["prompt"], switch)
 
@@ -61,7 +62,7 @@ COMMANDS = (
         "ask",
         "Ask the agent, in a new thread if need be",
         _ask,
-        (_PROMPT, option_for(Setting.MODEL)),
+        (_PROMPT, option_for(Setting.MODEL), option_for(Setting.PROJECT)),
         is_message=True,
     ),
     Command(

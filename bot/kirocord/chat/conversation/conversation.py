@@ -7,10 +7,18 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from kirocord.chat.choices.chooser import Chooser, Pick
+from kirocord.chat.choices.chooser import Chooser, Switch
 from kirocord.chat.conversation.mailbox import Mailbox
 from kirocord.chat.conversation.row import Row
-from kirocord.chat.outcomes import Cancelled, Effect, NotSwitched, Result, Switched
+from kirocord.chat.outcomes import (
+    Cancelled,
+    Effect,
+    NotSwitched,
+    Refusal,
+    Result,
+    Switched,
+    SwitchOutcome,
+)
 from kirocord.chat.ports import Mark, Outlet, Reply
 from kirocord.chat.turns.reconciler import Reconciler
 from kirocord.chat.turns.runner import Runner
@@ -25,6 +33,7 @@ from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError
 from kirocord_acp.events import Event, ModelChanged
 from kirocord_acp.session import SessionRef
+from kirocord_acp.transports.base import Site
 
 _log = logging.getLogger(__name__)
 _P = ParamSpec("_P")
@@ -43,6 +52,12 @@ def _step(
         return asyncio.shield(self._post(lambda: method(self, *arguments, **named)))
 
     return post
+
+
+def _done(result: _T) -> Awaitable[_T]:
+    future: asyncio.Future[_T] = asyncio.Future()
+    future.set_result(result)
+    return future
 
 
 class Conversation:
@@ -110,20 +125,20 @@ class Conversation:
         await self.row.mute(is_muted=is_muted)
 
     @_step
-    async def switch(self, pick: Pick) -> Awaitable[Switched | NotSwitched]:
+    async def switch(self, resolve: Callable[[], Switch | Refusal]) -> Awaitable[SwitchOutcome]:
         """Store a choice, or line it up to be sent. Return what to await for the outcome."""
-        turn = self.turn
-        if turn and turn.is_running and not self._errands:
-            before = self._chooser.current(self.place, pick.setting)
-            if not self._supersedes(pick, before, turn):
-                is_late = turn.has_prompted and pick.id != before
-                stored: asyncio.Future[Switched | NotSwitched] = asyncio.Future()
-                stored.set_result(
-                    await self._pin(pick, Effect.NEXT_TURN if is_late else Effect.NOW)
-                )
-                return stored
+        if not isinstance(switch := resolve(), Switch):
+            return _done(switch)
+        turn, before = self.turn, self._chooser.current(self.place, switch.setting)
+        if self._errands or not (turn and turn.is_running):
+            if not self._errands and switch.needs_new_session:
+                return _done(await self._pin(switch, Effect.NOW))
+        elif self._supersedes(switch, before, turn):
             turn.stop(Result.SUPERSEDED)
-        return self._between_turns(partial(self._send, pick, is_first=not self._errands))
+        else:
+            is_late = turn.has_prompted and switch.label != before
+            return _done(await self._pin(switch, Effect.NEXT_TURN if is_late else Effect.NOW))
+        return self._between_turns(partial(self._send, switch, is_first=not self._errands))
 
     @_step
     async def cancel(self, *, drop_queue: bool = False, turn_id: str = "") -> Cancelled:
@@ -135,7 +150,7 @@ class Conversation:
     @_step
     async def rotate(self) -> None:
         """Cancel, and forget the session."""
-        await self.row.drop_session()
+        await self.row.rotate()
         await self._cancel(drop_queue=False)
         self._sessions.discard(self.place)
 
@@ -157,7 +172,7 @@ class Conversation:
         """Stop everything, and remove the session, the folder and the row."""
 
         async def remove() -> None:
-            await self._sessions.remove(self.place)
+            await self._sessions.remove(self.place, self.row.state)
             await self._post(self.row.remove)
 
         async def step() -> Awaitable[None]:
@@ -198,9 +213,15 @@ class Conversation:
         """Mark the turn as started, unless the conversation wants something else by now."""
         if turn.stop_cause or reconciler.wanted != self.row.preferences.pins:
             return False
-        await self.row.begin(turn.messages, session, reconciler)
+        turn.tally.session = session
+        await self.row.begin(turn, reconciler)
         turn.enter(Phase.PROMPTED)
         return True
+
+    @_step
+    async def adopt(self, site: Site) -> None:
+        """Make a worktree this conversation's."""
+        await self.row.adopt(site)
 
     def spend(self, authors: Sequence[Person], model: str, amount: float | None) -> None:
         """Charge credits. With no amount, count a turn that reported none."""
@@ -260,29 +281,29 @@ class Conversation:
         await self._despite_the_store(self.row.forget(unwanted))
         return Cancelled(had_turn, len(dropped), len(self.queue))
 
-    def _supersedes(self, pick: Pick, before: str, turn: Turn) -> bool:
+    def _supersedes(self, switch: Switch, before: str, turn: Turn) -> bool:
         return (
             self._chooser.config.models.while_busy == "supersede"
-            and pick.setting is Setting.MODEL
+            and switch.setting is Setting.MODEL
             and turn.kind is Kind.ANSWER
             and turn.has_prompted
-            and pick.id not in (before, turn.tally.model)
+            and switch.label not in (before, turn.tally.model, turn.model_label)
         )
 
-    async def _send(self, pick: Pick, *, is_first: bool) -> Switched | NotSwitched:
-        before = self._chooser.current(self.place, pick.setting)
+    async def _send(self, switch: Switch, *, is_first: bool) -> SwitchOutcome:
+        before = self._chooser.current(self.place, switch.setting)
         restarts = is_first and bool(self._to_repeat)
         try:
-            is_accepted = await self._sessions.choose(self.place, pick.setting, pick.id)
+            is_accepted = await self._sessions.choose(self.place, switch)
         except AgentError as error:
-            return NotSwitched(pick.setting, pick.id, error, before, restarts)
+            return NotSwitched(switch.setting, switch.label, error, before, restarts)
         effect = Effect.RESTARTS if restarts else Effect.NOW
-        return await self._post(lambda: self._pin(pick, effect, is_accepted=is_accepted))
+        return await self._post(lambda: self._pin(switch, effect, is_accepted=is_accepted))
 
-    async def _pin(self, pick: Pick, effect: Effect, *, is_accepted: bool = False) -> Switched:
-        before = self._chooser.current(self.place, pick.setting)
-        await self.row.pin(pick.setting, pick.pin, is_accepted=is_accepted)
-        return Switched(pick.setting, pick.id, before, effect, pick.is_hidden)
+    async def _pin(self, switch: Switch, effect: Effect, *, is_accepted: bool = False) -> Switched:
+        before = self._chooser.current(self.place, switch.setting)
+        await self.row.pin(switch.pins, is_accepted=is_accepted)
+        return switch.made(before, effect)
 
     def _start(self, turn: Turn) -> None:
         async def run() -> None:
@@ -295,7 +316,7 @@ class Conversation:
     async def _end(self, turn: Turn, transcript: Transcript) -> None:
         # A cancel or a shutdown may have come since the agent stopped.
         result = turn.stop_cause if turn.result is Result.SUPERSEDED else turn.result
-        await self._despite_the_store(self.row.end(turn))
+        await self._despite_the_store(self.row.end(turn, transcript.answer))
         if result is Result.SUPERSEDED:
             self._to_repeat = turn.messages
         elif result is not Result.INTERRUPTED:

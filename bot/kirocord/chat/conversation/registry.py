@@ -53,7 +53,7 @@ class Registry:
         """The conversation, awake. Give it a step at once: with none, it never sleeps again."""
         if not (conversation := self.awake(place)):
             self._awake[place.key] = conversation = Conversation(
-                Row(self._store, place, partial(self._chooser.preferences, place)),
+                Row(self._store, place, partial(self._chooser.defaults.preferences, place)),
                 Mailbox(self._tasks, partial(self._drop, place)),
                 self.outlets[place.transport],
                 self._chooser,

@@ -3,7 +3,11 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
+from kirocord.agents.profiles import Agent
+from kirocord.config.schema import ModelsConfig
 from kirocord.entities import Person
+from kirocord.models.globs import matches
+from kirocord_acp.catalog import Setting
 
 
 @dataclass(frozen=True)
@@ -43,3 +47,18 @@ class Gate:
         if not is_admitted:
             return None
         return Person(person_id, name, held, is_owner, is_owner or not self.owner_only_controls)
+
+
+def may_choose(
+    person: Person, models: ModelsConfig, agent: Agent, setting: Setting, choice_id: str
+) -> bool:
+    """Whether `restrict` and `owner_modes` let someone pick this."""
+    if person.is_owner or setting not in (Setting.MODEL, Setting.MODE):
+        return True
+    if setting is Setting.MODE:
+        return not agent.is_for_owners(choice_id)
+    return all(
+        person.id in allowed or not person.roles.isdisjoint(allowed)
+        for glob, allowed in models.restrict.items()
+        if matches(choice_id, [glob], agent.name)
+    )

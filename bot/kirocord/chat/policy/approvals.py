@@ -5,18 +5,18 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from kirocord.agents.profiles import Agent
 from kirocord.chat.outcomes import Expired, NotAllowed, Undecided
 from kirocord.chat.ports import Outlet, Reply
 from kirocord.chat.wording import commands as words
-from kirocord.config.schema import AgentConfig
 from kirocord.entities import Person, Place
-from kirocord.models.globs import matches
 from kirocord_acp.events import PermissionOption, PermissionRequest
 
 
 @dataclass
 class _Approval:
     place: Place
+    agent: Agent
     request: PermissionRequest
     option: PermissionOption | None = None
     by: Person | None = None
@@ -26,29 +26,29 @@ class _Approval:
 class Approvals:
     """Holds them in memory: after a restart, no agent is waiting for the answer."""
 
-    def __init__(self, config: AgentConfig) -> None:
-        self._config = config
+    def __init__(self) -> None:
         self._open: dict[str, _Approval] = {}
 
     async def settle(
         self,
         place: Place,
         outlet: Outlet,
+        agent: Agent,
         request: PermissionRequest,
         authors: tuple[Person, ...],
         say: Callable[[Reply], None],
     ) -> PermissionOption | None:
         """Ask people, unless the configuration answers for them."""
-        if self._config.permissions != "ask" or not request.options:
-            return request.once(allow=self._config.permissions == "allow")
+        if agent.config.permissions != "ask" or not request.options:
+            return request.once(allow=agent.config.permissions == "allow")
         key = secrets.token_hex(8)
-        self._open[key] = approval = _Approval(place, request)
+        self._open[key] = approval = _Approval(place, agent, request)
         question = words.approval(
             key, request, authors, "" if outlet.has_buttons else outlet.prefix
         )
         try:
             say(question)
-            async with asyncio.timeout(self._config.approval_timeout_minutes * 60):
+            async with asyncio.timeout(agent.config.approval_timeout_minutes * 60):
                 await approval.decided.wait()
         except TimeoutError:
             return request.once(allow=False)
@@ -78,7 +78,7 @@ class Approvals:
         if not person.may_control:
             return NotAllowed()
         # Some agents offer a mode that skips approval as the answer to a question.
-        if option and not person.is_owner and matches(option.id, self._config.owner_modes):
+        if option and not person.is_owner and self._open[key].agent.is_for_owners(option.id):
             return NotAllowed(option.label)
         approval = self._open.pop(key)
         approval.option, approval.by = option, person

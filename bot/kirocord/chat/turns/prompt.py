@@ -6,10 +6,13 @@ from enum import StrEnum
 
 from kirocord.chat.ports import Discussion, DownloadError, Outlet
 from kirocord.entities import Attachment, Message, Quote
+from kirocord.markup import shorten
+from kirocord.store.turns import Exchange
 from kirocord_acp.events import Content, Image, Text
 
 MAX_ATTACHMENT_BYTES = 10 << 20
 MAX_TURN_BYTES = 20 << 20
+MAX_RECAP = 20_000
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
@@ -30,6 +33,7 @@ class Prompt:
     messages: Sequence[Message]
     discussion: Discussion | None = None
     _files: dict[Attachment, Content | Skip] = field(default_factory=dict)
+    _named: set[Attachment] = field(default_factory=set)
 
     async def fetch_files(self, outlet: Outlet) -> None:
         room = MAX_TURN_BYTES
@@ -41,17 +45,18 @@ class Prompt:
                 self._files[attachment] = content = await _fetch(outlet, message, attachment)
                 room -= 0 if isinstance(content, Skip) else attachment.size
 
-    def refuse_images(self) -> None:
-        for attachment, content in self._files.items():
-            if isinstance(content, Image):
-                self._files[attachment] = Skip.NO_IMAGES
+    def newly_skipped(self, *, takes_images: bool) -> list[tuple[str, Skip]]:
+        """The files that an agent won't get, but for those that were named already."""
+        skipped = {file: self._content(file, takes_images=takes_images) for file in self._files}
+        news = {
+            f: why for f, why in skipped.items() if isinstance(why, Skip) and f not in self._named
+        }
+        self._named |= news.keys()
+        return [(file.name, why) for file, why in news.items()]
 
-    def skipped(self) -> list[tuple[str, Skip]]:
-        return [(file.name, why) for file, why in self._files.items() if isinstance(why, Skip)]
-
-    def parts(self, interruption: str) -> list[Content]:
-        """It opens with the bot's own line, so that chat text never runs as a slash command."""
-        notes = [interruption] if interruption else []
+    def parts(self, notes: Sequence[str], *, takes_images: bool) -> list[Content]:
+        """The prompt. The bot's own line opens it, so chat text never runs as a slash command."""
+        notes = list(filter(None, notes))
         if self.discussion:
             notes.append(f"[This thread's title: {_line(self.discussion.title)}]")
             notes += [_quoted("Said earlier by", each) for each in self.discussion.remarks]
@@ -61,19 +66,46 @@ class Prompt:
             notes = []
             if message.quote:
                 lines.append(_quoted("In reply to", message.quote))
-            files = [self._part_for(each) for each in message.attachments]
+            files = [
+                _part_for(each, self._content(each, takes_images=takes_images))
+                for each in message.attachments
+            ]
             parts += [Text("\n".join([*lines, message.text])), *files]
         return parts
 
-    def _part_for(self, attachment: Attachment) -> Content:
-        name = _line(attachment.name)
-        match self._files.get(attachment, Skip.UNREADABLE):
-            case Text(text):
-                return Text(f"[Attached file {name}]\n{text}\n[End of {name}]")
-            case Image() as image:
-                return image
-            case why:
-                return Text(f"[Attached file {name} was skipped: {why}]")
+    def _content(self, attachment: Attachment, *, takes_images: bool) -> Content | Skip:
+        content = self._files.get(attachment, Skip.UNREADABLE)
+        return Skip.NO_IMAGES if isinstance(content, Image) and not takes_images else content
+
+
+def recap_of(newest_first: Sequence[Exchange]) -> str:
+    """Quote the latest turns, oldest first, for a session that knows nothing of them."""
+    heading = "[Recap of earlier turns in this conversation, quoted for context. It is no request.]"
+    room = MAX_RECAP - len(heading) - 2
+    kept: list[str] = []
+    for exchange in newest_first:
+        asked = [
+            f"{_line(m.author.name)}: {shorten(m.text, MAX_RECAP // 4)}" for m in exchange.messages
+        ]
+        answer = f"The agent ({_line(exchange.model)}): {shorten(exchange.answer, MAX_RECAP // 2)}"
+        text = _as_quotation("\n".join([*asked, answer, " "]))
+        if len(text) >= room:
+            kept += [] if kept else [text[-room:].partition("\n")[2]]
+            break
+        kept.append(text)
+        room -= len(text) + 1
+    return "\n".join([heading, *reversed(kept), ""]) if kept else ""
+
+
+def _part_for(attachment: Attachment, content: Content | Skip) -> Content:
+    name = _line(attachment.name)
+    match content:
+        case Text(text):
+            return Text(f"[Attached file {name}]\n{text}\n[End of {name}]")
+        case Image():
+            return content
+        case why:
+            return Text(f"[Attached file {name} was skipped: {why}]")
 
 
 def interruption_note(tools: Sequence[str] = ()) -> str:
@@ -95,8 +127,11 @@ async def _fetch(outlet: Outlet, message: Message, attachment: Attachment) -> Co
 
 
 def _quoted(lead: str, quote: Quote) -> str:
-    lines = (f"> {line}" for line in quote.text.splitlines())
-    return "\n".join([f"[{lead} {_line(quote.author)}, quoted for context]", *lines, ""])
+    return f"[{lead} {_line(quote.author)}, quoted for context]\n{_as_quotation(quote.text)}\n"
+
+
+def _as_quotation(text: str) -> str:
+    return "\n".join(f"> {line}" for line in text.splitlines())
 
 
 def _line(text: str) -> str:

@@ -1,15 +1,17 @@
 """Brings a session to what its conversation wants, before each prompt."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
+from kirocord.agents.profiles import Agent
 from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.outcomes import NotSwitched
 from kirocord.chat.ports import Reply
 from kirocord.chat.wording import choices as words
 from kirocord.entities import Place
-from kirocord.models.pins import Pin, Pins, Plan
-from kirocord_acp.catalog import Setting
-from kirocord_acp.errors import AgentError, SignedOutError
+from kirocord.models.pins import Pin, Pins
+from kirocord.store.conversations import State
+from kirocord_acp.catalog import SESSION_SETTINGS, Setting
+from kirocord_acp.errors import AgentError, RefusedError, SignedOutError
 from kirocord_acp.session import Session
 
 
@@ -18,44 +20,69 @@ class SessionLostError(Exception):
 
 
 class Reconciler:
-    """For one turn. What failed once in it isn't tried again."""
+    """Sets one turn's session up. What failed once in that turn isn't tried again.
 
-    def __init__(self, chooser: Chooser, place: Place, accepted: Pins) -> None:
-        self._chooser, self._place, self._accepted = chooser, place, accepted
-        self._failures: dict[tuple[Setting, str], AgentError] = {}
+    `visit` holds the pins that apply to this turn alone, and are never written back.
+    """
+
+    def __init__(
+        self, chooser: Chooser, place: Place, agent: Agent, visit: Pins, state: State
+    ) -> None:
         self.wanted: Pins = {}
-        self.pins: dict[Setting, Pin] = {}
+        self.kept: dict[Setting, Pin] = {}
         self.missing: dict[Setting, str] = {}
+        self._chooser, self._place, self._agent = chooser, place, agent
+        self._visit, self._state = visit, state
+        self._failures: dict[tuple[Setting, str], AgentError] = {}
 
     async def bring(self, session: Session, wanted: Pins) -> None:
-        self.wanted, self.pins, self.missing = wanted, dict(wanted), {}
-        for setting in Setting:
-            pin, plan = await self._apply(session, setting, wanted.get(setting, Pin()))
-            if plan.missing:
-                self.missing[setting] = plan.missing
-            # A thread keeps the id that its alias, or the agent's default, first came to.
-            self.pins[setting] = plan.pin if setting is Setting.MODEL and not plan.missing else pin
-        if self._chooser.config.agent.permissions != "allow":
+        """Apply the pins, and note which to keep and which the catalog lacks."""
+        self.wanted, self.kept, self.missing = wanted, {}, {}
+        for setting in SESSION_SETTINGS:
+            if setting in self._visit:
+                await self._apply_for_one_turn(session, setting, self._visit[setting])
+            else:
+                await self._apply(session, setting, wanted.get(setting, Pin()))
+        if self._agent.config.permissions != "allow":
             await session.switch_off_auto_approval()
 
-    def notices(self, session: Session, missed_before: Collection[str]) -> Iterator[Reply]:
+    def notices(self, session: Session) -> Iterator[Reply]:
+        """What the conversation must be told about the set-up."""
         for (setting, wanted), error in self._failures.items():
-            stays = session.catalog[setting].current
+            stays = session.catalog.current[setting]
             yield Reply(words.not_switched(NotSwitched(setting, wanted, error, stays)))
         for setting, wanted in self.missing.items():
-            if wanted not in missed_before:
-                yield Reply(words.missing(setting, wanted, session.catalog[setting].current))
+            if wanted not in self._state.missing:
+                yield Reply(words.missing(setting, wanted, session.catalog.current[setting]))
 
-    async def _apply(self, session: Session, setting: Setting, wanted: Pin) -> tuple[Pin, Plan]:
+    async def _apply(self, session: Session, setting: Setting, wanted: Pin) -> None:
         """Fall back to the last accepted pin. If that is refused too, the wanted one stands."""
         attempts = [
-            (pin, self._chooser.plan(self._place, setting, pin, session.catalog[setting]))
-            for pin in (wanted, self._accepted.get(setting, Pin()))
+            (pin, *self._available(session, setting, pin))
+            for pin in (wanted, self._state.accepted.get(setting, Pin()))
         ]
-        for pin, plan in attempts:
-            if await self._choose(session, setting, plan.id):
-                return pin, plan
-        return attempts[0]
+        pin, used, missing = attempts[0]
+        for attempt in attempts:
+            if await self._choose(session, setting, attempt[1].value):
+                pin, used, missing = attempt
+                break
+        # Another model's efforts are no reason to say that this conversation's is gone.
+        if missing and not self._visit:
+            self.missing[setting] = missing
+        # A thread keeps the id that its alias, or the agent's default, first came to.
+        self.kept[setting] = used if setting is Setting.MODEL and not missing else pin
+
+    async def _apply_for_one_turn(self, session: Session, setting: Setting, pin: Pin) -> None:
+        used, missing = self._available(session, setting, pin)
+        if missing:
+            raise RefusedError(f"the {setting} {missing} is no longer available")
+        if not await self._choose(session, setting, used.value):
+            raise RefusedError(
+                f"could not switch to {used.value}: {self._failures[setting, used.value]}"
+            )
+
+    def _available(self, session: Session, setting: Setting, pin: Pin) -> tuple[Pin, str]:
+        return self._chooser.available(self._place, self._agent, setting, pin, session.catalog)
 
     async def _choose(self, session: Session, setting: Setting, choice_id: str) -> bool:
         if (setting, choice_id) in self._failures:

@@ -29,11 +29,6 @@ class Reporter:
         self._approvals, self._secrets, self._meter = approvals, secrets, meter
         self._stream = MaskedStream(secrets)
 
-    def start(self, model: str) -> None:
-        """Note that the prompt goes to this model."""
-        self._tally.model = model
-        self.transcript.open()
-
     def flush(self) -> None:
         """Show what was held back in case it grew into a secret."""
         if rest := self._stream.flush():
@@ -62,8 +57,14 @@ class Reporter:
         shown, owner = replace(request, tool=self._masked(request.tool)), self._owner
         self._tally.tools[shown.tool.id] = shown.tool
         self.flush()
+        assert self._turn.agent
         option = await self._approvals.settle(
-            owner.place, owner.outlet, shown, self._turn.authors, self.transcript.say
+            owner.place,
+            owner.outlet,
+            self._turn.agent,
+            shown,
+            self._turn.authors,
+            self.transcript.say,
         )
         self.transcript.open()
         return option
@@ -82,8 +83,8 @@ class Reporter:
             tally.context_percent = usage.context_percent
         if usage.credits is not None:
             tally.credits = (tally.credits or 0) + usage.credits
-            self._meter.spent(tally.model, usage.credits)
-            self._owner.spend(self._turn.authors, tally.model, usage.credits)
+            self._meter.spent(self._turn.model_label, usage.credits)
+            self._owner.spend(self._turn.authors, self._turn.model_label, usage.credits)
 
     def _masked(self, tool: events.ToolCall) -> events.ToolCall:
         # Before anything is shortened for display, which could cut a secret in two.

@@ -1,25 +1,36 @@
 """Gets a conversation its session from the pool, brought to what the conversation wants."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import product, starmap
 from typing import Protocol
 
-from kirocord.chat.choices.chooser import Chooser
+from kirocord.agents.launchers import LocalLauncher, RemoteLauncher
+from kirocord.agents.profiles import Agent
+from kirocord.chat.choices.chooser import Chooser, Switch
+from kirocord.chat.choices.defaults import agent_key_of, project_of
 from kirocord.chat.conversation.row import Row
 from kirocord.chat.ports import Outlet, Reply
 from kirocord.chat.turns.reconciler import Reconciler, SessionLostError
 from kirocord.chat.turns.turn import Phase, Turn
 from kirocord.chat.wording import turns as words
+from kirocord.chat.wording.choices import not_configured
 from kirocord.entities import Person, Place
-from kirocord.workspace.base import Workspace
+from kirocord.masking import Secrets
+from kirocord.store.conversations import State
+from kirocord.workspace.base import Folder, WorkspaceError
 from kirocord_acp.catalog import Setting
+from kirocord_acp.errors import AgentError
 from kirocord_acp.events import Event
 from kirocord_acp.pool import Pool
 from kirocord_acp.session import Session, SessionRef
 from kirocord_acp.slot import Need
+from kirocord_acp.transports.base import Site
+
+_DESCRIBE_SECONDS = 2
 
 
 class StoppedError(Exception):
@@ -36,6 +47,9 @@ class Owner(Protocol):
 
     def begin(self, turn: Turn, session: SessionRef, reconciler: Reconciler, /) -> Awaitable[bool]:
         """Mark the turn as started, unless the conversation wants something else by now."""
+
+    def adopt(self, site: Site, /) -> Awaitable[None]:
+        """Make a worktree this conversation's."""
 
     def spend(self, authors: Sequence[Person], model: str, amount: float | None) -> None:
         """Charge credits."""
@@ -61,71 +75,140 @@ async def preparing(turn: Turn) -> AsyncIterator[None]:
         raise StoppedError from None
 
 
+class NotConfiguredError(AgentError):
+    """The conversation's agent or project has left the configuration."""
+
+
 @dataclass(frozen=True)
 class Sessions:
-    """The pool, in a conversation's terms."""
+    """The pool and the folders, in a conversation's terms."""
 
     pool: Pool
-    workspace: Workspace
+    launchers: Mapping[str, LocalLauncher | RemoteLauncher]
     chooser: Chooser
+    secrets: Secrets
 
     @asynccontextmanager
     async def lease(
         self, turn: Turn, owner: Owner, say: Callable[[Reply], None]
     ) -> AsyncIterator[Session]:
         """Hold a session that is ready for the turn's prompt, with the turn marked as started."""
-        key, before = owner.place.key, owner.row.state
-        reconciler = Reconciler(self.chooser, owner.place, before.accepted)
-        say_waiting = cache(lambda: say(words.WAITING))
-        folder = self.workspace.folder(key)
-        need = Need(key, folder, before.session, say_waiting, owner.on_event)
+        say_waiting, reconcilers = cache(lambda: say(words.WAITING)), {}
         while True:
-            async with preparing(turn):
-                if await self.workspace.prepare(key):
-                    self.pool.discard(key)
-                    say(words.worktree_restored(self.workspace.branch(key)))
-                async with self.pool.lease(need) as session:
-                    try:
-                        await self._set_up(turn, owner, session, reconciler)
-                    except SessionLostError:
-                        continue
-                    if before.session not in (None, session.ref):
-                        say(words.FRESH_SESSION)
-                    for notice in reconciler.notices(session, before.missing):
+            agent, need = self._need(turn, owner, say_waiting)
+            if agent not in reconcilers:
+                reconcilers[agent] = Reconciler(
+                    self.chooser, owner.place, agent, turn.visit, owner.row.state
+                )
+            async with preparing(turn), self.pool.lease(need) as session:
+                if folder := await self._restored(turn, owner, agent, session):
+                    self.pool.discard(need.key)
+                    say(words.worktree_restored(folder.branch))
+                elif await self._set_up(turn, owner, session, reconcilers[agent]):
+                    for notice in reconcilers[agent].notices(session):
                         say(notice)
-                    yield session
+                    try:
+                        yield session
+                    finally:
+                        if need.key != owner.place.key:
+                            self.pool.discard(need.key)
                     return
 
-    async def choose(self, place: Place, setting: Setting, choice_id: str) -> bool:
+    async def choose(self, place: Place, switch: Switch) -> bool:
         """Ask an idle session to switch. Return false if there is none to ask."""
-        if not (choice_id and (session := self.pool.hold(place.key))):
+        pins = self.chooser.pins(place)
+        if switch.needs_new_session or not switch.id:
+            return False
+        if not (session := self.pool.hold(place.key, agent_key_of(pins), project_of(pins))):
             return False
         try:
-            await session.choose(setting, choice_id)
+            await session.choose(switch.setting, switch.id)
         finally:
             self.pool.release(place.key)
         return True
+
+    async def describe(self, place: Place, state: State) -> Folder | None:
+        """A conversation's folder, unless that is on a host that doesn't say at once."""
+        pins, host = self.chooser.pins(place), state.session.host if state.session else ""
+        agent, project = self.chooser.agent(pins), project_of(pins)
+        if agent and (host in agent.config.urls or not agent.config.urls):
+            with suppress(WorkspaceError, TimeoutError):
+                async with asyncio.timeout(_DESCRIBE_SECONDS):
+                    site = Site(project, state.worktrees.get(project, ""))
+                    return await self.launchers[agent.key].workspace_on(host).describe(site)
+        return None
 
     def discard(self, place: Place) -> None:
         """Stop the conversation's process, once its turn has ended."""
         self.pool.discard(place.key)
 
-    async def remove(self, place: Place) -> None:
-        """Stop the conversation's process, and remove its worktree."""
+    async def remove(self, place: Place, state: State) -> None:
+        """Stop the conversation's process, and remove its worktrees wherever they are."""
         await asyncio.gather(*self.pool.discard(place.key), return_exceptions=True)
-        await self.workspace.remove(place.key)
+        workspaces = {
+            host: self.launchers[agent.key].workspace_on(host)
+            for agent in self.chooser.offers.agents
+            for host in agent.config.urls or [""]
+        }
+        for workspace, site in product(workspaces.values(), starmap(Site, state.worktrees.items())):
+            with suppress(WorkspaceError):
+                await workspace.remove(site)
 
     async def close(self) -> None:
         """Stop every process."""
         await self.pool.close()
 
+    def _need(self, turn: Turn, owner: Owner, on_wait: Callable[[], None]) -> tuple[Agent, Need]:
+        state, pins = owner.row.state, {**owner.row.preferences.pins, **turn.visit}
+        key, prefix = owner.place.key, owner.outlet.prefix
+        turn.agent, turn.project = agent, project = self.chooser.agent(pins), project_of(pins)
+        if not agent:
+            raise NotConfiguredError(not_configured(Setting.AGENT, agent_key_of(pins), prefix))
+        if project not in self.chooser.defaults.projects:
+            raise NotConfiguredError(not_configured(Setting.PROJECT, project, prefix))
+        is_away = Setting.AGENT in turn.visit
+        earlier = (
+            state.session if state.session_of == (agent.key, project) and not is_away else None
+        )
+        return agent, Need(
+            f"{key} away" if is_away else key,
+            agent.key,
+            Site(project, state.worktrees.get(project, key)),
+            earlier,
+            takes_spare=not (earlier or project in state.worktrees),
+            is_first=not (state.has_prompted or is_away),
+            on_wait=on_wait,
+            on_event=(lambda _event: None) if is_away else owner.on_event,
+        )
+
+    async def _restored(
+        self, turn: Turn, owner: Owner, agent: Agent, session: Session
+    ) -> Folder | None:
+        """Make the session's worktree the conversation's. Return it if it had to be restored."""
+        if not (site := session.site).worktree:
+            return None
+        if owner.row.state.worktrees.get(site.project) != site.worktree:
+            await owner.adopt(site)
+        title = self.secrets.mask(turn.messages[0].text) if turn.messages else ""
+        folder = await self.launchers[agent.key].workspace_on(session.ref.host).prepare(site, title)
+        return folder if folder.was_restored else None
+
     async def _set_up(
         self, turn: Turn, owner: Owner, session: Session, reconciler: Reconciler
-    ) -> None:
+    ) -> bool:
+        """Return false if another lease is needed."""
         # A switch on its way is waited for: abandoned, it could overtake the next turn's.
         turn.enter(Phase.SETTING_UP)
         while not turn.stop_cause:
-            await reconciler.bring(session, owner.row.preferences.pins)
+            pins = owner.row.preferences.pins
+            wanted = self.chooser.agent({**pins, **turn.visit}), project_of(pins)
+            if wanted != (turn.agent, turn.project):
+                return False
+            try:
+                await reconciler.bring(session, pins)
+            except SessionLostError:
+                return False
+            turn.tally.model = session.catalog.current[Setting.MODEL]
             if await owner.begin(turn, session.ref, reconciler):
-                return
+                return True
         raise StoppedError

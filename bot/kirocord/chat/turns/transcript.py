@@ -34,7 +34,12 @@ class Transcript:
         self._about = turn.messages[-1] if turn.messages else None
         self._deliveries: list[Awaitable[None]] = []
         self._stretch: _Stretch | None = None
+        self._earlier: list[_Stretch] = []
         self._follows_tool = False
+
+    @property
+    def answer(self) -> str:
+        return "\n\n".join(filter(None, (each.text.strip() for each in self._earlier)))
 
     def open(self) -> _Stretch:
         """Show that the agent is at work."""
@@ -75,6 +80,7 @@ class Transcript:
         """End the stretch in hand."""
         if self._stretch or closing:
             stretch, self._stretch = self._current(), None
+            self._earlier.append(stretch)
             lines = (*words.tool_summary(stretch.tools), *filter(None, [closing]))
             reply = Reply("", stretch.text, lines, tuple(stretch.images), key=stretch.key)
             self._deliveries.append(self._outlet.say(self._place, reply, self._about))

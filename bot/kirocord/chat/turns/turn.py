@@ -4,22 +4,24 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import StrEnum, auto
 
+from kirocord.agents.profiles import Agent
 from kirocord.chat.outcomes import Result
 from kirocord.entities import Message, Person
+from kirocord.models.pins import Pins
 from kirocord_acp.events import Cost, ToolCall
 from kirocord_acp.session import SessionRef
 
 
-class Kind(Enum):
+class Kind(StrEnum):
     """What a turn is for."""
 
     ANSWER = auto()
     COMPACTION = auto()
 
 
-class Phase(Enum):
+class Phase(StrEnum):
     """How far a turn has come. `docs/contributing.md` has the diagram."""
 
     PREPARING = auto()
@@ -31,7 +33,7 @@ class Phase(Enum):
 _NEXT = {
     Phase.PREPARING: {Phase.PREPARING, Phase.SETTING_UP, Phase.ENDED},
     Phase.SETTING_UP: {Phase.PREPARING, Phase.PROMPTED, Phase.ENDED},
-    Phase.PROMPTED: {Phase.PROMPTED, Phase.ENDED},
+    Phase.PROMPTED: {Phase.PREPARING, Phase.PROMPTED, Phase.ENDED},
     Phase.ENDED: set(),
 }
 
@@ -60,13 +62,22 @@ class Turn:
         self.phase = Phase.PREPARING
         self.stop_cause: Result | None = None
         self.result: Result | None = None
+        # The pins that apply to this turn alone, over the conversation's.
+        self.visit: Pins = {}
+        self.agent: Agent | None = None
+        self.project = ""
         self.tally = Tally()
+        self.started_at = time.time()
         self._created_at = time.monotonic()
         self._on_stop: Callable[[], None] | None = None
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._created_at
+
+    @property
+    def model_label(self) -> str:
+        return self.agent.label(self.tally.model) if self.agent else ""
 
     @property
     def is_running(self) -> bool:

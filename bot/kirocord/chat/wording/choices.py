@@ -1,15 +1,15 @@
-"""Listings, and the outcomes of a switch."""
+"""Listeds, and the outcomes of a switch."""
 
 from collections.abc import Iterable
 
-from kirocord.chat.outcomes import Effect, Listing, NotSwitched, Switched, Unknown
+from kirocord.chat.outcomes import Effect, Listed, NotSwitched, Switched, Unknown
 from kirocord.chat.ports import MAX_ENTRIES, MAX_LABEL, Button, Entry, Menu, Reply
 from kirocord.chat.wording.actions import Action
 from kirocord.entities import Person
 from kirocord.markup import cause, clip, code, name
 from kirocord.models.offer import Offer, handle_of
 from kirocord.models.pins import Source
-from kirocord_acp.catalog import Choice, Setting
+from kirocord_acp.catalog import SESSION_SETTINGS, Choice, Setting
 from kirocord_acp.errors import UnsupportedError
 
 _MAX_LINES = 25
@@ -19,6 +19,7 @@ _SOURCES = {
     Source.CONVERSATION: "chosen here",
     Source.CHANNEL: "chosen for this channel",
     Source.CHANNEL_DEFAULTS: "this channel's configured default",
+    Source.PROJECT: "the project's default",
     Source.DEFAULT: "the configured default",
     Source.AGENT: "the agent's default",
 }
@@ -36,26 +37,33 @@ def details(choice: Choice, offer: Offer) -> list[str]:
     return [*(clip(alias, 30) for alias in offer.aliases_of(choice)[:3]), *rate]
 
 
-def entry(choice: Choice, offer: Offer) -> Entry:
+def entry(choice: Choice, offer: Offer, suffix: str = "") -> Entry:
     """Plain text. A long id loses its start, which its neighbours share, and not its price."""
-    rest = "".join(f" · {each}" for each in details(choice, offer))[: MAX_LABEL // 2]
+    rest = suffix + "".join(f" · {each}" for each in details(choice, offer))[: MAX_LABEL // 2]
     room = MAX_LABEL - len(rest)
     label = (choice.id if len(choice.id) <= room else f"…{choice.id[1 - room :]}") + rest
-    return Entry(label, handle_of(choice.id), clip(choice.description, MAX_LABEL))
+    return Entry(label, handle_of(choice.id, suffix), clip(choice.description, MAX_LABEL))
 
 
-def listing(shown: Listing, page: int = 0) -> Reply:
-    plan, offer = shown.plan, shown.offer
+def listing(shown: Listed, page: int = 0) -> Reply:
+    pin, offer = shown.pin, shown.offer
     scope = ", for new threads" if shown.is_for_channel else ""
-    current = code(plan.id) if plan.id else "not reported"
-    lines = [f"{shown.setting}: {current} ({_SOURCES[plan.source]}{scope})"]
-    if plan.missing:
-        lines.append(f"{code(plan.missing)} is no longer available.")
+    current = code(pin.value) if pin.value else "not reported"
+    lines = [f"{shown.setting}: {current} ({_SOURCES[pin.source]}{scope})"]
+    if shown.missing:
+        how = "available" if shown.setting in SESSION_SETTINGS else "configured"
+        lines.append(f"{code(shown.missing)} is no longer {how}.")
     rows = (
-        " · ".join([f"{'▸' if each.id == plan.id else '•'} {code(each.id)}", *details(each, offer)])
+        " · ".join(
+            [f"{'▸' if each.id == pin.value else '•'} {code(each.id)}", *details(each, offer)]
+        )
         for each in offer.visible
     )
     text = "\n".join([*lines, "available:", *_as_many_as_fit(rows, len(offer.visible))])
+    if shown.other_agents:
+        text += (
+            f"\nother agents, as {code('model@agent')}: {', '.join(map(code, shown.other_agents))}"
+        )
     last = max(len(offer.visible) - 1, 0) // MAX_ENTRIES
     page = min(max(page, 0), last)
     where = f" (page {page + 1} of {last + 1})" if last else ""
@@ -83,7 +91,7 @@ def switched(outcome: Switched, by: Person) -> str:
 
 
 def unknown(outcome: Unknown, prefix: str) -> str:
-    setting, offer = outcome.listing.setting, outcome.listing.offer
+    setting, offer = outcome.listed.setting, outcome.listed.offer
     typed = code(outcome.typed, 100)
     lines = [f"{typed} is not supported — send '{prefix}{setting}' to list available ids."]
     if offer.is_alias(outcome.typed):
@@ -102,6 +110,14 @@ def not_switched(outcome: NotSwitched) -> str:
     stays = code(outcome.stays) if outcome.stays else "as it is"
     restarts = f" {_RESTARTS}" if outcome.restarts else ""
     return f"{problem} The {outcome.setting} stays {stays}.{restarts}"
+
+
+def not_configured(setting: Setting, gone: str, prefix: str) -> str:
+    """For a conversation whose agent or project has left the configuration."""
+    return (
+        f"The {setting} {code(gone)} is no longer configured, so nothing runs here. "
+        f"Pick another with {code(f'{prefix}{setting}')}."
+    )
 
 
 def nothing_offered(setting: Setting) -> str:

@@ -11,7 +11,7 @@ from kirocord.markup import cause, code, count, name
 
 def describe(outcome: outcomes.Outcome, asker: Person, prefix: str) -> Reply:
     match outcome:
-        case outcomes.Listing():
+        case outcomes.Listed():
             return choices.listing(outcome)
         case outcomes.Switched():
             return Reply(choices.switched(outcome, asker))
@@ -45,6 +45,8 @@ def _refusal(
             )
         case outcomes.NeedsConversation():
             return "This channel has no session of its own. Use that command in a thread."
+        case outcomes.NotConfigured(setting, gone):
+            return choices.not_configured(setting, gone, prefix)
         case outcomes.Expired():
             return "expired: the agent no longer waits for that answer."
         case outcomes.NotSaved(why):

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from kirocord.chat.policy.budget import Budget
 from kirocord.chat.ports import Reply
@@ -11,6 +10,7 @@ from kirocord.chat.wording.turns import money
 from kirocord.markup import amount, block, cause, clip, code, count
 from kirocord.store.conversations import State
 from kirocord.store.ledger import Spending
+from kirocord.workspace.base import Folder
 from kirocord_acp.catalog import Setting
 
 # With the two columns of figures, a row fits a phone's width.
@@ -27,13 +27,15 @@ class Status:
     queued: int
     is_muted: bool
     state: State
-    folder: Path | None
-    branch: str
+    folder: Folder | None
     alias_problem: str
 
 
 def status(now: Status) -> Reply:
-    record, order = now.state, (Setting.MODEL, Setting.EFFORT, Setting.MODE)
+    record, order = (
+        now.state,
+        (Setting.MODEL, Setting.EFFORT, Setting.MODE, Setting.AGENT, Setting.PROJECT),
+    )
     state = ["busy" if now.is_busy else "idle", f"{now.queued} queued", "muted" * now.is_muted]
     rows: dict[str, object] = {
         **{each: now.settings[each] and code(now.settings[each]) for each in order},
@@ -41,8 +43,8 @@ def status(now: Status) -> Reply:
         "context": record.context_percent is not None and f"{record.context_percent:.0f}%",
         "credits": record.credits is not None and amount(record.credits),
         "cost": record.total_cost and money(record.total_cost),
-        "folder": code(str(now.folder), 400) if now.folder else "on the agent's host",
-        "branch": now.branch and code(now.branch),
+        "folder": code(now.folder.path, 400) if now.folder else "on the agent's host",
+        "branch": now.folder and now.folder.branch and code(now.folder.branch),
         "⚠️ aliases not reloaded": cause(now.alias_problem),
     }
     return Reply("\n".join(f"{label}: {value}" for label, value in rows.items() if value))

@@ -7,14 +7,10 @@ from kirocord.chat.policy.budget import Exhausted
 from kirocord.chat.ports import Reply
 from kirocord.chat.turns.turn import Tally
 from kirocord.entities import Person
-from kirocord.markup import amount, cause, clip, code, count, name
+from kirocord.markup import amount, block, cause, clip, code, count, last_lines, name
 from kirocord_acp.events import Cost, ModelChanged, StopReason, ToolCall
 
 WAITING = Reply("waiting for a free agent. Conversations are served in order.")
-FRESH_SESSION = Reply(
-    "The earlier session could not be loaded, so this continues in a fresh session: "
-    "the agent doesn't remember what came before."
-)
 COMPACTED = Reply("The conversation is compacted.")
 NO_COMPACTION = "this agent has no compaction of its own"
 INTERNAL_ERROR = "something went wrong inside the bot, and its log has the cause"
@@ -31,8 +27,14 @@ _STOPS = {
 _TOOL_MARKS = {"completed": "✓", "failed": "✗"}
 
 
-def closing(result: Result, tally: Tally, cost_before: Cost | None, prefix: str) -> str:
-    parts = [_STOPS.get(result, ""), clip(tally.model, 120)]
+def fresh_session(*, has_recap: bool) -> Reply:
+    """For a session that starts in the middle of a conversation."""
+    memory = "a recap of the latest turns" if has_recap else "no recap of what came before"
+    return Reply(f"This continues in a fresh session, with {memory}.")
+
+
+def closing(result: Result, model: str, tally: Tally, cost_before: Cost | None, prefix: str) -> str:
+    parts = [_STOPS.get(result, ""), clip(model, 120)]
     if tally.credits is not None:
         parts.append(f"{amount(tally.credits)} credits")
     if total := tally.total_cost:
@@ -72,9 +74,10 @@ def overtime(minutes: float) -> str:
     return f"the turn was cancelled: it ran past the limit of {minutes:g} min"
 
 
-def problem(result: Result, text: str, authors: tuple[Person, ...]) -> Reply:
+def problem(result: Result, text: str, output: str, authors: tuple[Person, ...]) -> Reply:
     lead = "The turn failed: " if result is Result.FAILED else ""
-    return Reply(f"⚠️ {lead}{cause(text)}.", ping=authors)
+    printed = f"\n{block(last_lines(output))}" if output else ""
+    return Reply(f"⚠️ {lead}{cause(text)}.{printed}", ping=authors)
 
 
 def long_turn_ended(seconds: float, authors: tuple[Person, ...]) -> Reply:

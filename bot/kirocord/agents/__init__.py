@@ -1,0 +1,1 @@
+"""The agents that a bot serves: their presets, how each is started, and what each offers."""

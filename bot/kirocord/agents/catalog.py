@@ -1,0 +1,92 @@
+"""The catalog that an agent last gave, for places that have no live session."""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from kirocord.agents.profiles import Agent
+from kirocord.concurrency import Tasks
+from kirocord.store.database import StoreError
+from kirocord.store.notes import Notes
+from kirocord_acp.catalog import SESSION_SETTINGS, Catalog, Choice, Choices, Setting
+from kirocord_acp.errors import AgentError, SignedOutError
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    choices: tuple[Choice, ...]
+    default: str
+
+
+_STORED = TypeAdapter(dict[str, _Entry])
+
+
+class KnownCatalog:
+    """What one agent offers, kept in the store. Effort levels are kept for each model."""
+
+    def __init__(self, agent: Agent, notes: Notes, tasks: Tasks) -> None:
+        self.why_unknown = "the agent is still starting"
+        self._agent, self._notes, self._tasks = agent, notes, tasks
+        self._note = f"catalog:{agent.key}" if agent.key else "catalog"
+        self._choices: dict[str, Choices] = {}
+        self._defaults: dict[str, str] = {}
+        self._has_news = asyncio.Event()
+
+    async def load(self) -> None:
+        """Read what the last run learnt."""
+        for name, entry in _STORED.validate_json(await self._notes.get(self._note) or "{}").items():
+            self._choices[name], self._defaults[name] = Choices.of(*entry.choices), entry.default
+
+    async def wait(self) -> None:
+        """Wait until there is a catalog, or the agent has failed to give one."""
+        if not self._choices:
+            await self._has_news.wait()
+
+    def choices(self, setting: Setting, model: str = "") -> Choices | None:
+        """What is on offer for a setting, if the agent has ever said."""
+        return self._choices.get(_name(setting, model))
+
+    def default(self, setting: Setting, model: str = "") -> str:
+        """What a new session starts with."""
+        return self._defaults.get(_name(setting, model), "")
+
+    def learn(self, catalog: Catalog) -> None:
+        """Take what a session reports."""
+        model, before = catalog.current[Setting.MODEL], (dict(self._choices), dict(self._defaults))
+        is_mid_switch = bool(catalog.choices[Setting.MODEL]) and not model
+        for setting in SESSION_SETTINGS:
+            if not (setting is Setting.EFFORT and is_mid_switch):
+                name = _name(setting, model)
+                self._choices[name] = catalog.choices[setting]
+                self._defaults[name] = catalog.default[setting] or self._defaults.get(name, "")
+        self._has_news.set()
+        if (self._choices, self._defaults) != before:
+            self._tasks.spawn(self._save())
+
+    def note_failure(self, error: AgentError) -> None:
+        """Take the reason why a session didn't start."""
+        self.why_unknown = explained(error, self._agent)
+        self._has_news.set()
+        _log.error("The agent %s did not start: %s", self._agent.name, self.why_unknown)
+
+    async def _save(self) -> None:
+        entries = {n: _Entry(tuple(each), self._defaults[n]) for n, each in self._choices.items()}
+        try:
+            await self._notes.set(self._note, _STORED.dump_json(entries).decode())
+        except StoreError as error:
+            _log.error("The catalog was not stored: %s", error)
+
+
+def explained(error: Exception, agent: Agent) -> str:
+    """An error's text, with this agent's remedy if it is signed out."""
+    if isinstance(error, SignedOutError):
+        return f"the agent is not signed in. {agent.remedy} It said: {error.detail}"
+    return str(error)
+
+
+def _name(setting: Setting, model: str) -> str:
+    return f"{setting}:{model}" if setting is Setting.EFFORT else setting.value

@@ -1,0 +1,87 @@
+"""Starts an agent in its folder, on this machine or on a host."""
+
+import os
+import shutil
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from kirocord.agents.profiles import Agent
+from kirocord.concurrency import Tasks
+from kirocord.config.schema import Config
+from kirocord.workspace.base import Folder, Workspace
+from kirocord.workspace.remote import HostWorkspaces
+from kirocord_acp.errors import AgentError
+from kirocord_acp.transports.base import Launch, Site, Transport
+from kirocord_acp.transports.hosts import Hosts
+from kirocord_acp.transports.stdio import Program, Recorder
+
+
+def locate(agent: Agent, config: Config) -> str:
+    """Find an agent's program, or raise `AgentError` with the remedy."""
+    command = agent.config.command
+    written = str(config.path(command)) if os.sep in command else command
+    if found := shutil.which(written, path=agent.environment.get("PATH")):
+        return str(Path(found).absolute())
+    raise AgentError(
+        f"The agent's program {command} was not found. Install it (Kiro CLI: "
+        f"https://kiro.dev/cli), set command in {agent.table}, or try kirocord with --demo."
+    )
+
+
+@dataclass(frozen=True)
+class LocalLauncher:
+    """Starts a process here. `owner` is whoever must clear up after a crash."""
+
+    agent: Agent
+    config: Config
+    workspace: Workspace
+    owner: str
+    record: Recorder
+    tasks: Tasks
+
+    async def launch(self, site: Site, host: str) -> Launch:
+        """Prepare the folder, and start the agent in it."""
+        command = [locate(self.agent, self.config), *self.agent.config.args]
+        program = Program(command, self.agent.environment, self.owner, self.record)
+        try:
+            folder = await self.workspace.prepare(site)
+            transport = await program.launch(Path(folder.path))
+        except BaseException:
+            self.tasks.spawn(self.workspace.remove_spare(site))
+            raise
+        transport.closed.add_done_callback(
+            lambda _: self.tasks.spawn(self.workspace.remove_spare(site))
+        )
+        return _launch(transport, site, folder)
+
+    def workspace_on(self, host: str) -> Workspace:
+        """The folders that this agent works in."""
+        return self.workspace
+
+
+@dataclass(frozen=True)
+class RemoteLauncher:
+    """Connects to a host, which starts the process when it is first spoken to."""
+
+    hosts: Hosts
+    workspaces: HostWorkspaces
+
+    async def launch(self, site: Site, host: str) -> Launch:
+        """Take a place on a host, and have it prepare the folder."""
+        transport = await self.hosts.connect(host, asdict(site))
+        try:
+            workspace = await self.workspaces.greet(transport.host)
+            return _launch(transport, site, await workspace.prepare(site))
+        except BaseException:
+            await transport.close()
+            raise
+
+    def workspace_on(self, host: str) -> Workspace:
+        """The folders that this agent works in on a host."""
+        return self.workspaces.on(host)
+
+
+def _launch(transport: Transport, site: Site, folder: Folder) -> Launch:
+    return Launch(
+        transport, site if folder.is_worktree else replace(site, worktree=""), folder.path
+    )

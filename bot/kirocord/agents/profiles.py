@@ -1,0 +1,137 @@
+"""Works out from the configuration and the presets what each agent is."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import tomli
+from pydantic import TypeAdapter
+
+from kirocord.config.schema import FOLLOWING_KEYS, Config, ProgramConfig
+from kirocord.masking import Secrets
+from kirocord.models.globs import matches
+from kirocord_acp.session import Habits
+
+DEFAULT = ""
+
+_INHERITED = (
+    *("HOME", "PATH", "USER", "LANG", "TMPDIR", "XDG_*"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
+    *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "*_CA_BUNDLE"),
+)
+
+
+@dataclass(frozen=True)
+class Preset:
+    """One table of `presets.toml`."""
+
+    command: str
+    remedy: str
+    args: tuple[str, ...] = ()
+    inherit_env: tuple[str, ...] = ()
+    always_inherit: tuple[str, ...] = ()
+    programs: tuple[str, ...] = ()
+    sign_in: Mapping[str, str] | None = None
+
+
+PRESETS = TypeAdapter(dict[str, Preset]).validate_python(
+    tomli.loads(Path(__file__).with_name("presets.toml").read_text())
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Agent:
+    """One configured agent. The store knows it by its key, which a renamed default agent keeps."""
+
+    key: str
+    name: str
+    config: ProgramConfig
+    preset: Preset | None
+    environment: Mapping[str, str]
+    withheld: tuple[str, ...]
+
+    @property
+    def table(self) -> str:
+        return f"[agents.{self.key}]" if self.key else "[agent]"
+
+    @property
+    def habits(self) -> Habits:
+        config, methods = self.config, (self.preset and self.preset.sign_in) or {}
+        # A remote agent's keys are its host's to know.
+        usable = tuple(m for key, m in methods.items() if config.urls or key in self.environment)
+        return Habits(config.request_timeout_seconds, config.silence_timeout_seconds, usable)
+
+    @property
+    def remedy(self) -> str:
+        """How to sign it in."""
+        how = self.preset.remedy if self.preset else "do that where it runs"
+        if not (self.preset or self.key):
+            how += " (for Kiro: `kiro-cli login`)"
+        names = ", ".join(self.withheld)
+        hint = (
+            names and f" The bot has {names}, but inherit_env in {self.table} doesn't pass it on."
+        )
+        return f"To sign in, {how}.{hint}"
+
+    def is_for_owners(self, mode: str) -> bool:
+        """Whether a mode skips approvals that would otherwise be asked for."""
+        return self.config.permissions != "allow" and matches(mode, self.config.owner_modes)
+
+    def label(self, model: str) -> str:
+        """A model's name in a closing line or a report."""
+        return f"{model}@{self.name}" if self.key and model else model
+
+
+class Agents:
+    """All of them, the default one first."""
+
+    def __init__(self, config: Config, environment: Mapping[str, str]) -> None:
+        tables = {DEFAULT: config.agent, **config.agents}
+        self._by_key = {key: _agent(key, each, config, environment) for key, each in tables.items()}
+        self._by_name = {each.name.casefold(): each for each in self}
+        self.default = self._by_key[DEFAULT]
+
+    def __iter__(self) -> Iterator[Agent]:
+        return iter(self._by_key.values())
+
+    def __len__(self) -> int:
+        return len(self._by_key)
+
+    def get(self, key: str) -> Agent | None:
+        """The agent that the store means, unless it has left the configuration."""
+        return self._by_key.get(key)
+
+    def named(self, name: str) -> Agent | None:
+        """The agent that people mean."""
+        return self._by_name.get(name.casefold())
+
+
+def _agent(key: str, table: ProgramConfig, config: Config, variables: Mapping[str, str]) -> Agent:
+    defaults = {name: getattr(config.agent, name) for name in FOLLOWING_KEYS}
+    if named := PRESETS.get(table.preset):
+        defaults |= {name: getattr(named, name) for name in ("command", "args", "inherit_env")}
+    unwritten = {
+        name: each for name, each in defaults.items() if name not in table.model_fields_set
+    }
+    table = table.model_copy(update=unwritten)
+    program = Path(table.command).name
+    known = (each for each in PRESETS.values() if program in (each.command, *each.programs))
+    preset = named or next(known, None)
+    # With no preset, the default agent may be Kiro behind a wrapper.
+    heir = PRESETS["kiro"] if not (key or named) else preset
+    globs = (*_INHERITED, *table.inherit_env, *(heir.always_inherit if heir else ()))
+    given = {name: variables[name] for name in _matching(variables, globs)} | table.env
+    # No glob in inherit_env, and no ${NAME} in env, lets the bot's secrets through.
+    mask, secrets = Secrets(*config.secrets).mask, set(config.secrets) - {""}
+    given = {
+        name: each for name, each in given.items() if each not in secrets and mask(each) == each
+    }
+    wanted = _matching(variables, preset.inherit_env if preset and not table.urls else ())
+    withheld = tuple(name for name in wanted if name not in given)
+    return Agent(key, key or config.agent.known_as, table, preset, given, withheld)
+
+
+def _matching(names: Iterable[str], globs: Iterable[str]) -> list[str]:
+    return [name for name in names if any(fnmatchcase(name, glob) for glob in globs)]

@@ -1,0 +1,99 @@
+"""The one module that runs git, and a project's `setup`: always with a time limit."""
+
+import asyncio
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from kirocord.workspace.base import WorkspaceError
+from kirocord_acp.transports.processes import kill_group
+
+SECONDS = 30
+CHECKOUT_SECONDS = 600
+
+_MAX_OUTPUT_BYTES = 64 << 20
+_LAST_WORDS_BYTES = 2000
+# Each of these would leave a process behind.
+_SETTINGS = ("-c", "core.fsmonitor=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
+
+
+@dataclass(frozen=True)
+class Git:
+    """Runs programs in one folder, with a clean environment: the agent can write git's hooks."""
+
+    folder: Path
+    environment: Mapping[str, str]
+
+    def within(self, folder: Path, **variables: str | Path) -> "Git":
+        """The same in another folder, with further variables."""
+        further = {name: str(value) for name, value in variables.items()}
+        return replace(self, folder=folder, environment={**self.environment, **further})
+
+    async def run(
+        self,
+        *arguments: str,
+        given: bytes = b"",
+        seconds: float = SECONDS,
+        accept: Collection[int] = (0,),
+    ) -> bytes:
+        """Run git, and return its output."""
+        status, output, complaint = await self._run(("git", *_SETTINGS, *arguments), given, seconds)
+        if status not in accept:
+            raise WorkspaceError(f"git failed: {complaint}")
+        return output
+
+    async def text(self, *arguments: str, accept: Collection[int] = (0,)) -> str:
+        """Run git, and return its output as a line."""
+        output = await self.run(*arguments, accept=accept)
+        return output.decode(errors="surrogateescape").removesuffix("\n")
+
+    async def resolve(self, revision: str) -> str:
+        """An object's id, or nothing if there is no such object."""
+        return await self.text("rev-parse", "--verify", "--quiet", revision, accept=(0, 1))
+
+    async def branch(self) -> str:
+        """The branch that is checked out, if any."""
+        name = await self.text("symbolic-ref", "--quiet", "HEAD", accept=(0, 1))
+        return name.removeprefix("refs/heads/")
+
+    async def set_up(self, command: str) -> None:
+        """Run the operator's shell command."""
+        shell = ("sh", "-c", f"exec >&2; {command}")
+        status, _, output = await self._run(shell, b"", CHECKOUT_SECONDS)
+        if status:
+            raise WorkspaceError(f"the project's setup failed with status {status}", output)
+
+    async def _run(
+        self, command: Sequence[str], given: bytes, seconds: float
+    ) -> tuple[int, bytes, str]:
+        # Files, not pipes: whatever a hook leaves running would hold a pipe open.
+        with ExitStack() as stack:
+            try:
+                source, output, errors = (stack.enter_context(TemporaryFile()) for _ in range(3))
+                source.write(given)
+                source.seek(0)
+                process = await asyncio.create_subprocess_exec(
+                    *command,
+                    cwd=self.folder,
+                    env={**self.environment, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"},
+                    stdin=source,
+                    stdout=output,
+                    stderr=errors,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise WorkspaceError(f"{command[0]} can't be run: {error}") from error
+            try:
+                async with asyncio.timeout(seconds):
+                    status = await process.wait()
+            except TimeoutError:
+                raise WorkspaceError(f"{command[0]} timed out after {seconds:g} s") from None
+            finally:
+                kill_group(process.pid)
+                await process.wait()
+            output.seek(0)
+            errors.seek(max(errors.seek(0, 2) - _LAST_WORDS_BYTES, 0))
+            last_words = errors.read().decode(errors="replace").strip()
+            return status, output.read(_MAX_OUTPUT_BYTES), last_words
