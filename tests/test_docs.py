@@ -59,7 +59,10 @@ def test_links_lead_somewhere_and_examples_load(file, tmp_path):
     for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
         linked = file.parent / target if target else file
         assert linked.exists()
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in linked.read_text().lower()
+        headings = re.findall(r"(?m)^#+ (.*)", linked.read_text().lower()) if anchor else []
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", e).replace(" ", "-") for e in headings
+        ]
     for example in re.findall(r"```toml\n(.*?)```", text, re.DOTALL):
         (path := tmp_path / "example.toml").write_text(example)
         if "aliases" in tomli.loads(example):

@@ -68,3 +68,4 @@ class Catalog:
     )
     current: Mapping[Setting, str] = field(default_factory=lambda: dict.fromkeys(Setting, ""))
     default: Mapping[Setting, str] = field(default_factory=lambda: dict.fromkeys(Setting, ""))
+    commands: Choices = NO_CHOICES

@@ -3,11 +3,6 @@
 import re
 from collections.abc import Collection
 
-_SIGNED_OUT = re.compile(
-    r"not (logged|signed) in|(sign.?in|authentication).?required|please (log|sign).?in",
-    re.IGNORECASE,
-)
-
 
 class AgentError(Exception):
     """Anything that went wrong with an agent. `output` is what a program printed about it."""
@@ -21,6 +16,10 @@ class ExitedError(AgentError):
     """The agent's process, or the connection to it, is gone."""
 
 
+class DisconnectedError(ExitedError):
+    """The connection to a host is gone, and the agent may be none the worse."""
+
+
 class TimedOutError(AgentError):
     """The agent didn't answer in time."""
 
@@ -32,8 +31,8 @@ class TooLargeError(AgentError):
 class SignedOutError(AgentError):
     """The agent has no account to work with."""
 
-    def __init__(self, detail: str) -> None:
-        super().__init__(f"the agent is not signed in. It said: {detail}")
+    def __init__(self, detail: str, output: str = "") -> None:
+        super().__init__(f"the agent is not signed in. It said: {detail}", output)
         self.detail = detail
 
 
@@ -53,8 +52,20 @@ class OutOfCreditsError(RefusedError):
     """The agent's account has used up its plan, so only another agent might work."""
 
 
+class PassingError(RefusedError):
+    """A rate limit, the network or a lock is in the way for now."""
+
+
+class BrokenSessionError(RefusedError):
+    """The session is gone or past its context, so every later prompt would fail too."""
+
+
 class LoadError(AgentError):
     """An earlier session couldn't be opened again."""
+
+    def __init__(self, cause: AgentError) -> None:
+        super().__init__(str(cause))
+        self.may_pass = isinstance(cause, PassingError | DisconnectedError)
 
 
 class UnreachableError(AgentError):
@@ -69,5 +80,31 @@ class HostsFullError(AgentError):
         self.hosts = hosts
 
 
-def means_signed_out(text: str) -> bool:
-    return _SIGNED_OUT.search(text) is not None
+# The first that matches an error's text is its kind.
+_KINDS: dict[type[AgentError], str] = {
+    ModelDownError: r"model\b.{0,200}(not available|unavailable)|temporarily unavailable"
+    r"|high load|overloaded",
+    OutOfCreditsError: r"usage.?limit|credit balance|insufficient.?(quota|credits)"
+    r"|exceeded your current quota",
+    SignedOutError: r"not (logged|signed) in|(sign.?in|authentication).?required"
+    r"|please (log|sign).?in|token\b.{0,40}\b(invalid|expired)|(invalid|expired).?token"
+    r"|Token(Expired|Invalid)Error|(invalid|incorrect) (x-)?api.key|authentication_error",
+    BrokenSessionError: r"session\b.{0,60}not found|(unknown|no such) session|prompt is too long"
+    r"|content length exceeds|context.?(window|length).{0,40}exceed|exceeds? the context",
+    PassingError: r"throttl|rate.?limit|too many requests|active in another process|\block(ed)?\b"
+    r"|network|dispatch failure|connection|\bE(CONN|TIMEDOUT|NOTFOUND|AI_AGAIN)|timed out",
+}
+
+
+def kind_of(text: str) -> type[AgentError]:
+    """The kind of error that an agent's words describe."""
+    fitting = (
+        kind for kind, words in _KINDS.items() if re.search(words, text[:8000], re.IGNORECASE)
+    )
+    return next(fitting, RefusedError)
+
+
+def blames_the_session(error: Exception) -> bool:
+    """Whether a fresh session might do better: it isn't the model, the account or the network."""
+    others = ModelDownError | OutOfCreditsError | SignedOutError | PassingError | DisconnectedError
+    return isinstance(error, AgentError) and not isinstance(error, others)

@@ -1,45 +1,49 @@
-"""One prompt in flight: its events, its permission requests, its limits and its cancellation."""
+"""One turn on the wire: its events, what it asks, its limits and its cancellation."""
 
 import asyncio
 import codecs
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
-from kirocord_acp import wire
+from kirocord_acp import kiro, wire
 from kirocord_acp.errors import AgentError, TimedOutError, TooLargeError
-from kirocord_acp.events import (
-    Content,
-    Listener,
-    PermissionOption,
-    PermissionRequest,
-    StopReason,
-    Text,
-    ToolCall,
-)
+from kirocord_acp.events import Event, Image, Listener, Steered, StopReason, Text, ToolCall
 from kirocord_acp.rpc import Rpc
+
+_T = TypeVar("_T")
 
 MAX_ANSWER_BYTES = 8 << 20
 CANCEL_SECONDS = 5
+QUIET_SECONDS = 3
 
 
 class Exchange:
-    """It ends only when the prompt returns or the process is gone."""
+    """Passes a turn on to its listener, and holds it back until it has one."""
 
-    def __init__(self, rpc: Rpc, session_id: str, listener: Listener, silence: float) -> None:
-        self.listener = listener
+    def __init__(self, rpc: Rpc, session_id: str, silence: float) -> None:
         self._rpc, self._session_id, self._silence = rpc, session_id, silence
+        self._listener: asyncio.Future[Listener] = asyncio.Future()
+        self._held: list[Event] = []
         self._heard_at = time.monotonic()
-        self._cancelled = asyncio.Event()
+        self._cancelled, self._news = asyncio.Event(), asyncio.Event()
         self._failure: AgentError | None = None
-        self._tools: dict[str, ToolCall] = {}
-        self._decisions: set[asyncio.Task[PermissionOption | None]] = set()
+        self._open_tools: set[str] = set()
+        self._inquiries: set[asyncio.Task[Any]] = set()
+        # Whether the agent's last mark was a start. Many agents give none.
+        self._is_marked_open: bool | None = None
         self._answer_bytes = 0
         # Chunks can end between the two halves of a surrogate pair.
         self._joiner = codecs.getincrementaldecoder("utf-16-le")("replace")
+        self._receipts: kiro.SteeringReceipts | None = None
 
-    async def run(self, request: Awaitable[wire.Json]) -> StopReason:
+    async def run(self, request: Awaitable[wire.Json], listener: Listener) -> StopReason:
+        """Follow the turn until its request returns, or the process is gone."""
+        self._listener.set_result(listener)
+        while self._held:
+            listener.hear(self._held.pop(0))
         supervisor = asyncio.create_task(self._supervise())
         try:
             reason = wire.stop_reason_in(await request)
@@ -49,80 +53,103 @@ class Exchange:
             reason = StopReason.CANCELLED
         finally:
             supervisor.cancel()
-            self._drop_decisions()
+            self._drop_inquiries()
+            if self._receipts and (rest := self._receipts.flush()):
+                listener.hear(Text(rest))
         if self._failure:
             raise self._failure
         return reason
 
+    async def until_over(self) -> wire.Json:
+        """Stand in for the request of a turn that has none: wait for its mark, or for quiet."""
+        while self._is_marked_open is not False or self._inquiries:
+            is_open = (self._is_marked_open or self._open_tools) and not self._cancelled.is_set()
+            left = (self._silence if is_open else QUIET_SECONDS) - self._quiet_seconds()
+            if left <= 0:
+                break
+            self._news.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(left):
+                    await self._news.wait()
+        return {"stopReason": "cancelled" if self._cancelled.is_set() else "end_turn"}
+
     def cancel(self) -> None:
+        """Stop the turn, and the process too if the agent doesn't."""
         self._cancelled.set()
+        self._news.set()
 
     def note_activity(self) -> None:
+        """Start the wait for silence anew."""
         self._heard_at = time.monotonic()
+        self._news.set()
 
-    def take_content(self, block: Any) -> None:
-        if not self._failure and (content := wire.content_in(block)):
-            self._pass_on(content)
+    def mark(self, *, is_start: bool) -> None:
+        """Take the agent's word that its turn starts or ends."""
+        self._is_marked_open = is_start
 
-    def take_tool_call(self, update: Any) -> None:
-        self.listener.hear(self._merge(update))
-        for part in wire.items(update, "content"):
-            # Screenshots and charts are for people. A tool's text output is for the model.
-            if wire.string(part, "content", "type") == "image":
-                self.take_content(part["content"])
-
-    async def decide(self, params: Any) -> PermissionOption | None:
-        if self._cancelled.is_set():
-            return None
-        tool = self._merge(wire.dig(params, "toolCall"))
-        request = PermissionRequest(tool, wire.permission_options_in(params))
-        decision = asyncio.create_task(self.listener.permit(request))
-        self._decisions.add(decision)
-        try:
-            await asyncio.wait([decision])
-        finally:
-            decision.cancel()
-            self._decisions.discard(decision)
-            self.note_activity()
-        return None if decision.cancelled() else decision.result()
-
-    def _pass_on(self, content: Content) -> None:
-        if isinstance(content, Text):
-            content = Text(self._joiner.decode(content.text.encode("utf-16-le", "surrogatepass")))
-            self._answer_bytes += len(content.text.encode())
+    def hear(self, event: Event) -> None:
+        """Take the turn's next event."""
+        if isinstance(event, ToolCall):
+            (self._open_tools.discard if event.has_ended else self._open_tools.add)(event.id)
+        elif isinstance(event, Steered):
+            self._receipts = self._receipts or kiro.SteeringReceipts()
+        elif isinstance(event, Text):
+            text = self._joiner.decode(event.text.encode("utf-16-le", "surrogatepass"))
+            event = replace(event, text=self._receipts.strip(text) if self._receipts else text)
+        if isinstance(event, Text | Image) and not self._has_room_for(event):
+            return
+        if self._listener.done():
+            self._listener.result().hear(event)
         else:
-            self._answer_bytes += len(content.data)
+            self._held.append(event)
+
+    async def inquire(self, ask: Callable[[Listener], Coroutine[Any, Any, _T]]) -> list[_T]:
+        """Ask the listener. Return its answer in a list, which is empty if the turn ends first."""
+
+        async def asking() -> _T:
+            return await ask(await asyncio.shield(self._listener))
+
+        if self._cancelled.is_set():
+            return []
+        self._inquiries.add(inquiry := asyncio.create_task(asking()))
+        try:
+            await asyncio.wait([inquiry])
+        finally:
+            inquiry.cancel()
+            self._inquiries.discard(inquiry)
+            self.note_activity()
+        return [] if inquiry.cancelled() else [inquiry.result()]
+
+    def _has_room_for(self, content: Text | Image) -> bool:
+        self._answer_bytes += len(
+            content.text.encode() if isinstance(content, Text) else content.data
+        )
         if self._answer_bytes > MAX_ANSWER_BYTES:
             self._fail(TooLargeError("the answer is too large: over 8 MiB"))
-        else:
-            self.listener.hear(content)
+        return not self._failure
 
-    def _merge(self, update: Any) -> ToolCall:
-        tool_id = wire.string(update, "toolCallId")
-        tool = wire.tool_call_in(update, self._tools.get(tool_id, ToolCall(tool_id)))
-        self._tools[tool_id] = tool
-        return tool
+    def _quiet_seconds(self) -> float:
+        return 0 if self._inquiries else time.monotonic() - self._heard_at
 
     def _fail(self, error: AgentError) -> None:
-        self._failure = error
+        self._failure = self._failure or error
         self.cancel()
 
     async def _supervise(self) -> None:
         while not self._cancelled.is_set():
-            quiet = 0 if self._decisions else time.monotonic() - self._heard_at
-            if quiet >= self._silence:
+            if (quiet := self._quiet_seconds()) >= self._silence:
                 self._fail(TimedOutError(f"the agent timed out: silent for {self._silence:g} s"))
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._silence - quiet):
                     await self._cancelled.wait()
         with suppress(TimeoutError):
             async with asyncio.timeout(CANCEL_SECONDS):
-                # In this order: a dropped decision alone would let the turn carry on.
+                # In this order: a dropped inquiry alone would let the turn carry on.
                 await self._rpc.notify("session/cancel", {"sessionId": self._session_id})
-                self._drop_decisions()
+                self._drop_inquiries()
                 await asyncio.Event().wait()
         await self._rpc.close()
 
-    def _drop_decisions(self) -> None:
-        for decision in self._decisions:
-            decision.cancel()
+    def _drop_inquiries(self) -> None:
+        for inquiry in self._inquiries:
+            inquiry.cancel()

@@ -19,7 +19,12 @@ from kirocord_acp.transports.base import (
     Transport,
     close_whatever_comes,
 )
-from kirocord_acp.transports.websocket import HEARTBEAT_SECONDS, SIGNED_OUT_CLOSE_CODE, SITE_HEADER
+from kirocord_acp.transports.websocket import (
+    HEARTBEAT_SECONDS,
+    LAST_WORDS,
+    SIGNED_OUT_CLOSE_CODE,
+    SITE_HEADER,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -169,6 +174,9 @@ async def _close(socket: web.WebSocketResponse, cause: errors.AgentError) -> Non
         code = WSCloseCode.MESSAGE_TOO_BIG
     fitted = reason.encode()[:_MAX_CLOSE_REASON_BYTES].decode(errors="ignore")
     # aiohttp's own timeout doesn't cover writing to a client that has stopped reading.
-    with suppress(TimeoutError):
+    with suppress(TimeoutError, ConnectionError):
         async with asyncio.timeout(_CLOSE_SECONDS):
+            if fitted != reason:
+                words = {"jsonrpc": "2.0", "method": LAST_WORDS, "params": {"reason": reason}}
+                await socket.send_json(words)
             await socket.close(code=code, message=fitted.encode())

@@ -1,5 +1,6 @@
 """Starts an agent and opens a session on it, or leaves nothing running."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from kirocord_acp.session import Habits, Session, SessionRef
 from kirocord_acp.transports.base import Launcher, Site, close_whatever_comes
 
 _log = logging.getLogger(__name__)
+
+_LOAD_PAUSES = (1, 2)
 
 
 @dataclass(frozen=True)
@@ -29,15 +32,22 @@ class Opener:
         on_event: Callable[[Event], None] = lambda _event: None,
     ) -> Session:
         """Continue the earlier session if that works, else start another. Its `ref` tells which."""
-        launch = await self.launcher.launch(site, earlier.host if earlier else "")
-        session = Session(launch, self.habits, self.on_catalog, on_event)
-        try:
-            await session.open(earlier)
-        except BaseException as error:
-            await close_whatever_comes(session.close)
-            if not isinstance(error, LoadError):
-                raise
-            # In a new process, as the old one may be stuck in the load.
-            _log.warning("An earlier session could not be loaded: %s", error)
-            return await self.open(site, None, on_event)
-        return session
+        pauses = list(_LOAD_PAUSES)
+        while True:
+            # Each try has a new process, as the last may be stuck in its load.
+            launch = await self.launcher.launch(site, earlier.host if earlier else "")
+            session = Session(launch, self.habits, self.on_catalog, on_event)
+            try:
+                await session.open(earlier)
+            except BaseException as error:
+                await close_whatever_comes(session.close)
+                if not isinstance(error, LoadError):
+                    raise
+                _log.warning("An earlier session could not be loaded: %s", error)
+                if error.may_pass and pauses:
+                    await asyncio.sleep(pauses.pop(0))
+                elif earlier:
+                    # On the same host, which has the conversation's files.
+                    earlier = SessionRef("", earlier.host)
+            else:
+                return session

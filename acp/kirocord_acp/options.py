@@ -30,6 +30,7 @@ class Options:
         # Until something is chosen, what a new session reports is the agent's own default.
         self.untouched: set[Setting] = set()
         self._on_change = on_change
+        self._commands = NO_CHOICES
         self._configured: dict[Setting, Choices] = {}
         self._listed: dict[Setting, Choices] = {}
         self._current: dict[Setting, str] = {}
@@ -74,12 +75,18 @@ class Options:
         self._listed[Setting.EFFORT] = Choices.of(*levels)
         self.set_current(Setting.EFFORT, "")
 
+    def set_commands(self, commands: list[Any]) -> None:
+        """Take the agent's own commands, prompts and skills."""
+        named = ((string(e, "name").lstrip("/"), string(e, "description")) for e in commands)
+        self._commands = Choices.of(*(Choice(name, "", text) for name, text in named if name))
+        self._rebuild()
+
     def _rebuild(self) -> None:
         choices = {each: self._choices(each) for each in Setting}
         current = {each: self._current.get(each, "") if choices[each] else "" for each in Setting}
         untouched = {each: current[each] for each in self.untouched}
         default = {each: self.catalog.default[each] or untouched.get(each, "") for each in Setting}
-        self.catalog = Catalog(choices, current, default)
+        self.catalog = Catalog(choices, current, default, self._commands)
         self._on_change()
 
     def _choices(self, setting: Setting) -> Choices:

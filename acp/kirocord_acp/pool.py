@@ -92,6 +92,12 @@ class Pool:
         fits = slot and slot.is_usable and _Kind.of(slot.need) == (agent, project)
         return slot.session if slot and fits else None
 
+    def any_of(self, agent: str) -> Session | None:
+        """A live session of an agent, if possible an idle one, to ask about its account."""
+        fitting = (s for s in self._slots if s.need.agent == agent and s.is_usable and s.session)
+        slot = min(fitting, key=lambda each: each.is_busy, default=None)
+        return slot.session if slot else None
+
     def hold(self, key: str, agent: str, project: str) -> Session | None:
         """Lease the conversation's session if it is live. Give it back with `release`."""
         if session := self.live(key, agent, project):
@@ -118,9 +124,9 @@ class Pool:
             assert waiter.slot
             yield await waiter.slot.ready()
         except SignedOutError:
-            # These processes have read the missing credentials, and may not look again.
+            # Its processes have read the missing or stale credentials, and may not look again.
             for slot in self._slots:
-                if slot is waiter.slot or (slot.is_spare and slot.need.agent == need.agent):
+                if slot.need.agent == need.agent:
                     slot.is_unwanted = True
             raise
         finally:
@@ -154,7 +160,7 @@ class Pool:
         now = time.monotonic()
         for slot in self._slots:
             has_expired = not slot.is_spare and self._expiry(slot) <= now
-            if not slot.is_leased and (slot.is_unwanted or has_expired):
+            if (slot.is_unwanted and not slot.is_leased) or (has_expired and not slot.is_busy):
                 slot.stop()
         while self._waiters and (found := self._slot_for(self._waiters[0].need)):
             self._grant(self._waiters.pop(0), found)
@@ -212,7 +218,7 @@ class Pool:
         return [slot for slot in self._evictable() if slot.is_spare]
 
     def _evictable(self) -> list[Slot]:
-        idle = (slot for slot in self._slots if slot.is_usable and not slot.is_leased)
+        idle = (slot for slot in self._slots if slot.is_usable and not slot.is_busy)
         return sorted(idle, key=lambda slot: (not slot.is_spare, slot.idle_since))
 
     def _expiry(self, slot: Slot) -> float:

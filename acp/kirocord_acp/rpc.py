@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 from kirocord_acp.errors import TimedOutError
 from kirocord_acp.sdk import Connection, RequestError
@@ -40,9 +40,13 @@ class Rpc:
         except RequestError as error:
             raise error_from(error.code, str(error), error.data) from None
         except ConnectionError:
-            await self.close()
-            raise self._transport.cause_of_end() from None
+            await self.fail()
         return result if isinstance(result, dict) else {}
+
+    async def fail(self) -> NoReturn:
+        """Raise the reason why the agent is gone."""
+        await self.close()
+        raise self._transport.cause_of_end() from None
 
     async def notify(self, method: str, params: Json) -> None:
         with suppress(ConnectionError):

@@ -53,6 +53,13 @@ class Slot:
         is_dead = self.session is not None and not self.session.is_alive
         return not (self._is_stopping or self.is_unwanted or is_dead)
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether it is leased, or its agent has begun a turn that is about to be followed."""
+        return self.is_leased or bool(
+            self.session and self.session.is_in_a_turn and not self.is_spare
+        )
+
     async def ready(self) -> Session:
         await self._settled.wait()
         if self.session is None:

@@ -1,95 +1,161 @@
-"""Routes what an agent sends unasked to the session's options and to the running turn."""
+"""Turns what an agent sends unasked into changes of the session's options, and into events."""
 
-import asyncio
-from collections.abc import Callable
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
-from kirocord_acp import kiro, wire
+from kirocord_acp import events, kiro, wire
 from kirocord_acp.catalog import Setting
-from kirocord_acp.events import Event, ModelChanged
-from kirocord_acp.exchange import Exchange
 from kirocord_acp.options import Options
-from kirocord_acp.sdk import RequestError
+from kirocord_acp.tools import Tools
+from kirocord_acp.wire import dig, items, string
+
+# By its name, so that a warning of a kind that is new here is shown too.
+_WARNING = re.compile("error|warning|notice|notify|fail|rate_limit|disabled")
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """The agent says that a turn of its own starts, or that it has ended."""
+
+    is_start: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Compacting:
+    """How Kiro V2's compaction goes, which outlasts its prompt."""
+
+    is_done: bool
+    failure: str = ""
+
+
+Update = events.Event | Mark | Compacting
 
 
 class Updates:
-    """With no turn running, output is a load's replayed history, and is dropped."""
+    """Reads one session's notifications, in a turn or between turns. It never waits."""
 
-    def __init__(self, options: Options, on_event: Callable[[Event], None]) -> None:
+    def __init__(self, options: Options, tools: Tools) -> None:
         self.session_id = ""
-        self.exchange: Exchange | None = None
-        self.has_compact_command = False
-        self.compacts_in_background = False
-        self.compacting: asyncio.Queue[bool] | None = None
-        self._options = options
-        self._on_event = on_event
+        self.is_kiro_v2 = False
+        self._options, self._tools = options, tools
+        self._message_id = ""
 
-    async def handle(self, method: str, params: Any, is_notification: bool) -> Any:  # noqa: FBT001
-        if self.exchange:
-            self.exchange.note_activity()
-        if is_notification:
-            # This branch never suspends, so notifications stay in order and ahead of the result.
-            sender = wire.string(params, "sessionId")
-            if not (sender and self.session_id) or sender == self.session_id:
-                self._notification(method, params)
-            return None
-        if method == "session/request_permission":
-            option = await self.exchange.decide(params) if self.exchange else None
-            return wire.permission_result(option)
-        raise RequestError.method_not_found(method)
+    def apply(self, method: str, params: Any) -> list[Update]:
+        """Take a notification, and return what has happened."""
+        before, sender = self._options.catalog.current, string(params, "sessionId")
+        kind, body = method, params
+        if method in ("session/update", kiro.SESSION_UPDATE):
+            body = dig(params, "update")
+            kind = string(body, "sessionUpdate")
+        if dig(details := kiro.details_of(body), "replay"):
+            return []
+        if kind == "session_info_update" and string(details, "kind"):
+            kind, body = string(details, "kind"), {**details, **body}
+        found = list(self._shared(kind, body))
+        # A process serves one conversation, so any other session in it is a subagent's.
+        if sender and self.session_id and sender != self.session_id:
+            return [each for each in map(_from_a_subagent, found) if each]
+        self._adopt(kind, body)
+        return [*found, *self._own(kind, body), *self._differences(before, found)]
 
-    def _notification(self, method: str, params: Any) -> None:
-        match method:
-            case "session/update" | kiro.SESSION_UPDATE:
-                update = wire.dig(params, "update")
-                kind = wire.string(update, "sessionUpdate")
-                self._session_update(kind, update)
-                if self.exchange:
-                    self._turn_update(kind, update, self.exchange)
-            case kiro.METADATA:
-                self._tell(kiro.v2_usage_in(params))
-            case kiro.COMMANDS_AVAILABLE:
-                self._read_commands(wire.items(params, "commands"))
-                self.compacts_in_background = True
-            case kiro.COMPACTION_STATUS if self.compacting:
-                self.compacting.put_nowait(kiro.is_compacting(params))
+    def _shared(self, kind: str, body: Any) -> Iterator[Update]:
+        """What a subagent can cause too."""
+        match kind:
+            case "agent_message_chunk" | "agent_thought_chunk":
+                yield from self._said(body, is_thought=kind == "agent_thought_chunk")
+            case "tool_call" | "tool_call_update":
+                yield self._tools.merge(body)
+                # Screenshots and charts are for people. A tool's text is for the model.
+                shown = (wire.content_in(dig(part, "content")) for part in items(body, "content"))
+                yield from (each for each in shown if isinstance(each, events.Image))
+            case "usage_update":
+                yield wire.usage_in(body)
+            case kiro.METADATA | "context_usage" | "turn_completion" | "session_info_update":
+                yield kiro.usage_in(body)
+            case "model_fallback":
+                yield kiro.fallback_in(body)
+            case kiro.MCP_STATUS:
+                yield from kiro.failed_servers_in(body)
+            case _ if _WARNING.search(kind):
+                yield _notice_in(kind, body)
 
-    def _session_update(self, kind: str, update: Any) -> None:
+    def _own(self, kind: str, body: Any) -> Iterator[Update]:
+        match kind:
+            case "plan":
+                entries = items(body, "entries")
+                tasks = (events.Task(string(e, "content"), string(e, "status")) for e in entries)
+                yield events.Checklist(tuple(tasks))
+            case "tool_call" | "tool_call_update" if checklist := kiro.checklist_in(body):
+                yield checklist
+            case "session_info_update" | "focus_update" if title := string(body, "title"):
+                yield events.Titled(title)
+            case "turn_start" | "turn_end":
+                yield Mark(is_start=kind == "turn_start")
+            case "usage_update" if dig(body, "cost"):
+                yield Mark(is_start=False)
+            case _ if kind in kiro.STEERING_TAKEN:
+                yield events.Steered(string(body, "content"))
+            case kiro.COMPACTION_STATUS:
+                yield Compacting(*kiro.compaction_in(body))
+
+    def _adopt(self, kind: str, body: Any) -> None:
+        options = self._options
         match kind:
             case "config_option_update":
-                before = self._options.catalog.current[Setting.MODEL]
-                self._options.read_config(wire.items(update, "configOptions"))
-                self._announce(ModelChanged(before, self._options.catalog.current[Setting.MODEL]))
-            case "model_fallback":
-                change = kiro.fallback_in(update)
-                if change.after and update.get("promoted"):
-                    self._options.set_current(Setting.MODEL, change.after)
-                self._announce(change)
+                options.read_config(items(body, "configOptions"))
             case "current_mode_update":
-                self._options.set_current(Setting.MODE, wire.string(update, "currentModeId"))
+                options.set_current(Setting.MODE, string(body, "currentModeId"))
+            case "model_fallback" if kiro.is_lasting(body):
+                options.set_current(Setting.MODEL, string(body, "to"))
+            case kiro.AGENT_SWITCHED:
+                for setting, key in ((Setting.MODE, "agentName"), (Setting.MODEL, "model")):
+                    options.set_current(
+                        setting, string(body, key) or options.catalog.current[setting]
+                    )
             case "available_commands_update":
-                self._read_commands(wire.items(update, "availableCommands"))
+                options.set_commands(items(body, "availableCommands"))
+            case kiro.COMMANDS_AVAILABLE:
+                options.set_commands([*items(body, "commands"), *items(body, "prompts")])
+                self.is_kiro_v2 = True
 
-    def _turn_update(self, kind: str, update: Any, exchange: Exchange) -> None:
-        match kind:
-            case "agent_message_chunk":
-                exchange.take_content(update.get("content"))
-            case "tool_call" | "tool_call_update":
-                exchange.take_tool_call(update)
-            case "usage_update":
-                self._tell(wire.usage_in(update))
-            case "session_info_update":
-                self._tell(kiro.v3_usage_in(update))
+    def _differences(self, before: Any, told: list[Update]) -> Iterator[Update]:
+        # While a switch of ours is on its way, the value before is unknown.
+        now = self._options.catalog.current
+        changed = {each for each in Setting if before[each] and now[each] not in ("", before[each])}
+        if Setting.MODE in changed:
+            yield events.ModeChanged(before[Setting.MODE], now[Setting.MODE])
+        if Setting.MODEL in changed and not told:
+            yield events.ModelChanged(before[Setting.MODEL], now[Setting.MODEL])
 
-    def _read_commands(self, commands: list[Any]) -> None:
-        names = (wire.string(command, "name").lstrip("/") for command in commands)
-        self.has_compact_command = "compact" in names
+    def _said(self, body: Any, *, is_thought: bool) -> Iterator[Update]:
+        content, claude = wire.content_in(dig(body, "content")), dig(body, "_meta", "claudeCode")
+        if not isinstance(content, events.Text):
+            yield from [content] if content and not is_thought else ()
+        elif is_thought or dig(claude, "parentToolUseId") or kiro.is_subagents(body):
+            yield events.Thought(string(content.text))
+        elif string(claude, "kind") == "informational":
+            yield events.Notice(string(content.text))
+        else:
+            earlier, self._message_id = self._message_id, string(body, "messageId")
+            yield replace(content, starts_message=self._message_id != earlier)
 
-    def _announce(self, change: ModelChanged) -> None:
-        # While a switch of ours is on its way, the model before is unknown.
-        if change.before and change.after and change.before != change.after:
-            (self._tell if self.exchange else self._on_event)(change)
 
-    def _tell(self, event: Event) -> None:
-        if self.exchange:
-            self.exchange.listener.hear(event)
+def _from_a_subagent(update: Update) -> Update | None:
+    match update:
+        case events.Text(text):
+            return events.Thought(string(text))
+        case events.Usage():
+            return events.Usage(credits=update.credits)
+        case events.ModelChanged():
+            return None
+    return update
+
+
+def _notice_in(kind: str, body: Any) -> events.Notice:
+    subject = string(body, "serverName") or posixpath.basename(string(body, "path"))
+    keys = ("title", "description", "message", "error", "reason")
+    said = [text for key in keys if (text := string(body, key))]
+    return events.Notice(": ".join(filter(None, [subject, *(said or [kind])])))

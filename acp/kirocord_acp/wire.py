@@ -1,13 +1,8 @@
 """Translates standard ACP payloads. What is malformed or unknown is passed over."""
 
 import base64
-import difflib
 import json
 import math
-import re
-import shlex
-from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, TypeAlias
 
 from kirocord_acp import errors
@@ -18,7 +13,6 @@ from kirocord_acp.events import (
     PermissionOption,
     StopReason,
     Text,
-    ToolCall,
     Usage,
 )
 
@@ -29,14 +23,6 @@ MAX_MESSAGE_BYTES = 32 << 20
 
 _METHOD_NOT_FOUND = -32601
 _AUTH_REQUIRED = -32000
-_MODEL_DOWN = re.compile(
-    r"model\b.{0,200}(not available|unavailable)|temporarily unavailable|high load|overloaded",
-    re.IGNORECASE,
-)
-_OUT_OF_CREDITS = re.compile(
-    r"usage.?limit|credit balance|insufficient.?(quota|credits)|exceeded your current quota",
-    re.IGNORECASE,
-)
 _STOP_REASONS = {
     "cancelled": StopReason.CANCELLED,
     "refusal": StopReason.REFUSAL,
@@ -90,32 +76,13 @@ def content_in(block: Any) -> Content | None:
         case {"type": "resource_link", "uri": str(uri)}:
             return Text(f"<{uri}>")
         case {"type": "image", "data": str(data), "mimeType": str(media_type)}:
-            return Image(base64.b64decode(data), media_type)
+            try:
+                return Image(base64.b64decode(data), media_type)
+            except ValueError:
+                return Text("(an image that could not be read)")
+        case {"type": str(kind)} if kind != "text":
+            return Text(f"({kind[:40]} content, which can't be shown here)")
     return None
-
-
-def tool_call_in(update: Any, known: ToolCall) -> ToolCall:
-    """Updates carry only what changed."""
-    command = dig(update, "rawInput", "command")
-    return replace(
-        known,
-        title=string(update, "title") or known.title,
-        status=string(update, "status") or known.status,
-        command=(
-            string(shlex.join(map(str, command))) if isinstance(command, list) else string(command)
-        )
-        or known.command,
-        paths=tuple(string(each, "path") for each in items(update, "locations")) or known.paths,
-        diff="\n".join(_diff_lines(items(update, "content"))) or known.diff,
-    )
-
-
-def _diff_lines(content: list[Any]) -> Iterator[str]:
-    for part in content:
-        if string(part, "type") == "diff":
-            old, new = string(part, "oldText").splitlines(), string(part, "newText").splitlines()
-            path = string(part, "path")
-            yield from difflib.unified_diff(old, new, path, path, lineterm="")
 
 
 def permission_options_in(params: Any) -> tuple[PermissionOption, ...]:
@@ -138,6 +105,7 @@ def usage_in(update: Any) -> Usage:
     return Usage(
         total_cost=None if amount is None else Cost(amount, string(update, "cost", "currency")),
         context_percent=100 * used / size if used is not None and size else None,
+        model=string(update, "_meta", "_claude/model"),
     )
 
 
@@ -145,17 +113,27 @@ def stop_reason_in(result: Json) -> StopReason:
     return _STOP_REASONS.get(string(result, "stopReason"), StopReason.FINISHED)
 
 
+def lacks_a_cause(error: Any) -> bool:
+    """Whether an error response says only that something went wrong."""
+    is_generic = string(error, "message").lower() in ("", "internal error")
+    return isinstance(error, dict) and is_generic and not _detail_in(error.get("data"))
+
+
 def error_from(code: int, message: str, data: Any) -> errors.AgentError:
-    detail = string(data) or string(data, "details") or string(data, "message")
-    cause = ": ".join(filter(None, (string(message), detail))).removeprefix("Internal error: ")
-    kind = string(data, "errorType")
+    """The error that a response stands for."""
+    cause = ": ".join(filter(None, (string(message), _detail_in(data)))).removeprefix(
+        "Internal error: "
+    )
+    kind, printed = string(data, "errorType"), string(data, "stderr")
     if code == _METHOD_NOT_FOUND:
         return errors.UnsupportedError(cause)
-    if _MODEL_DOWN.search(cause):
-        return errors.ModelDownError(cause)
-    if _OUT_OF_CREDITS.search(f"{cause} {kind}"):
-        return errors.OutOfCreditsError(cause)
+    known = errors.kind_of(f"{cause} {kind} {printed}")
     # Kiro V3 uses this code for every failure, and tells them apart by `errorType`.
-    if errors.means_signed_out(f"{cause} {kind}") or (code == _AUTH_REQUIRED and not kind):
-        return errors.SignedOutError(cause)
-    return errors.RefusedError(cause or f"error {code}")
+    if known is errors.RefusedError and code == _AUTH_REQUIRED and not kind:
+        known = errors.SignedOutError
+    return known(cause or f"error {code}", printed)
+
+
+def _detail_in(data: Any) -> str:
+    named = (string(data, key) for key in ("details", "message", "error"))
+    return string(data) or next(filter(None, named), "")

@@ -13,6 +13,7 @@ class Person:
     roles: frozenset[str] = frozenset()
     is_owner: bool = False
     may_control: bool = True
+    is_bot: bool = False
 
 
 @dataclass(frozen=True, slots=True)

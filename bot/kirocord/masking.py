@@ -1,8 +1,13 @@
 """Keeps the bot's secrets out of logs, posts and the agent's environment."""
 
+import json
 import logging
 import re
 from collections.abc import Iterable
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, TypeVar, cast
+
+_T = TypeVar("_T")
 
 _SECRET_NAME = re.compile("TOKEN|SECRET|PASSWORD|API_?KEY|(^|_)KEY$|PRIVATE_KEY", re.IGNORECASE)
 _MASK = "[secret]"
@@ -24,12 +29,27 @@ class Secrets:
 
     def add(self, values: Iterable[str]) -> None:
         worth_masking = {value for value in values if len(value) >= _SHORTEST_SECRET}
+        # As it stands in a tool's arguments, too.
+        worth_masking |= {json.dumps(value, ensure_ascii=False)[1:-1] for value in worth_masking}
         self._values = sorted({*self._values, *worth_masking}, key=len, reverse=True)
 
     def mask(self, text: str) -> str:
         for value in self._values:
             text = text.replace(value, _MASK)
         return text
+
+    def mask_all(self, value: _T) -> _T:
+        """Mask every string in a value that is made of dataclasses and tuples."""
+        masked: Any = value
+        if type(value) is str:
+            masked = self.mask(masked)
+        elif type(value) is tuple:
+            masked = tuple(map(self.mask_all, masked))
+        elif is_dataclass(value) and not isinstance(value, type):
+            masked = replace(
+                value, **{e.name: self.mask_all(getattr(value, e.name)) for e in fields(value)}
+            )
+        return cast("_T", masked)
 
     def unfinished(self, text: str) -> int:
         """The length of the longest end of the text that could grow into a secret."""

@@ -6,12 +6,13 @@ from hypothesis import strategies as st
 
 from kirocord_acp import errors, kiro, wire
 from kirocord_acp.catalog import Setting
-from kirocord_acp.events import ToolCall
 from kirocord_acp.options import Options
+from kirocord_acp.tools import Tools
 
 UPDATE = {
     "toolCallId": "1",
     "title": "Edit",
+    "kind": "execute",
     "rawInput": {"command": ["ls", "-l"]},
     "locations": [{"path": "a.py"}],
     "content": [{"type": "diff", "path": "a.py", "oldText": "a", "newText": "b"}],
@@ -37,13 +38,13 @@ def damaged(value):
 def read(update):
     (options := Options(lambda: None)).read_session(update if isinstance(update, dict) else {})
     ids = [each.id for setting in Setting for each in options.catalog.choices[setting]]
-    tool, usage = wire.tool_call_in(update, ToolCall("1")), wire.usage_in(update)
-    figures = [usage.context_percent, kiro.v3_usage_in(update).credits]
-    return ids, [tool.title, tool.command, *tool.paths], figures
+    tool, usage = Tools("/work").merge(update), wire.usage_in(update)
+    figures = [usage.context_percent, kiro.usage_in(update).credits]
+    return ids, [tool.title, tool.command, *tool.paths, tool.arguments], figures
 
 
 def test_a_well_formed_update_is_read_whole():
-    assert read(UPDATE) == (["x", "m"], ["Edit", "ls -l", "a.py"], [25, 2])
+    assert read(UPDATE) == (["x", "m"], ["Edit", "ls -l", "a.py", ""], [25, 2])
 
 
 @given(damaged(UPDATE))
@@ -68,8 +69,12 @@ def test_the_catalog_is_the_grouped_option_then_the_list_without_duplicates():
     [
         (-32601, "Method not found", None, errors.UnsupportedError),
         (-32000, "Authentication required", None, errors.SignedOutError),
-        (-32000, "Throttled", {"errorType": "Error"}, errors.RefusedError),
+        (-32000, "Not today", {"errorType": "Error"}, errors.RefusedError),
         (-32603, "Internal error", "The model 'x' is not available", errors.ModelDownError),
+        (-32000, "Oops", {"errorType": "TokenExpiredError"}, errors.SignedOutError),
+        (-32603, "Internal error", "The request was throttled", errors.PassingError),
+        (-32603, "Internal error", "Session not found", errors.BrokenSessionError),
+        (-32603, "Internal error", {"stderr": "credit balance is low"}, errors.OutOfCreditsError),
         (-32603, "Internal error", {"details": "bad input"}, errors.RefusedError),
     ],
 )

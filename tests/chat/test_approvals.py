@@ -2,8 +2,10 @@ import copy
 
 import pytest
 
-from standins.discord.payloads import MEMBER, OWNER, STRANGER, TRUSTED
+from standins.discord.payloads import MEMBER, OWNER, STRANGER, TOKEN, TRUSTED
 from standins.discord.rules import components
+from standins.frames import output, permission, say, tool, update
+from standins.waiting import until
 
 
 @pytest.mark.usefixtures("each_engine")
@@ -25,7 +27,7 @@ async def test_a_diff_is_shown_and_a_long_one_attached(bot, discord):
     await bot.start()
     short, _ = await discord.button(await discord.mention("[[permission 2]]"), "Yes")
     long, _ = await discord.button(await discord.mention("[[permission 500]]"), "Yes")
-    assert "`a.py`\n```diff" in short["content"]
+    assert "creates `a.py`\n```diff\n+line 0\n+line 1\n```" in short["content"]
     assert "+line 499" not in long["content"]
     assert "+line 499" in discord.text_of(long)
 
@@ -67,10 +69,107 @@ async def test_owner_only_controls_cover_approvals(bot, discord):
     await discord.see(thread, "decision allow_once")
 
 
-async def test_an_option_that_is_an_owners_mode_is_for_owners(bot, discord):
-    await bot.start(agent={"owner_modes": "allow_always"})
-    thread = await discord.mention("[[permission]]")
-    click = await discord.use(*await discord.button(thread, "Always"))
-    assert "not allowed" in click.original["content"]
-    await discord.use(*await discord.button(thread, "Always"), by=OWNER)
+@pytest.mark.parametrize(
+    ("kind", "keys"),
+    [("allow_always", {}), ("allow_forever", {}), ("allow_once", {"owner_modes": "lasting"})],
+)
+async def test_an_option_that_lasts_or_is_an_owners_mode_is_for_owners(
+    bot, discord, kiro, kind, keys
+):
+    await bot.start(agent=keys)
+    thread = await discord.mention(
+        kiro.play(permission("c", "Run", {"Lasting": kind, "No": "reject_once"}))
+    )
+    assert "not allowed" in (await discord.click(thread, "Lasting")).original["content"]
+    await discord.click(thread, "Lasting", by=OWNER)
+    assert await until(kiro.chosen) == ["Lasting"]
+
+
+async def test_always_allow_can_be_everyones(bot, discord):
+    await bot.start(agent={"always_allow": "everyone"})
+    await discord.click(thread := await discord.mention("[[permission]]"), "Always")
     await discord.see(thread, "decision allow_always")
+
+
+async def test_an_approval_shows_what_it_approves_and_then_shrinks(bot, discord, kiro, repository):
+    def edit(kind="edit", **given):
+        return tool("e", "Change", kind=kind, rawInput=given), permission("e", "Change")
+
+    shell = {"command": "rm -r a", "description": "To tidy up", "working_dir": "/etc"}
+    shown = {
+        r"> To tidy up.*sh\nrm -r a.*/etc": [
+            permission("s", "Run", kind="execute", rawInput=shell)
+        ],
+        r'mcp__db.*"command": "DROP"': [permission("m", "mcp__db", rawInput={"command": "DROP"})],
+        "Drop the table": [
+            permission("p", "Plan", kind="switch_mode", content=output("Drop the table"))
+        ],
+        "(?s)x{300} --force": [permission("t", f"Running: {'x' * 300} --force")],
+        r"edits cart.py\ndiff\n-a\n\+b": edit(path="$CWD/cart.py", oldStr="a", newStr="b"),
+        r"overwrites cart.py.*-total = 1\n\+new": edit(path="$CWD/cart.py", text="new"),
+        r"creates or overwrites local.cfg\ndiff\n\+new": edit(path="local.cfg", text="new"),
+        "deletes /etc/hosts": edit("delete", targetFile="file://$CWD/" + "../" * 20 + "etc/hosts"),
+    }
+    await bot.start()
+    thread = await discord.converse()
+    for expected, steps in shown.items():
+        said = await discord.say(thread, kiro.play(*steps))
+        assert str(repository) not in await discord.see(thread, expected, after=said["id"])
+        question, no = await discord.button(thread, "No")
+        await discord.use(question, no)
+        await discord.see(thread, "No, chosen by user22.*done.*-# ", after=said["id"])
+        assert ("\n" in question["content"], question["components"]) == (False, [])
+
+
+async def test_a_review_is_asked_only_if_it_has_a_write_that_nobody_approved(bot, discord, kiro):
+    def write(call, path):
+        return tool(call, "Write", kind="edit", rawInput={"path": path, "text": "new"})
+
+    def review(*calls):
+        asked = permission("r", "Review changes", {"Accept": "allow_once", "Reject": "reject_once"})
+        files = [{"path": "$CWD/a.txt", "toolCallId": each} for each in calls]
+        asked["params"]["_meta"] = {"kiro": {"type": "turn_approval", "files": files}}
+        return asked
+
+    await bot.start()
+    approved = write("1", "$CWD/a.txt"), permission("1", "Write"), review("1")
+    thread = await discord.mention(kiro.play(*approved, write("2", "$CWD/a.txt"), review("1", "2")))
+    await discord.click(thread, "Yes")
+    question, _ = await discord.button(thread, "Accept")
+    assert (kiro.chosen(), "`a.txt`" in question["content"]) == (["Yes", "Accept"], True)
+
+
+async def test_secrets_are_masked_before_anything_is_clipped_or_attached(bot, discord, kiro):
+    await bot.start(agent={"env": {"DB_PASSWORD": 'a "quoted" word'}})
+    options = {f"Yes, and never ask again about curl --oauth2-bearer {TOKEN}": "allow_once"}
+    edit = [{"type": "diff", "path": f"{TOKEN}.env", "newText": f"{TOKEN}\n" + "A=1\n" * 900}]
+    asked = permission("k", "Write", options, content=edit, rawInput={"as": 'a "quoted" word'})
+    thread = await discord.mention(kiro.play(asked))
+    question = copy.deepcopy(await discord.button(thread, "Yes"))
+    assert "A=1" in (shown := discord.text_in(thread) + str(question))
+    assert (TOKEN[:20] in shown, "quoted" in shown) == (False, False)
+    await discord.use(*question)
+    assert await until(kiro.chosen) == list(options)
+
+
+async def test_approvals_that_end_before_they_are_posted_never_are(bot, discord, kiro):
+    discord.limiter.writes = (3, 1.0)
+    await bot.start()
+    flood = (permission(f"c{number}", f"tool{number}", wait=False) for number in range(25))
+    thread = await discord.mention(f"{kiro.play(*flood)} [[hold]]")
+    await discord.see(thread, "tool0")
+    await discord.ask(thread, "!cancel", "cancelled")
+    assert len(discord.posts_in(thread)) < 12
+
+
+async def test_stop_stays_on_show_during_an_approval_and_no_tool_is_listed_twice(
+    bot, discord, kiro
+):
+    done = update("tool_call_update", toolCallId="c", status="completed")
+    await bot.start()
+    thread = await discord.mention(
+        kiro.play(say("First."), tool("c", "Tidy"), permission("c", "Tidy"), done)
+    )
+    await until(lambda: {"Stop", "Yes"} <= set(discord.buttons_in(thread)))
+    await discord.click(thread, "Yes")
+    assert (await discord.see(thread, "First.*Tidy.*done.*-# ")).count("Tidy") == 1

@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from standins.discord.payloads import TRUSTED
 from standins.kiro import OPUS
 from standins.waiting import until
@@ -62,3 +64,31 @@ async def test_a_budget_that_cannot_work_says_so(bot, discord, kiro, caplog):
     await until(lambda: "reports no credits" in caplog.text)
     await discord.model_of(thread)
     await discord.ask(thread, "!usage", "no credits for . turns?, so the budget can't limit them")
+
+
+async def test_money_is_the_growth_of_each_sessions_total_and_has_its_own_limits(
+    bot, discord, kiro
+):
+    kiro.set(is_metered=False)
+    await bot.start(budget={"user_daily_usd": 3})
+    thread = await discord.converse("[[cost 1.25]]")
+    await bot.restart()
+    await discord.ask(thread, "[[cost 2]]", "0.75 USD")
+    await discord.ask(thread, "[[cost 0.5]]", "0.50 USD")
+    await discord.ask(thread, "!rotate", "fresh session")
+    await discord.ask(thread, "[[cost 0.75]]", "0.75 USD")
+    assert "no credits" not in await discord.ask(thread, "!usage", r"USD.*total +3\.25 +3\.25")
+    await discord.ask(thread, "more", "budget reached for user22: 3 USD")
+
+
+@pytest.mark.usefixtures("each_engine")
+async def test_usage_shows_the_plan_and_does_not_wait_long_for_it(bot, discord, kiro):
+    plan = {"planName": "PRO", "billingCycleReset": "2031-02-01"}
+    told = {"data": plan | {"usageBreakdowns": [{"used": 1234, "limit": 2000}]}}
+    methods = ["_kiro/account/getUsage", "_kiro.dev/commands/execute"]
+    kiro.set(results=dict.fromkeys(methods, told))
+    await bot.start()
+    thread = await discord.converse()
+    await discord.ask(thread, "!usage", "PRO: 1,234 of 2,000 credits used, until 2031-02-01")
+    kiro.set(hang_on=methods)
+    assert "PRO" not in await discord.ask(thread, "!usage", "total")

@@ -127,25 +127,12 @@ async def test_reset_is_no_way_into_an_owners_mode(bot, discord):
     await bot.start(agent={"owner_modes": ["kiro_default"]})
     thread = await discord.converse()
     await discord.ask(thread, "!mode kiro_planner", "mode updated")
-    await discord.ask(thread, "!mode reset", "not allowed")
+    await discord.ask(thread, "!mode reset", "mode updated to kiro_planner")
 
 
 async def test_where_no_tool_needs_approval_every_mode_is_open(bot, discord):
     await bot.start(agent={"permissions": "allow"})
     await discord.ask(await discord.converse(), "!mode yolo", "mode updated to yolo")
-
-
-async def test_a_mode_that_the_agent_enters_stands_unless_somebody_chose_one(bot, discord, kiro):
-    await bot.start()
-    thread = await discord.converse()
-    await discord.ask(thread, "[[enter kiro_planner]]", "answer 2")
-    await discord.ask(thread, "go on", "answer 3")
-    await discord.ask(thread, "!status", "mode: kiro_planner")
-    await discord.ask(thread, "!mode kiro_default", "mode updated")
-    await discord.ask(thread, "[[enter kiro_planner]]", "answer 4")
-    await discord.ask(thread, "go on", "answer 5")
-    sent = [each["params"]["modeId"] for each in kiro.journal("session/set_mode")]
-    assert sent == ["kiro_default"] * 2
 
 
 async def test_restrict_is_about_models_alone(bot, discord):

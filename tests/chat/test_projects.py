@@ -72,7 +72,9 @@ async def test_spares_follow_the_project_that_new_threads_use(bot, discord, kiro
     await bot.start(projects={"api": {"working_dir": api, "channels": GENERAL}})
     await discord.converse()
     await until(lambda: [each["cwd"] for each in kiro.journal("start")].count(str(api)) == 2)
-    spare = kiro.journal("start")[-1]["pid"]
+    (spare,) = {e["pid"] for e in kiro.journal("start") if e["cwd"] == str(api)} - {
+        kiro.last_prompt()["pid"]
+    }
     await discord.converse()
     assert kiro.last_prompt()["pid"] == spare
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from unittest.mock import AsyncMock
 
 from kirocord_acp.errors import ExitedError
 from kirocord_acp.transports.base import Launch, Site
@@ -29,6 +30,9 @@ class InstantAgents:
         self.running.add(agent := InstantAgent(self))
         self.most_at_once = max(self.most_at_once, len(self.running))
         return Launch(agent, Site(), "/")
+
+    def workspace_on(self, host):
+        return AsyncMock(**{"checkpoint.return_value": None})
 
 
 class InstantAgent:

@@ -58,11 +58,21 @@ class Kiro:
         draft.write_text(json.dumps(self._settings))
         draft.replace(self.folder / "settings.json")
 
-    def script(self, text):
+    def script(self, text, directive="recite"):
         """A directive that makes the agent stream this text."""
         name = f"script{len(list(self.folder.iterdir()))}"
         (self.folder / name).write_text(text)
-        return f"[[recite {name}]]"
+        return f"[[{directive} {name}]]"
+
+    def play(self, *frames, later=False):
+        """A directive that sends these frames: in the turn, or on `release("later")`."""
+        return self.script(json.dumps(frames), "later" if later else "play")
+
+    def replies(self):
+        return [entry["result"] for entry in self.journal("reply")]
+
+    def chosen(self):
+        return [each.get("outcome", {}).get("optionId", "cancelled") for each in self.replies()]
 
     def release(self, name=""):
         (self.folder / f"released{name}").touch()

@@ -28,7 +28,12 @@ class Agent:
     def __init__(self):
         self.is_v3 = self.settings["engine"] == "v3"
         self.session = self.model = ""
-        self.chosen = {"effortLevel": "high", "autopilot": "on", "mode": MODES[0]}
+        self.chosen = {
+            "effortLevel": "high",
+            "autopilot": "on",
+            "mode": self.settings.get("mode", MODES[0]),
+        }
+        self.account = self.settings.get("account")  # Credentials are read once.
         self.is_signed_in = "needs_key" not in self.settings
         self.turn = None
         self.parent = os.getppid()
@@ -85,6 +90,8 @@ class Agent:
             self.send(id=request["id"], **outcome)
 
     async def call(self, method, params):
+        if method in (results := self.settings.get("results", {})):
+            return results[method]
         match method:
             case "initialize":
                 return await self.initialize()
@@ -159,8 +166,8 @@ class Agent:
         """A session always starts on the first model, a loaded one too."""
         engine, catalog = self.settings["engine"], self.settings["catalog"]
         self.model = catalog[0]["id"]
-        modes = [{"id": each, "name": each} for each in MODES]
-        state = {"modes": {"currentModeId": MODES[0], "availableModes": modes}}
+        modes = [{"id": each, "name": each} for each in self.settings.get("modes", MODES)]
+        state = {"modes": {"currentModeId": self.chosen["mode"], "availableModes": modes}}
         if self.is_v3:
             asyncio.get_running_loop().call_later(0.02, self.announce_options)
             return state | {"configOptions": self.options()[-1:]}
@@ -199,6 +206,10 @@ class Agent:
         if self.turn:
             self.record("overlap")
             raise RpcError(-32603, "Internal error", "Prompt already in progress")
+        if self.account != self.settings.get("account"):
+            raise self.failure("The bearer token included in the request is invalid")
+        if cause := self.settings.get("broken", {}).get(self.session):
+            raise self.failure(cause)
         text = "\n".join(block.get("text", "") for block in blocks)
         # What is only quoted carries no directives.
         self.turn = turn = asyncio.create_task(self.run_turn(re.sub(r"(?m)^> .*", "", text)))
@@ -209,7 +220,7 @@ class Agent:
 
     async def run_turn(self, text):
         if text == "/compact":
-            for status in ("started", "completed"):
+            for status in ("started", self.settings.get("compaction", "completed")):
                 self.notify("_kiro.dev/compaction/status", status={"type": status})
             return "end_turn"
         if self.model not in [each["id"] for each in self.settings["catalog"]]:

@@ -5,10 +5,12 @@ A directive that returns a stop reason ends the turn with it.
 
 import asyncio
 import base64
+import json
 import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 
 class RpcError(Exception):
@@ -97,7 +99,12 @@ class Directives:
         ids = ("always-accept", "accept", "reject") if agent.is_v3 else kinds
         labelled = zip(ids, ("Always", "Yes", "No"), kinds, strict=True)
         options = [{"optionId": i, "name": name, "kind": kind} for i, name, kind in labelled]
-        tool = {"toolCallId": "call", "title": "Shell", "rawInput": {"command": "rm -r build"}}
+        tool = {
+            "toolCallId": "call",
+            "title": "Shell",
+            "kind": "execute",
+            "rawInput": {"command": "rm -r build"},
+        }
         if lines:
             text = "".join(f"line {number}\n" for number in range(int(lines)))
             edit = {"content": [{"type": "diff", "path": "a.py", "oldText": "", "newText": text}]}
@@ -107,6 +114,35 @@ class Directives:
         agent.send(id=number, method="session/request_permission", params=params)
         chosen = (await answer).get("outcome", {}).get("optionId")
         agent.speak(f"decision {dict(zip(ids, kinds, strict=True)).get(chosen, 'cancelled')} ")
+
+    async def play(self, name):
+        """Send a file's frames. What a request is answered with goes into the journal."""
+        agent = self.agent
+        text = (agent.folder / name).read_text().replace("$SESSION", agent.session)
+        for frame in json.loads(text.replace("$CWD", str(Path.cwd()))):
+            if mode := frame["params"].get("update", {}).get("currentModeId"):
+                agent.chosen["mode"] = mode
+            if "id" not in frame:
+                agent.send(**frame)
+                continue
+            agent.asked[number := len(agent.asked)] = answer = asyncio.Future()
+            agent.send(**frame | {"id": number})
+            answer.add_done_callback(lambda done: agent.record("reply", result=done.result()))
+            if frame["id"] == "wait":
+                await asyncio.shield(answer)
+
+    async def later(self, name):
+        """Play once the test releases it, which may be after the turn."""
+
+        async def background():
+            await self.hold("later")
+            await self.play(name)
+
+        self.agent.background = asyncio.create_task(background())
+
+    async def stderr(self, text):
+        print(text, file=sys.stderr, flush=True)
+        raise RpcError(-32603, "Internal error", {})
 
     async def noise(self, _):
         print('plain words\n{"bare": "object"}\n[1, 2]\n', flush=True)

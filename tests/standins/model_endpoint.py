@@ -26,6 +26,8 @@ class Request:
 class ModelEndpoint:
     def __init__(self):
         self.requests = []
+        # By marker: the tool that Anthropic's model uses first, as its name and its input.
+        self.tools = {}
         app = web.Application(client_max_size=32 << 20)
         app.router.add_post("/v1/messages", self._messages)
         app.router.add_post("/v1/messages/count_tokens", self._count_tokens)
@@ -54,15 +56,27 @@ class ModelEndpoint:
 
     async def _messages(self, request):
         model, text = await self._record(request, "messages")
-        usage = {"input_tokens": 10, "output_tokens": 2}
+        usage = {"input_tokens": 10_000, "output_tokens": 2}
         message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant"}
         message |= {"model": model, "content": [], "stop_reason": None, "usage": usage}
+        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": text}
+        if self.requests[-1].has_tools and (
+            tool := self.tools.pop(text.replace("reply", "question"), None)
+        ):
+            block = {
+                "type": "tool_use",
+                "id": f"toolu_{uuid.uuid4().hex}",
+                "name": tool[0],
+                "input": {},
+            }
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(tool[1])}
+        reason = "end_turn" if block["type"] == "text" else "tool_use"
         return _stream(
             message_start={"message": message},
-            content_block_start={"index": 0, "content_block": {"type": "text", "text": ""}},
-            content_block_delta={"index": 0, "delta": {"type": "text_delta", "text": text}},
+            content_block_start={"index": 0, "content_block": block},
+            content_block_delta={"index": 0, "delta": delta},
             content_block_stop={"index": 0},
-            message_delta={"delta": {"stop_reason": "end_turn"}, "usage": usage},
+            message_delta={"delta": {"stop_reason": reason}, "usage": usage},
             message_stop={},
         )
 

@@ -10,7 +10,7 @@ from kirocord.errors import SetupError
 from kirocord.masking import Secrets
 from kirocord.models.pins import Pin, Source
 from kirocord.store import database
-from kirocord.store.ledger import charge, today
+from kirocord.store.ledger import Charge, today
 from kirocord.store.store import open_store
 from kirocord_acp.catalog import Setting
 from standins.waiting import until
@@ -38,9 +38,9 @@ async def test_a_store_of_any_schema_opens_whole(tmp_path, dump):
         assert (queued.text, queued.attachments[0].name, started.id) == ("queued", "a.txt", "1")
         assert await store.events.load("discord") == (100, {"1": 101, "2": 102})
         await conversations.save(
-            PLACE, preferences, record, charge(today(), [Person("9", "")], "m", 1)
+            PLACE, preferences, record, Charge((Person("9", ""),), "m", 1).statements(today())
         )
-        assert await store.ledger.by_person(today()) == {"9": 1}
+        assert await store.ledger.by_person(today()) == {"9": (1, 0)}
 
 
 async def test_a_newer_store_is_refused_untouched(tmp_path):

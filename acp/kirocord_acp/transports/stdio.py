@@ -16,6 +16,7 @@ from kirocord_acp.transports.processes import ProcessId
 _STDERR = 2
 _STDERR_TAIL_BYTES = 4096
 _STDERR_TAIL_LINES = 3
+_STDERR_LAG_SECONDS = 0.05
 _EXIT_SECONDS = 1
 _DRAIN_SECONDS = 0.25
 _LONGEST_LOOK_SECONDS = 60
@@ -95,6 +96,8 @@ class StdioTransport:
     async def send(self, message: wire.Json) -> None:
         if self.ending.is_set():
             raise ConnectionError
+        if message.get("method") == "session/prompt":
+            self._pipes.stderr_tail = b""
         self._stdin.write(json.dumps(message).encode() + b"\n")
         await self._stdin.drain()
 
@@ -102,7 +105,7 @@ class StdioTransport:
         try:
             while line := await self._stdout.readline():
                 if message := wire.message_in(line):
-                    return message
+                    return await self._with_a_cause(message)
         except ValueError:
             self._overflowed = True
         self.ending.set()
@@ -117,11 +120,18 @@ class StdioTransport:
             return errors.TooLargeError("a line from the agent is too large: over 32 MiB")
         lines = self._pipes.stderr_tail.decode(errors="replace").strip().splitlines()
         last_words = " ".join(lines[-_STDERR_TAIL_LINES:])
-        if errors.means_signed_out(last_words):
+        if errors.kind_of(last_words) is errors.SignedOutError:
             return errors.SignedOutError(last_words)
         status = self._process.get_returncode() or 0
         how = f"on signal {-status}" if status < 0 else f"with status {status}"
         return errors.ExitedError(f"the agent exited {how}" + (last_words and f": {last_words}"))
+
+    async def _with_a_cause(self, message: wire.Json) -> wire.Json:
+        """Add what the agent has printed to an error that says nothing. A host passes that on."""
+        if wire.lacks_a_cause(message.get("error")):
+            await asyncio.sleep(_STDERR_LAG_SECONDS)
+            message["error"]["data"] = {"stderr": self._pipes.stderr_tail.decode(errors="replace")}
+        return message
 
     async def _keep(self) -> None:
         pause = 1

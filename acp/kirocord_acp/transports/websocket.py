@@ -14,6 +14,8 @@ from kirocord_acp import errors, wire
 
 HEARTBEAT_SECONDS = 20
 SIGNED_OUT_CLOSE_CODE = 4001
+# A close frame holds only 123 bytes, so a host sends a longer reason ahead of it.
+LAST_WORDS = "_kirocord/last_words"
 SITE_HEADER = "Kirocord-Site"
 
 _CONNECT_SECONDS = 5
@@ -35,6 +37,7 @@ class WebSocketTransport:
         self.ending = asyncio.Event()
         self._client, self._socket = client, socket
         self._tcp = socket.get_extra_info("socket")
+        self._last_words = ""
         self._last_frame: aiohttp.WSMessage | None = None
         self.closed = asyncio.create_task(self._keep())
 
@@ -65,7 +68,10 @@ class WebSocketTransport:
             aiohttp.WSMsgType.TEXT,
             aiohttp.WSMsgType.BINARY,
         ):
-            if message := wire.message_in(frame.data):
+            message = wire.message_in(frame.data)
+            if message and message.get("method") == LAST_WORDS:
+                self._last_words = wire.string(message, "params", "reason")
+            elif message:
                 return message
         self._last_frame = frame
         self.ending.set()
@@ -78,7 +84,7 @@ class WebSocketTransport:
     def cause_of_end(self) -> errors.AgentError:
         frame = self._last_frame
         code = getattr(frame.data, "code", frame.data) if frame else None
-        reason = frame.extra if frame else ""
+        reason = self._last_words or (frame.extra if frame else "")
         if code == aiohttp.WSCloseCode.MESSAGE_TOO_BIG:
             return errors.TooLargeError("a message to or from the agent is too large: over 32 MiB")
         if code == SIGNED_OUT_CLOSE_CODE:
@@ -86,7 +92,7 @@ class WebSocketTransport:
         where = printable(self.host)
         if reason:
             return errors.ExitedError(f"{reason} (on {where})")
-        return errors.ExitedError(f"the agent exited, or the connection to {where} was lost")
+        return errors.DisconnectedError(f"the agent exited, or the connection to {where} was lost")
 
     async def _keep(self) -> None:
         await self.ending.wait()

@@ -13,7 +13,7 @@ from kirocord.chat import outcomes
 from kirocord.chat.choices.chooser import Chooser, Switch
 from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.outcomes import Ambiguous, Cancelled, Switched, Unknown
-from kirocord.chat.policy.approvals import Approvals
+from kirocord.chat.policy.desk import Desk, Response
 from kirocord.chat.ports import Entry, Meter, Outlet, Reply
 from kirocord.chat.reports import Reports
 from kirocord.chat.wording import choices as choice_words
@@ -36,13 +36,13 @@ class Hub:
         registry: Registry,
         stored: Conversations,
         chooser: Chooser,
-        approvals: Approvals,
+        desk: Desk,
         reports: Reports,
         meter: Meter,
     ) -> None:
         self.stop_requested = asyncio.Event()
         self._registry, self._stored, self._chooser = registry, stored, chooser
-        self._approvals, self._reports, self._meter = approvals, reports, meter
+        self._desk, self._reports, self._meter = desk, reports, meter
 
     # A transport's life
 
@@ -179,13 +179,18 @@ class Hub:
         """Start the agent's own compaction, or say why not."""
         return await self._registry.wake(place).compact(person)
 
-    def decide(self, approval_id: str, person: Person, index: int) -> outcomes.Undecided | None:
-        """Pick one of an approval's options, or say why not."""
-        return self._approvals.choose(approval_id, person, index)
+    def respond(self, key: str, person: Person, response: Response) -> outcomes.Undecided | None:
+        """Respond to an approval or a question, or say why that doesn't count."""
+        return self._desk.respond(key, person, response)
 
-    def approve(self, place: Place, person: Person, *, allow: bool) -> outcomes.Undecided | None:
-        """Allow or refuse the tool that has waited longest, or say why not."""
-        return self._approvals.answer(place, person, allow=allow)
+    def oldest_request(self, place: Place, *, is_question: bool) -> str:
+        """The key of the approval or the question that has waited longest in a place."""
+        return self._desk.oldest(place, is_question=is_question)
+
+    def is_question(self, place: Place, key: str) -> bool:
+        """Whether a key is that of a question which waits in this place."""
+        request = self._desk.waiting_in(place).get(key)
+        return bool(request and request.is_question)
 
     def is_running(self, place: Place) -> bool:
         """Whether a cancel would find something to stop."""

@@ -136,6 +136,13 @@ class Expired:
 
 
 @dataclass(frozen=True, slots=True)
+class NotUnderstood:
+    """A response doesn't fit its approval or question, which stays open."""
+
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
 class Load:
     """How busy the bot is."""
 
@@ -161,5 +168,5 @@ Refusal: TypeAlias = (
     Unknown | NothingOffered | NotLoaded | NotAllowed | NeedsConversation | NotConfigured
 )
 SwitchOutcome: TypeAlias = Switched | NotSwitched | NotSaved | Refusal
-Undecided: TypeAlias = Expired | NotAllowed
-Outcome: TypeAlias = SwitchOutcome | Listed | Ambiguous | Cancelled | Expired
+Undecided: TypeAlias = Expired | NotAllowed | NotUnderstood
+Outcome: TypeAlias = SwitchOutcome | Listed | Ambiguous | Cancelled | Undecided

@@ -55,6 +55,7 @@ class Menu:
     action: str
     placeholder: str
     entries: tuple[Entry, ...]
+    is_multiple: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +69,7 @@ class File:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """Anything that the bot shows: its own words, the agent's answer, or both."""
+    """Anything that the bot shows: its own words, below the agent's answer if it has one."""
 
     text: str = ""
     answer: str = ""
@@ -129,6 +130,10 @@ class Outlet(ABC):
     @abstractmethod
     def mark(self, message: Message, mark: Mark) -> None:
         """Show how far a message has come."""
+
+    def request_at(self, message_id: str) -> str:
+        """The key of the waiting request that a message of the bot's shows, if any."""
+        return ""
 
     async def open_thread(self, place: Place, title: str, on: Message | None = None) -> Place:
         """Open a conversation in the place's channel, on that message if there is one."""

@@ -44,7 +44,8 @@ class Reports:
     async def usage(self, place: Place) -> Reply:
         """What has been spent today and this month."""
         await self.registry.settled(place)
-        return words.usage(await self.store.ledger.month_until(today()), self.budget)
+        month = await self.store.ledger.month_until(today())
+        return words.usage(month, self.budget.limits, await self.sessions.allowance(place))
 
     def load(self) -> Load:
         """How busy the bot is."""

@@ -42,6 +42,7 @@ class Line:
     is_for_others: bool = False
     has_files: bool = False
     may_command: bool = True
+    replies_to: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +81,11 @@ class Router:
     def route(self, place: Place, line: Line) -> Route | None:
         """Say what the line is, or None if it is none of the bot's business."""
         invocation = parse(line.text, self._outlet.prefix, self.commands)
-        route = invocation if invocation and line.may_command else Words(line.text.strip())
+        is_command = invocation and (line.may_command or invocation.command.is_for_anyone)
+        route = invocation if invocation and is_command else Words(line.text.strip())
+        question = line.replies_to and self._outlet.request_at(line.replies_to)
+        if not is_command and question and self._hub.is_question(place, question):
+            return Invocation(self.commands["answer"], {"text": line.text, "question": question})
         if line.mentions_bot:
             return route
         preferences = self._hub.preferences(place)

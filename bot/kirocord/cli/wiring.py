@@ -12,10 +12,11 @@ from kirocord.chat.choices.defaults import Defaults
 from kirocord.chat.choices.offers import Offers
 from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.hub import Hub
-from kirocord.chat.policy.approvals import Approvals
 from kirocord.chat.policy.budget import Budget
+from kirocord.chat.policy.desk import Desk
 from kirocord.chat.ports import Meter
 from kirocord.chat.reports import Reports
+from kirocord.chat.turns.attempts import Attempts
 from kirocord.chat.turns.runner import Runner
 from kirocord.chat.turns.sessions import Sessions
 from kirocord.cli.machine import Machine, open_machine
@@ -82,16 +83,17 @@ async def _hub(
     )
     offers = Offers(machine.agents, config.alias_file(), catalogs)
     chooser = Chooser(config, offers, Defaults(config, offers, store.conversations), pool)
-    budget, approvals = Budget(config.budget, store.ledger), Approvals()
+    budget, desk = Budget(config.budget, store.ledger), Desk()
     sessions = Sessions(pool, launchers, chooser, secrets)
-    runner = Runner(sessions, chooser, store.turns, budget, approvals, secrets, meter)
+    attempts = Attempts(sessions, store.turns, desk, secrets, meter, config.budget.turn_minutes)
+    runner = Runner(attempts, chooser, budget, secrets, meter)
     registry = Registry(store, chooser, sessions, runner)
     reports = Reports(registry, store, chooser, sessions, budget)
     _log_folders(machine)
     pool.start()
     tasks.spawn(_follow_aliases(offers))
     tasks.spawn(_expire(store))
-    return Hub(registry, store.conversations, chooser, approvals, reports, meter)
+    return Hub(registry, store.conversations, chooser, desk, reports, meter)
 
 
 def _log_folders(machine: Machine) -> None:

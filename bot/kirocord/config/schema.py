@@ -65,6 +65,8 @@ class ProgramConfig(Section):
     env: dict[Annotated[str, Field(pattern="^[^=]+$")], Text] = Field(default={}, repr=False)
     inherit_env: Words = ()
     permissions: Annotated[Literal["ask", "allow", "deny"], ANY_CASE] = "ask"
+    mode: Word = ""
+    always_allow: Annotated[Literal["owners", "everyone"], ANY_CASE] = "owners"
     approval_timeout_minutes: Duration = 30
     owner_modes: Words = ("auto*", "yolo", "*bypass*", "full-access", "accept*edits")
     request_timeout_seconds: Duration = 90
@@ -75,7 +77,7 @@ class ProgramConfig(Section):
 
 # The keys in which a further agent follows [agent], unless it has them itself.
 FOLLOWING_KEYS = (
-    *("permissions", "approval_timeout_minutes", "owner_modes"),
+    *("permissions", "always_allow", "approval_timeout_minutes", "owner_modes"),
     *("request_timeout_seconds", "silence_timeout_seconds"),
 )
 
@@ -122,6 +124,8 @@ class BudgetConfig(Section):
 
     daily_credits: Amount = 0
     user_daily_credits: Amount = 0
+    daily_usd: Amount = 0
+    user_daily_usd: Amount = 0
     turn_minutes: Amount = 0
 
 

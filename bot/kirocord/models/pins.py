@@ -13,6 +13,8 @@ class Source(StrEnum):
     """Where a choice comes from."""
 
     CONVERSATION = "conversation"
+    # Chosen here, and an owner's mode, but by a member while nothing needed approval.
+    MEMBER = "member"
     CHANNEL = "channel"
     CHANNEL_DEFAULTS = "channel_defaults"
     PROJECT = "project"

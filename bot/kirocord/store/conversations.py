@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from pydantic import TypeAdapter
 
-from kirocord.entities import Message, Place
+from kirocord.entities import Message, Person, Place
 from kirocord.masking import Secrets
 from kirocord.models.pins import Pins
 from kirocord.store.database import Database, Statement
@@ -37,6 +37,12 @@ class State:
     session: SessionRef | None = None
     # The key of that session's agent, and its project.
     session_of: tuple[str, str] = ("", DEFAULT_PROJECT)
+    # How its last turn failed, if that may be the session's fault, and whether it is past saving.
+    last_failure: str = ""
+    is_broken: bool = False
+    # Who and what the last turn was, for what the agent spends or does after it.
+    last_authors: tuple[Person, ...] = ()
+    last_model: str = ""
     # The name of its worktree in each project that has given it one.
     worktrees: Mapping[str, str] = field(default_factory=dict)
     # The number of the last turn that no recap may reach.

@@ -1,6 +1,6 @@
-"""Credits by day, person and model."""
+"""Credits and money by day, person and model."""
 
-from collections.abc import Collection
+from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from typing import NamedTuple
 
@@ -8,50 +8,61 @@ from kirocord.entities import Person
 from kirocord.store.database import Database, Statement
 
 
+@dataclass(frozen=True, slots=True)
+class Charge:
+    """Something that was spent. With no amount at all, it is a turn that no budget could see."""
+
+    authors: tuple[Person, ...]
+    model: str
+    credits: float | None = None
+    usd: float | None = None
+
+    def statements(self, day: date) -> list[Statement]:
+        """The statements that split it evenly among its authors."""
+        query = (
+            "INSERT INTO ledger VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (day, person, model) "
+            "DO UPDATE SET name = excluded.name, credits = credits + excluded.credits, "
+            "unmetered_turns = unmetered_turns + excluded.unmetered_turns, usd = usd + excluded.usd"
+        )
+        amounts = (self.credits or 0, self.credits is None and self.usd is None, self.usd or 0)
+        shares = [amount / max(len(self.authors), 1) for amount in amounts]
+        return [(query, (day.isoformat(), e.id, self.model, e.name, *shares)) for e in self.authors]
+
+
 class Spending(NamedTuple):
-    """One person's use of one model."""
+    """One person's use of one model: each amount today, and this month."""
 
     person: str
     name: str
     model: str
-    today: float
-    month: float
+    credits: tuple[float, float]
+    usd: tuple[float, float]
     unmetered_turns: float
 
 
 def today() -> date:
+    """The day that budgets count, which is UTC's."""
     return datetime.now(UTC).date()
 
 
-def charge(
-    day: date, authors: Collection[Person], model: str, spent: float | None
-) -> list[Statement]:
-    """Split evenly. With nothing reported, it counts a turn that no budget could see."""
-    query = (
-        "INSERT INTO ledger VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (day, person, model) DO UPDATE "
-        "SET name = excluded.name, credits = credits + excluded.credits, "
-        "unmetered_turns = unmetered_turns + excluded.unmetered_turns"
-    )
-    shares = ((spent or 0) / len(authors), (spent is None) / len(authors))
-    return [(query, (day.isoformat(), each.id, model, each.name, *shares)) for each in authors]
-
-
 class Ledger:
-    """Reads. Charges are written with the conversation that they belong to."""
+    """Reads the ledger. Charges are written with the conversation that they belong to."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def by_person(self, day: date) -> dict[str, float]:
-        query = "SELECT person, sum(credits) FROM ledger WHERE day = ? GROUP BY person"
-        return dict(await self._database.read(query, day.isoformat()))
+    async def by_person(self, day: date) -> dict[str, tuple[float, float]]:
+        """Each person's credits and dollars on a day."""
+        query = "SELECT person, sum(credits), sum(usd) FROM ledger WHERE day = ? GROUP BY person"
+        return {row[0]: row[1:] for row in await self._database.read(query, day.isoformat())}
 
     async def month_until(self, day: date) -> list[Spending]:
+        """What was spent in a day's month, up to that day."""
         # Beside max(), SQLite takes a bare column from that same row: the latest name.
         query = (
-            "SELECT person, name, model, sum(credits * (day = ?)), sum(credits), "
-            "sum(unmetered_turns), max(day) FROM ledger WHERE day BETWEEN ? AND ? "
-            "GROUP BY person, model ORDER BY max(day)"
+            "SELECT person, name, model, sum(credits * (day = ?1)), sum(credits), "
+            "sum(usd * (day = ?1)), sum(usd), sum(unmetered_turns), max(day) FROM ledger "
+            "WHERE day BETWEEN ?2 AND ?1 GROUP BY person, model ORDER BY max(day)"
         )
-        last, first = day.isoformat(), day.replace(day=1).isoformat()
-        return [Spending(*row[:-1]) for row in await self._database.read(query, last, first, last)]
+        rows = await self._database.read(query, day.isoformat(), day.replace(day=1).isoformat())
+        return [Spending(row[0], row[1], row[2], row[3:5], row[5:7], row[7]) for row in rows]

@@ -34,6 +34,7 @@ class Figures:
     model: str
     session: str
     credits: float | None
+    usd: float | None
 
 
 @dataclass(frozen=True, slots=True)

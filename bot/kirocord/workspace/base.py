@@ -11,6 +11,14 @@ class WorkspaceError(AgentError):
     """The agent's folder can't be used as asked. The text names the cause and the remedy."""
 
 
+class ForbiddenError(WorkspaceError):
+    """A path is not to be served."""
+
+
+class NoSuchFileError(WorkspaceError):
+    """A path leads to nothing."""
+
+
 @dataclass(frozen=True, slots=True)
 class Folder:
     """Where a conversation works."""
@@ -38,3 +46,6 @@ class Workspace(Protocol):
 
     async def remove_spare(self, site: Site) -> None:
         """Remove a worktree that no conversation has taken."""
+
+    async def read(self, site: Site, path: str, *, with_ignored: bool) -> bytes:
+        """A regular file inside the folder, up to 10 MiB."""

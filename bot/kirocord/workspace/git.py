@@ -1,11 +1,12 @@
 """The one module that runs git, and a project's `setup`: always with a time limit."""
 
 import asyncio
+import os
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 
 from kirocord.workspace.base import WorkspaceError
 from kirocord_acp.transports.processes import kill_group
@@ -53,6 +54,10 @@ class Git:
         """An object's id, or nothing if there is no such object."""
         return await self.text("rev-parse", "--verify", "--quiet", revision, accept=(0, 1))
 
+    async def is_in_a_repository(self) -> bool:
+        """Whether the folder is part of a working tree."""
+        return await self.text("rev-parse", "--is-inside-work-tree", accept=(0, 128)) == "true"
+
     async def branch(self) -> str:
         """The branch that is checked out, if any."""
         name = await self.text("symbolic-ref", "--quiet", "HEAD", accept=(0, 1))
@@ -97,3 +102,24 @@ class Git:
             errors.seek(max(errors.seek(0, 2) - _LAST_WORDS_BYTES, 0))
             last_words = errors.read().decode(errors="replace").strip()
             return status, output.read(_MAX_OUTPUT_BYTES), last_words
+
+
+async def compare_texts(old: str, new: str) -> str:
+    """The hunks of a diff. Python's own `difflib` takes many seconds over a lock file."""
+    sides = {"old": old.removesuffix("\n") + "\n", "new": new.removesuffix("\n") + "\n"}
+    with suppress(WorkspaceError, OSError), TemporaryDirectory() as scratch:
+        if old and new:
+            for side, text in sides.items():
+                await asyncio.to_thread(Path(scratch, side).write_text, text, "utf-8")
+            git = Git(Path(scratch), {"PATH": os.environ.get("PATH", os.defpath)})
+            diff = await git.text("diff", "--no-index", "--text", "old", "new", accept=(0, 1))
+            hunks = diff[diff.find("\n@@") + 1 :]
+            # The line numbers of a single hunk are mostly those of a snippet, not of the file.
+            return hunks if "\n@@" in hunks else hunks.partition("\n")[2]
+    # The same change, if not the shortest way to say it.
+    marked = (
+        sign + text.removesuffix("\n").replace("\n", f"\n{sign}")
+        for sign, text in (("-", old), ("+", new))
+        if text
+    )
+    return "\n".join(marked)

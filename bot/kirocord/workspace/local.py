@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from kirocord.concurrency import Lanes, Tasks
+from kirocord.workspace import files
 from kirocord.workspace.base import Folder, WorkspaceError
 from kirocord.workspace.git import Git
 from kirocord.workspace.worktrees import Worktrees, digest
@@ -66,14 +67,11 @@ class LocalWorkspace:
         return Folder(str(self._project(site.project).root))
 
     async def describe(self, site: Site) -> Folder:
-        if not (worktrees := self._worktrees_of(site)):
-            return Folder(str(self._project(site.project).root))
-        folder, environment = (
-            await worktrees.folder(site.worktree),
-            self.projects[site.project].environment,
+        git, is_worktree = await self._git(site), bool(self._worktrees_of(site))
+        branch = (
+            await git.branch() if git.folder.is_dir() and await git.is_in_a_repository() else ""
         )
-        branch = await Git(folder, environment).branch() if folder.is_dir() else ""
-        return Folder(str(folder), is_worktree=True, branch=branch)
+        return Folder(str(git.folder), is_worktree, branch)
 
     async def remove(self, site: Site) -> bool:
         worktrees = self._worktrees_of(site)
@@ -82,6 +80,16 @@ class LocalWorkspace:
     async def remove_spare(self, site: Site) -> None:
         if worktrees := self._worktrees_of(site):
             await self._in_lane(site, lambda: worktrees.remove_spare(site.worktree))
+
+    async def read(self, site: Site, path: str, *, with_ignored: bool) -> bytes:
+        return await files.read(await self._git(site), path, with_ignored=with_ignored)
+
+    async def _git(self, site: Site) -> Git:
+        project, worktrees = self._project(site.project), self._worktrees_of(site)
+        return Git(
+            await worktrees.folder(site.worktree) if worktrees else project.root,
+            project.environment,
+        )
 
     def _project(self, name: str) -> Project:
         if not (project := self.projects.get(name)):

@@ -35,7 +35,11 @@ async def perform(workspace: Workspace, method: str, body: bytes) -> tuple[HTTPS
         (arguments,) = _arguments(method).validate_json(body)
         result = await getattr(workspace, method)(**arguments)
     except (WorkspaceError, ValidationError) as error:
-        refusal = {"error": str(error), "output": getattr(error, "output", "")}
+        refusal = {
+            "kind": type(error).__name__,
+            "error": str(error),
+            "output": getattr(error, "output", ""),
+        }
         return HTTPStatus.CONFLICT, json.dumps(refusal).encode()
     return HTTPStatus.OK, _result(method).dump_json((result,))
 
@@ -75,7 +79,10 @@ class HostWorkspaces:
             ) as response:
                 if response.status == HTTPStatus.CONFLICT:
                     refusal = json.loads(await response.read())
-                    raise WorkspaceError(refusal["error"], refusal["output"])
+                    kinds = {each.__name__: each for each in WorkspaceError.__subclasses__()}
+                    raise kinds.get(refusal["kind"], WorkspaceError)(
+                        refusal["error"], refusal["output"]
+                    )
                 response.raise_for_status()
                 return _result(method).validate_json(await response.read())[0]
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:

@@ -138,7 +138,7 @@ class Guild:
         blank = {"content": "", "embeds": [], "components": [], "flags": 0}
         changes = {key: body[key] or blank[key] for key in blank if key in body}
         changes["flags"] = changes.get("flags", message["flags"]) | message["flags"] & EPHEMERAL
-        if files:
+        if files or body.get("attachments", True) in ([], None):
             changes["attachments"] = [self.attach(name, content) for name, content in files.items()]
         if is_empty(message | changes) and not may_be_empty:
             raise RefusalError(400, 50006, "Cannot send an empty message")

@@ -1,6 +1,7 @@
 import uuid
 
 from standins.buzz import AGENT, CHANNEL, COLLEAGUE, OWNER, RELAY, STRANGER, hex_of, signed
+from standins.frames import request
 from standins.kiro import HAIKU, OPUS
 from standins.waiting import until
 
@@ -109,3 +110,14 @@ async def test_it_runs_beside_discord_in_one_pool_and_masks_its_key(
     await discord.converse()
     await buzz.ask(f"[[echo {AGENT.secret_key().to_hex()}]]", r"\[secret\] answer 1")
     assert len(kiro.running()) == 1
+
+
+async def test_anybody_answers_a_question_by_number_or_by_reply(start, buzz, kiro):
+    asked = request("_kiro/userInput", question="Which?", options=[{"title": "A"}, {"title": "B"}])
+    await start()
+    said, question = await buzz.ask(kiro.play(asked, asked), r"1\. A\n2\. B.*!answer")
+    await buzz.say("neither", root=question, by=COLLEAGUE)
+    await until(lambda: len([e for e in buzz.replies_to(said) if "2. B" in e["content"]]) == 2)
+    await buzz.say("!answer 2", by=COLLEAGUE)
+    await buzz.reply_to(said, "answer 1")
+    assert [each["answer"] for each in kiro.replies()] == ["neither", "B"]

@@ -9,10 +9,11 @@ from kirocord.chat import outcomes
 from kirocord.chat.choices.defaults import Defaults, agent_key_of, moved_to, project_of
 from kirocord.chat.choices.offers import NO_NAMING, Offers
 from kirocord.chat.outcomes import Listed
-from kirocord.chat.policy.access import may_choose
+from kirocord.chat.policy.access import may_choose, permitted_modes
 from kirocord.config.aliases import RESET
 from kirocord.config.schema import Config
 from kirocord.entities import Person, Place
+from kirocord.models.globs import matches
 from kirocord.models.offer import Offer, bare
 from kirocord.models.pins import Pin, Pins, Source, first_available
 from kirocord_acp.catalog import SESSION_SETTINGS, Catalog, Choice, Choices, Setting
@@ -87,6 +88,8 @@ class Chooser:
         else:
             own = catalog.current[setting] or catalog.default[setting]
         offer = self.offers.of(agent, setting, catalog.choices[setting])
+        if setting is Setting.MODE:
+            return first_available(offer, permitted_modes(agent, pin, own, offer.choices))
         return first_available(offer, [*pins, Pin(own)])
 
     def suggestions(
@@ -106,6 +109,9 @@ class Chooser:
                 first = [c for c in offer.visible if c.id == listed.pin.value]
                 found = chain(first, (c for c in offer.visible if c.id != listed.pin.value))
             for choice in found:
+                # An id of this agent's own that is spelt the same would win.
+                if suffix and offers[0][1].choices.get(choice.id + suffix):
+                    continue
                 if not each or may_choose(person, self.config.models, each, setting, choice.id):
                     yield choice, offer, suffix
 
@@ -141,10 +147,14 @@ class Chooser:
             return outcomes.NotAllowed(bare(name))
         else:
             return outcomes.Unknown(bare(typed), listed)
-        is_exempt = not choice and setting is Setting.MODEL
-        for person in people if agent and not is_exempt else ():
+        for person in people if choice else ():
             if agent and not may_choose(person, self.config.models, agent, setting, pin.value):
                 return outcomes.NotAllowed(pin.value)
+        is_risky = (
+            setting is Setting.MODE and agent and matches(pin.value, agent.config.owner_modes)
+        )
+        if choice and is_risky and not all(each.is_owner for each in people):
+            pin = Pin(pin.value, Source.MEMBER)
         changes, label = self._changes(place, setting, pin), pin.value
         if agent and is_elsewhere:
             changes, label = moved_to(Pin(agent.key, pin.source), pin), f"{label}@{agent.name}"
@@ -239,6 +249,9 @@ class Chooser:
         model = self.current(place, Setting.MODEL)
         own = (self._catalog(place, agent, setting) or Catalog()).default[setting]
         own = own or self.offers.catalogs[agent.key].default(setting, model)
+        if setting is Setting.MODE:
+            modes = permitted_modes(agent, Pin(), own, listed.offer.choices)
+            return first_available(listed.offer, modes)[0]
         defaults = self._default_models(place, agent) if setting is Setting.MODEL else ()
         return first_available(listed.offer, [*defaults, Pin(own)])[0]
 

@@ -25,7 +25,8 @@ async def press(call: Call, action: str, values: Sequence[str]) -> Reply | None:
             if isinstance(listing, outcomes.Listed):
                 return replace(choices.listing(listing, int(page)), is_update=True)
             return call.reply(listing)
-        case [Action.APPROVE, approval_id, index]:
-            refusal = hub.decide(approval_id, person, int(index))
-            return call.reply(refusal) if refusal else None
+        case [Action.APPROVE | Action.ANSWER, key, *index]:
+            return call.respond(key, tuple(map(int, index or values)))
+        case [Action.SKIP, key]:
+            return call.respond(key, None)
     return call.reply(outcomes.Expired())

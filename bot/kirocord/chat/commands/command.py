@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from kirocord.chat import outcomes
 from kirocord.chat.hub import Hub
+from kirocord.chat.policy.desk import Response
 from kirocord.chat.ports import Entry, NoThreadError, Outlet, Reply
 from kirocord.chat.wording import commands as words
 from kirocord.chat.wording.outcomes import describe
@@ -34,6 +35,11 @@ class Call:
     def reply(self, outcome: outcomes.Outcome) -> Reply:
         """Put an outcome into words."""
         return describe(outcome, self.person, self.outlet.prefix)
+
+    def respond(self, key: str, response: Response) -> Reply | None:
+        """Respond to an approval or a question. If that counts, its own message shows it."""
+        refusal = self.hub.respond(key, self.person, response)
+        return self.reply(refusal) if refusal else None
 
     async def submit(
         self, text: str, first: Callable[[Place], Awaitable[Reply | None]] | None = None
@@ -97,6 +103,8 @@ class Command:
     # It is a message to the agent, and so is run after an outage like one.
     is_message: bool = False
     replaces_a_button: bool = False
+    # Where commands are the owner's alone, this one is anybody's.
+    is_for_anyone: bool = False
 
     @property
     def usage(self) -> str:

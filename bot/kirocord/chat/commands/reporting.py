@@ -14,5 +14,5 @@ async def _usage(call: Call) -> Reply:
 
 COMMANDS = (
     Command("status", "Show this conversation's state", _status, needs_conversation=True),
-    Command("usage", "Show credits by person and by model", _usage),
+    Command("usage", "Show credits and money by person and by model", _usage),
 )

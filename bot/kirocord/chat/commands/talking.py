@@ -46,8 +46,14 @@ async def _mute(call: Call, *, is_muted: bool) -> Reply:
 
 
 async def _approve(call: Call, *, allow: bool) -> Reply | None:
-    refusal = call.hub.approve(call.place, call.person, allow=allow)
-    return call.reply(refusal) if refusal else None
+    key, number = call.hub.oldest_request(call.place, is_question=False), call["number"]
+    picked = (int(number) - 1 if number.isdecimal() and not number[4:] else -1,)
+    return call.respond(key, picked if number else allow)
+
+
+async def _answer(call: Call) -> Reply | None:
+    key = call["question"] or call.hub.oldest_request(call.place, is_question=True)
+    return call.respond(key, call["text"]) or (None if call.is_visible else words.ANSWER_TAKEN)
 
 
 async def _shutdown(call: Call) -> Reply:
@@ -72,7 +78,18 @@ COMMANDS = (
         (Option("scope", "Drop the queue too", words=("all",)),),
     ),
     Command(
-        "allow", "Let the waiting tool run", partial(_approve, allow=True), replaces_a_button=True
+        "answer",
+        "Answer the agent's question",
+        _answer,
+        (Option("text", "A choice's number, your own words, or skip", is_required=True),),
+        is_for_anyone=True,
+    ),
+    Command(
+        "allow",
+        "Let the waiting tool run",
+        partial(_approve, allow=True),
+        (Option("number", "The option to pick"),),
+        replaces_a_button=True,
     ),
     Command(
         "deny", "Refuse the waiting tool", partial(_approve, allow=False), replaces_a_button=True

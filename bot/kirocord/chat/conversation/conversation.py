@@ -28,10 +28,12 @@ from kirocord.chat.turns.turn import Kind, Phase, Turn
 from kirocord.chat.wording import commands as command_words
 from kirocord.chat.wording import turns as words
 from kirocord.entities import Message, Person, authors_of
+from kirocord.models.pins import Pin, Source
 from kirocord.store.database import StoreError
+from kirocord.store.ledger import Charge
 from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError
-from kirocord_acp.events import Event, ModelChanged
+from kirocord_acp.events import Cost, Event, ModeChanged, ModelChanged, Usage
 from kirocord_acp.session import SessionRef
 from kirocord_acp.transports.base import Site
 
@@ -104,14 +106,13 @@ class Conversation:
 
     @_step
     async def withdraw(self, message_id: str) -> None:
-        """Drop a message that the agent hasn't had yet."""
+        """Drop a message. A turn that has it runs without it, unless its prompt has gone out."""
         turn = self.turn
-        waiting = [self.queue, turn.messages] if turn and not turn.has_prompted else [self.queue]
-        for messages in waiting:
+        for messages in (self.queue, self._to_repeat, turn.messages if turn else []):
             if gone := [each for each in messages if each.id == message_id]:
                 await self.row.forget(gone)
                 messages.remove(gone[0])
-                if turn and messages is turn.messages:
+                if turn and messages is turn.messages and not turn.has_prompted:
                     turn.stop(Result.SUPERSEDED)
 
     @_step
@@ -132,12 +133,14 @@ class Conversation:
         turn, before = self.turn, self._chooser.current(self.place, switch.setting)
         if self._errands or not (turn and turn.is_running):
             if not self._errands and switch.needs_new_session:
-                return _done(await self._pin(switch, Effect.NOW))
+                return _done(await self._pin(switch, before, Effect.NOW))
         elif self._supersedes(switch, before, turn):
             turn.stop(Result.SUPERSEDED)
         else:
             is_late = turn.has_prompted and switch.label != before
-            return _done(await self._pin(switch, Effect.NEXT_TURN if is_late else Effect.NOW))
+            return _done(
+                await self._pin(switch, before, Effect.NEXT_TURN if is_late else Effect.NOW)
+            )
         return self._between_turns(partial(self._send, switch, is_first=not self._errands))
 
     @_step
@@ -159,7 +162,7 @@ class Conversation:
         """Start the agent's own compaction as a turn, or say why not."""
         if self.is_busy:
             return command_words.TOO_BUSY_TO_COMPACT
-        if not self.row.state.session:
+        if not self.row.state.session or self.row.state.is_broken:
             return command_words.NOTHING_TO_COMPACT
         self._start(Turn(Kind.COMPACTION, (person,)))
         return None
@@ -203,8 +206,19 @@ class Conversation:
         """Take what the session reports between turns."""
 
         async def step() -> None:
-            if isinstance(event, ModelChanged):
-                self.outlet.say(self.place, words.model_changed(event))
+            state, agent = self.row.state, self._chooser.agent(self.row.preferences.pins)
+            match event:
+                case ModelChanged():
+                    self.outlet.say(self.place, words.model_changed(event))
+                # The next turn takes it out of a mode that no owner chose.
+                case ModeChanged(after=mode) if agent and not agent.is_for_owners(mode):
+                    self.outlet.say(self.place, words.mode_changed(event))
+                    self.keep_mode(mode)
+                case Usage(credits=spent, total_cost=total) if spent or total:
+                    usd = total.since(state.total_cost).usd if total else None
+                    charge = Charge(state.last_authors, state.last_model, spent or 0, usd)
+                    await self._despite_the_store(self.row.spend(charge, total))
+            self._advance()
 
         self._post(step)
 
@@ -223,9 +237,14 @@ class Conversation:
         """Make a worktree this conversation's."""
         await self.row.adopt(site)
 
-    def spend(self, authors: Sequence[Person], model: str, amount: float | None) -> None:
-        """Charge credits. With no amount, count a turn that reported none."""
-        self._post(lambda: self._despite_the_store(self.row.spend(authors, model, amount)))
+    def spend(self, charge: Charge, total: Cost | None = None) -> None:
+        """Store a charge, and with it the session's total if that has grown."""
+        self._post(lambda: self._despite_the_store(self.row.spend(charge, total)))
+
+    def keep_mode(self, mode: str) -> None:
+        """Make a mode that the agent has entered the conversation's."""
+        pins = {Setting.MODE: Pin(mode, Source.CONVERSATION)}
+        self._post(lambda: self._despite_the_store(self.row.pin(pins, is_accepted=True)))
 
     def _post(self, step: Callable[[], Awaitable[_T]]) -> asyncio.Task[_T]:
         async def loaded() -> _T:
@@ -246,8 +265,11 @@ class Conversation:
     def _advance(self) -> None:
         if self.turn:
             return
+        state = self.row.state
         if self._errands:
             self._errands[0].set()
+        elif not self._is_closed and self._sessions.has_unprompted(self.place, state):
+            self._start(Turn(Kind.UNPROMPTED, state.last_authors))
         elif not self._is_closed and (messages := self._to_repeat + self.queue):
             self._to_repeat, self.queue = [], []
             self._start(Turn(Kind.ANSWER, authors_of(messages), messages))
@@ -298,10 +320,11 @@ class Conversation:
         except AgentError as error:
             return NotSwitched(switch.setting, switch.label, error, before, restarts)
         effect = Effect.RESTARTS if restarts else Effect.NOW
-        return await self._post(lambda: self._pin(switch, effect, is_accepted=is_accepted))
+        return await self._post(lambda: self._pin(switch, before, effect, is_accepted=is_accepted))
 
-    async def _pin(self, switch: Switch, effect: Effect, *, is_accepted: bool = False) -> Switched:
-        before = self._chooser.current(self.place, switch.setting)
+    async def _pin(
+        self, switch: Switch, before: str, effect: Effect, *, is_accepted: bool = False
+    ) -> Switched:
         await self.row.pin(switch.pins, is_accepted=is_accepted)
         return switch.made(before, effect)
 
@@ -317,6 +340,8 @@ class Conversation:
         # A cancel or a shutdown may have come since the agent stopped.
         result = turn.stop_cause if turn.result is Result.SUPERSEDED else turn.result
         await self._despite_the_store(self.row.end(turn, transcript.answer))
+        if turn.breaks_session:
+            self._sessions.discard(self.place)
         if result is Result.SUPERSEDED:
             self._to_repeat = turn.messages
         elif result is not Result.INTERRUPTED:

@@ -100,7 +100,7 @@ class Registry:
         await self._tasks.close(_DELIVERY_SECONDS)
 
     def _hear(self, place: Place, event: Event) -> None:
-        self.wake(place).hear(event)
+        self.wake(place).hear(self._runner.secrets.mask_all(event))
 
     def _drop(self, place: Place) -> None:
         del self._awake[place.key]

@@ -8,14 +8,15 @@ from kirocord.chat.outcomes import Result
 from kirocord.chat.turns.prompt import interruption_note
 from kirocord.chat.turns.reconciler import Reconciler
 from kirocord.chat.turns.turn import Phase, Turn
-from kirocord.entities import Message, Person, Place
+from kirocord.entities import Message, Place
 from kirocord.models.pins import Pins
 from kirocord.store.conversations import Preferences, State, mark_started
 from kirocord.store.database import Statement
-from kirocord.store.ledger import charge, today
+from kirocord.store.ledger import Charge, today
 from kirocord.store.store import Store
 from kirocord.store.turns import Figures
 from kirocord_acp.catalog import Setting
+from kirocord_acp.events import Cost
 from kirocord_acp.transports.base import Site
 
 
@@ -93,12 +94,12 @@ class Row:
         started = mark_started(self.place, turn.messages)
         await self._save(state, *started, *self._saving(turn, Phase.PROMPTED), wants=preferences)
 
-    async def spend(self, authors: Collection[Person], model: str, amount: float | None) -> None:
-        """Charge credits to the conversation and to the ledger."""
-        total = self.state.credits if amount is None else (self.state.credits or 0) + amount
-        await self._save(
-            replace(self.state, credits=total), *charge(today(), authors, model, amount)
-        )
+    async def spend(self, charge: Charge, total: Cost | None) -> None:
+        """Store a charge in the ledger and in the conversation's sums."""
+        state = replace(self.state, total_cost=total or self.state.total_cost)
+        if charge.credits is not None:
+            state = replace(state, credits=(state.credits or 0) + charge.credits)
+        await self._save(state, *charge.statements(today()))
 
     async def end(self, turn: Turn, answer: str) -> None:
         """Store how a turn ended, and what its session's next prompt must be told."""
@@ -112,7 +113,10 @@ class Row:
             state = replace(
                 state,
                 interruption=interruption_note(tools) if is_cut_short else "",
-                total_cost=tally.total_cost or state.total_cost,
+                last_failure=turn.failure,
+                is_broken=turn.breaks_session,
+                last_authors=turn.authors,
+                last_model=turn.model_label,
                 context_percent=percent,
             )
         await self._save(state, *self._saving(turn, Phase.ENDED, answer))
@@ -142,6 +146,7 @@ class Row:
             model=tally.model,
             session=tally.session.id if tally.session else "",
             credits=tally.credits,
+            usd=tally.cost.usd if tally.cost else None,
         )
         return self._turns.saving(figures, turn.messages, answer)
 
@@ -154,4 +159,5 @@ class Row:
 
 
 def _without_session(state: State) -> State:
+    state = replace(state, last_failure="", is_broken=False)
     return replace(state, session=None, interruption="", total_cost=None, context_percent=None)

@@ -7,7 +7,8 @@ from kirocord.agents.profiles import Agent
 from kirocord.config.schema import ModelsConfig
 from kirocord.entities import Person
 from kirocord.models.globs import matches
-from kirocord_acp.catalog import Setting
+from kirocord.models.pins import Pin, Source
+from kirocord_acp.catalog import Choices, Setting
 
 
 @dataclass(frozen=True)
@@ -62,3 +63,15 @@ def may_choose(
         for glob, allowed in models.restrict.items()
         if matches(choice_id, [glob], agent.name)
     )
+
+
+def permitted_modes(agent: Agent, wanted: Pin, own: str, offered: Choices) -> list[Pin]:
+    """The modes to try, in order. One that skips approval needs an owner or `mode` behind it."""
+    is_vouched = wanted.source is Source.CONVERSATION or not agent.is_for_owners(wanted.value)
+    safe = (each for each in (own, *(mode.id for mode in offered)) if not agent.is_for_owners(each))
+    pins = [
+        wanted if is_vouched else Pin(),
+        Pin(agent.config.mode, Source.DEFAULT),
+        *map(Pin, safe),
+    ]
+    return [each for each in pins if each.value]

@@ -1,86 +1,93 @@
-"""Tool approvals that are waiting for a person."""
+"""Decides one turn's tool requests: by the configuration, or by asking people."""
 
-import asyncio
 import secrets
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from kirocord.agents.profiles import Agent
-from kirocord.chat.outcomes import Expired, NotAllowed, Undecided
-from kirocord.chat.ports import Outlet, Reply
-from kirocord.chat.wording import commands as words
-from kirocord.entities import Person, Place
-from kirocord_acp.events import PermissionOption, PermissionRequest
+from kirocord.chat import audit
+from kirocord.chat.outcomes import NotAllowed, NotUnderstood, Undecided
+from kirocord.chat.policy.desk import Desk, Request, Response
+from kirocord.chat.turns.transcript import Transcript
+from kirocord.chat.wording import requests as words
+from kirocord.entities import Person
+from kirocord_acp.events import PermissionOption, PermissionRequest, ToolCall
 
-
-@dataclass
-class _Approval:
-    place: Place
-    agent: Agent
-    request: PermissionRequest
-    option: PermissionOption | None = None
-    by: Person | None = None
-    decided: asyncio.Event = field(default_factory=asyncio.Event)
+_FOR_ANYONE = ("allow_once", "reject_once", "reject_always")
 
 
 class Approvals:
-    """Holds them in memory: after a restart, no agent is waiting for the answer."""
+    """One turn's approvals. It remembers what people have allowed in that turn."""
 
-    def __init__(self) -> None:
-        self._open: dict[str, _Approval] = {}
-
-    async def settle(
+    def __init__(
         self,
-        place: Place,
-        outlet: Outlet,
+        desk: Desk,
         agent: Agent,
-        request: PermissionRequest,
-        authors: tuple[Person, ...],
-        say: Callable[[Reply], None],
-    ) -> PermissionOption | None:
-        """Ask people, unless the configuration answers for them."""
-        if agent.config.permissions != "ask" or not request.options:
-            return request.once(allow=agent.config.permissions == "allow")
-        key = secrets.token_hex(8)
-        self._open[key] = approval = _Approval(place, agent, request)
-        question = words.approval(
-            key, request, authors, "" if outlet.has_buttons else outlet.prefix
+        transcript: Transcript,
+        preview: Callable[[ToolCall], Awaitable[words.Preview]],
+    ) -> None:
+        # Whether an owner's click is the last thing that the agent has had to act on.
+        self.follows_an_owner = False
+        self._desk, self._agent, self._transcript, self._preview = desk, agent, transcript, preview
+        self._allowed: set[tuple[str, str]] = set()
+
+    async def decide(self, request: PermissionRequest) -> int | None:
+        """Choose one of the request's options."""
+        policy = self._agent.config.permissions
+        if policy != "ask" or not request.options:
+            return request.once(allow=policy == "allow")
+        if request.reviewed and self._allowed.issuperset(request.reviewed):
+            return request.once(allow=True)
+        tool = replace(request.tool, paths=tuple(dict(request.reviewed)) or request.tool.paths)
+        self._transcript.drop_tool(tool.id)
+        index, person = await self._ask(replace(request, tool=tool))
+        is_allowed = bool(
+            person and index is not None and request.options[index].kind.startswith("allow")
         )
+        self.follows_an_owner = bool(person and person.is_owner and is_allowed)
+        if is_allowed:
+            paths = {*tool.paths, *(each.path for each in tool.edits)}
+            self._allowed |= {(path, tool_id) for path in paths for tool_id in (tool.id, "")}
+            self._transcript.show_if_it_fails(tool.id)
+        return index
+
+    async def _ask(self, request: PermissionRequest) -> tuple[int | None, Person | None]:
+        index, by = request.once(allow=False), None
+
+        def take(person: Person, response: Response) -> Undecided | None:
+            nonlocal index, by
+            picked = request.once(allow=response) if isinstance(response, bool) else _one(response)
+            if picked not in range(len(request.options)) and response is not False:
+                return NotUnderstood("that is none of the options")
+            if refusal := self._refusal(
+                person, None if picked is None else request.options[picked]
+            ):
+                return refusal
+            index, by = picked, person
+            kind = "reject" if picked is None else request.options[picked].kind
+            audit.record("approval", person, transcript.place, verdict=kind, tool=request.tool.id)
+            return None
+
+        key, transcript = secrets.token_hex(8), self._transcript
+        preview = await self._preview(request.tool)
         try:
-            say(question)
-            async with asyncio.timeout(agent.config.approval_timeout_minutes * 60):
-                await approval.decided.wait()
-        except TimeoutError:
-            return request.once(allow=False)
+            transcript.say(words.approval(key, request, preview, transcript.audience))
+            seconds = self._agent.config.approval_timeout_minutes * 60
+            await self._desk.wait(key, Request(transcript.place, False, take), seconds)
         finally:
-            self._open.pop(key, None)
-            verdict = words.verdict(request.tool, approval.option, approval.by)
-            say(replace(verdict, key=key, is_update=True))
-        return approval.option
+            option = None if index is None else request.options[index]
+            transcript.say(words.verdict(key, request.tool, option, by))
+        return index, by
 
-    def choose(self, key: str, person: Person, index: int) -> Undecided | None:
-        """Pick one of an approval's options, or say why not."""
-        if not (approval := self._open.get(key)):
-            return Expired()
-        return self._decide(key, person, approval.request.options[index])
-
-    def answer(self, place: Place, person: Person, *, allow: bool) -> Undecided | None:
-        """Decide the oldest. A channel stands for its conversations, if only one is asking."""
-        waiting = {key: each for key, each in self._open.items() if place.holds(each.place)}
-        if len({each.place for each in waiting.values()}) != 1:
-            return Expired()
-        key = next(iter(waiting))
-        return self._decide(key, person, waiting[key].request.once(allow=allow))
-
-    def _decide(
-        self, key: str, person: Person, option: PermissionOption | None
-    ) -> NotAllowed | None:
+    def _refusal(self, person: Person, option: PermissionOption | None) -> NotAllowed | None:
         if not person.may_control:
             return NotAllowed()
-        # Some agents offer a mode that skips approval as the answer to a question.
-        if option and not person.is_owner and self._open[key].agent.is_for_owners(option.id):
-            return NotAllowed(option.label)
-        approval = self._open.pop(key)
-        approval.option, approval.by = option, person
-        approval.decided.set()
-        return None
+        if not option or person.is_owner:
+            return None
+        # A kind that is unknown here may outlive the thread as well.
+        lasts = option.kind not in _FOR_ANYONE and self._agent.config.always_allow == "owners"
+        return NotAllowed(option.label) if lasts or self._agent.is_for_owners(option.id) else None
+
+
+def _one(response: Response) -> int:
+    return response[0] if isinstance(response, tuple) and len(response) == 1 else -1

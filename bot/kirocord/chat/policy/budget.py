@@ -1,7 +1,7 @@
-"""Daily limits on the credits that the agent reports."""
+"""Daily limits on the credits and the money that agents report."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kirocord.config.schema import BudgetConfig
@@ -15,41 +15,54 @@ _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, slots=True)
-class Exhausted:
-    """The people whom a limit stops."""
+class Limit:
+    """One daily limit, the authors that it covers, and how much of it they have spent."""
 
-    people: tuple[Person, ...]
-    limit: float
+    amount: float
+    unit: str
     is_shared: bool
+    people: tuple[Person, ...] = ()
+    spent: float = 0
+
+    def has_reached(self, share: float = 1) -> bool:
+        """Whether this share of it is spent."""
+        return self.spent + _ROUNDING >= share * self.amount
 
 
 class Budget:
-    """Checked when a turn starts, so the turn that crosses a limit still finishes."""
+    """Is checked when a turn starts, so the turn that crosses a limit still finishes."""
 
     def __init__(self, config: BudgetConfig, ledger: Ledger) -> None:
         self.config = config
+        every = (
+            Limit(config.daily_credits, "credits", is_shared=True),
+            Limit(config.user_daily_credits, "credits", is_shared=False),
+            Limit(config.daily_usd, "USD", is_shared=True),
+            Limit(config.user_daily_usd, "USD", is_shared=False),
+        )
+        self.limits = tuple(each for each in every if each.amount)
         self._ledger = ledger
         self._has_warned = False
 
-    @property
-    def is_set(self) -> bool:
-        return bool(self.config.daily_credits or self.config.user_daily_credits)
-
-    async def check(self, authors: Iterable[Person]) -> Exhausted | None:
-        if not self.is_set:
-            return None
-        spent = await self._ledger.by_person(today())
-        shared, own = self.config.daily_credits, self.config.user_daily_credits
-        if _reaches(sum(spent.values()), shared):
-            return Exhausted(tuple(authors), shared, is_shared=True)
-        over = tuple(each for each in authors if _reaches(spent.get(each.id, 0), own))
-        return Exhausted(over, own, is_shared=False) if over else None
+    async def standing(self, authors: Sequence[Person]) -> list[Limit]:
+        """Each limit that covers any of these people, with today's spending."""
+        return (
+            list(self._standing(authors, await self._ledger.by_person(today())))
+            if self.limits
+            else []
+        )
 
     def note_unmetered_turn(self) -> None:
-        if self.is_set and not self._has_warned:
+        """Warn, once, of an agent that reports neither credits nor money."""
+        if self.limits and not self._has_warned:
             self._has_warned = True
             _log.warning("A budget is set, but the agent reports no credits: it limits nothing.")
 
-
-def _reaches(spent: float, limit: float) -> bool:
-    return bool(limit) and spent + _ROUNDING >= limit
+    def _standing(
+        self, authors: Sequence[Person], spent: dict[str, tuple[float, float]]
+    ) -> Iterator[Limit]:
+        for limit in self.limits:
+            column = {person: both[limit.unit == "USD"] for person, both in spent.items()}
+            for people in [tuple(authors)] if limit.is_shared else [(each,) for each in authors]:
+                total = sum(column.values()) if limit.is_shared else column.get(people[0].id, 0)
+                yield Limit(limit.amount, limit.unit, limit.is_shared, people, total)

@@ -44,6 +44,9 @@ class Reconciler:
             else:
                 await self._apply(session, setting, wanted.get(setting, Pin()))
         if self._agent.config.permissions != "allow":
+            self._check_mode(
+                session, {**wanted, **self.kept, **self._visit}.get(Setting.MODE, Pin())
+            )
             await session.switch_off_auto_approval()
 
     def notices(self, session: Session) -> Iterator[Reply]:
@@ -54,6 +57,17 @@ class Reconciler:
         for setting, wanted in self.missing.items():
             if wanted not in self._state.missing:
                 yield Reply(words.missing(setting, wanted, session.catalog.current[setting]))
+
+    def _check_mode(self, session: Session, pin: Pin) -> None:
+        mode, modes = session.catalog.current[Setting.MODE], session.catalog.choices[Setting.MODE]
+        # After a switch that got no answer, it may be in any of them.
+        possible = [mode] if mode else [each.id for each in modes]
+        permitted = self._available(session, Setting.MODE, pin)[0].value
+        if any(self._agent.is_for_owners(each) and each != permitted for each in possible):
+            raise AgentError(
+                f"the agent is in the mode {mode or 'that it started in'}, which skips approval, "
+                "and could not be moved to one that doesn't. That mode is for owners to choose"
+            )
 
     async def _apply(self, session: Session, setting: Setting, wanted: Pin) -> None:
         """Fall back to the last accepted pin. If that is refused too, the wanted one stands."""

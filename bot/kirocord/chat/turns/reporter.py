@@ -1,98 +1,149 @@
-"""Follows what the agent does in a turn: masks it, counts it, and has it shown."""
+"""Follows what the agent does in a turn: masks it, counts it, and has it shown or asked."""
 
+import asyncio
+from contextlib import suppress
 from dataclasses import replace
 
+from kirocord.chat.policy import questions
 from kirocord.chat.policy.approvals import Approvals
+from kirocord.chat.policy.desk import Desk
 from kirocord.chat.ports import Meter
-from kirocord.chat.turns.sessions import Owner
+from kirocord.chat.turns import previews
+from kirocord.chat.turns.owner import Owner
+from kirocord.chat.turns.sessions import Lease
 from kirocord.chat.turns.transcript import Transcript
 from kirocord.chat.turns.turn import Turn
 from kirocord.chat.wording import turns as words
+from kirocord.chat.wording.requests import Preview
+from kirocord.markup import shorten
 from kirocord.masking import MaskedStream, Secrets
 from kirocord_acp import events
+from kirocord_acp.catalog import Setting
+from kirocord_acp.errors import AgentError
+
+_MAX_KEPT = 100_000
 
 
 class Reporter:
-    """One turn's listener."""
+    """The listener of one prompt. Nothing is built from an event before that has been masked."""
 
     def __init__(
         self,
         turn: Turn,
         owner: Owner,
+        lease: Lease,
         transcript: Transcript,
-        approvals: Approvals,
+        desk: Desk,
         secrets: Secrets,
         meter: Meter,
     ) -> None:
-        self.transcript = transcript
-        self._turn, self._tally, self._owner = turn, turn.tally, owner
-        self._approvals, self._secrets, self._meter = approvals, secrets, meter
+        self._turn, self._tally, self._owner, self._lease = turn, turn.tally, owner, lease
+        self._transcript, self._desk, self._secrets, self._meter = transcript, desk, secrets, meter
+        self._approvals = Approvals(desk, lease.agent, transcript, self._preview)
         self._stream = MaskedStream(secrets)
-
-    def flush(self) -> None:
-        """Show what was held back in case it grew into a secret."""
-        if rest := self._stream.flush():
-            self.transcript.write(rest)
+        self._total = owner.row.state.total_cost if lease.is_own else None
+        self._starts_message = False
+        self._corrections: list[asyncio.Task[None]] = []
 
     def hear(self, event: events.Event) -> None:
         """Take the agent's next event."""
-        match event:
-            case events.Text(text):
-                self._write(text)
+        if isinstance(event, events.Text):
+            self._write(event)
+            return
+        match event := self._secrets.mask_all(event):
             case events.Image():
                 self._tally.has_output = True
-                self.transcript.attach(event)
+                self._transcript.attach(event)
             case events.ToolCall():
-                self.transcript.show_tool(tool := self._masked(event))
-                self._tally.tools[tool.id] = tool
+                self._approvals.follows_an_owner &= event.id in self._tally.tools
+                self._transcript.show_tool(self._note(event))
+            case events.Checklist():
+                self._transcript.show_checklist(event)
+            case events.Notice(text):
+                self._transcript.warn(text)
             case events.Usage():
                 self._count(event)
             case events.ModelChanged():
-                self._tally.model = event.after
-                masked = replace(event, cause=self._secrets.mask(event.cause))
-                self.transcript.say(words.model_changed(masked))
+                self._take_model(event.after)
+                self._transcript.say(words.model_changed(event))
+            case events.ModeChanged():
+                self._take_mode(event)
 
-    async def permit(self, request: events.PermissionRequest) -> events.PermissionOption | None:
+    async def permit(self, request: events.PermissionRequest) -> int | None:
         """Have a tool approved or refused."""
-        shown, owner = replace(request, tool=self._masked(request.tool)), self._owner
-        self._tally.tools[shown.tool.id] = shown.tool
-        self.flush()
-        assert self._turn.agent
-        option = await self._approvals.settle(
-            owner.place,
-            owner.outlet,
-            self._turn.agent,
-            shown,
-            self._turn.authors,
-            self.transcript.say,
-        )
-        self.transcript.open()
-        return option
+        self._note((request := self._secrets.mask_all(request)).tool)
+        return await self._approvals.decide(request)
 
-    def _write(self, text: str) -> None:
-        if not self._tally.has_output and text.strip():
+    async def ask(self, question: events.Question) -> list[events.Answer] | None:
+        """Put a question to the thread."""
+        self._transcript.drop_tool(question.tool_id)
+        self._transcript.show_if_it_fails(question.tool_id)
+        seconds = self._lease.agent.config.approval_timeout_minutes * 60
+        return await questions.put(
+            self._secrets.mask_all(question), self._desk, self._transcript, seconds
+        )
+
+    async def close(self) -> None:
+        """Show what was held back in case it grew into a secret, and let corrections land."""
+        if rest := self._stream.flush():
+            self._transcript.write(rest)
+        await asyncio.gather(*self._corrections)
+
+    async def _preview(self, tool: events.ToolCall) -> Preview:
+        return await previews.of(
+            tool, self._lease.workspace, self._lease.session.site, self._secrets
+        )
+
+    def _write(self, piece: events.Text) -> None:
+        if not self._tally.has_output and piece.text.strip():
             self._tally.has_output = True
             self._meter.first_text(self._turn.seconds)
-        if text := self._stream.feed(text):
-            self.transcript.write(text)
+        self._starts_message |= piece.starts_message
+        if text := self._stream.feed(piece.text):
+            self._transcript.write(text, starts_message=self._starts_message)
+            self._starts_message = False
+
+    def _note(self, tool: events.ToolCall) -> events.ToolCall:
+        earlier = self._tally.tools.get(tool.id, tool)
+        kept = replace(tool, text=shorten(tool.text, _MAX_KEPT) or earlier.text)
+        self._tally.tools[tool.id] = kept
+        return kept
+
+    def _take_model(self, name: str) -> None:
+        if self._lease.session.catalog.choices[Setting.MODEL].get(name):
+            self._tally.model, self._tally.real_model = name, ""
+        else:
+            self._tally.real_model = name
+
+    def _take_mode(self, change: events.ModeChanged) -> None:
+        lease = self._lease
+        if lease.agent.is_for_owners(change.after) and not self._approvals.follows_an_owner:
+            self._transcript.say(words.mode_taken_back(change))
+            self._corrections.append(asyncio.create_task(self._go_back_to(change.before)))
+            return
+        self._transcript.say(words.mode_changed(change))
+        if lease.is_own:
+            self._owner.keep_mode(change.after)
+
+    async def _go_back_to(self, mode: str) -> None:
+        with suppress(AgentError):
+            return await self._lease.session.choose(Setting.MODE, mode)
+        return self._lease.session.cancel()
 
     def _count(self, usage: events.Usage) -> None:
-        tally = self._tally
-        tally.total_cost = usage.total_cost or tally.total_cost
+        tally, cost = self._tally, None
+        if usage.model:
+            self._take_model(usage.model)
         if usage.context_percent is not None:
             tally.context_percent = usage.context_percent
+        if usage.total_cost:
+            cost, self._total = usage.total_cost.since(self._total), usage.total_cost
+            tally.cost = replace(
+                cost, amount=cost.amount + (tally.cost.amount if tally.cost else 0)
+            )
         if usage.credits is not None:
             tally.credits = (tally.credits or 0) + usage.credits
             self._meter.spent(self._turn.model_label, usage.credits)
-            self._owner.spend(self._turn.authors, self._turn.model_label, usage.credits)
-
-    def _masked(self, tool: events.ToolCall) -> events.ToolCall:
-        # Before anything is shortened for display, which could cut a secret in two.
-        mask = self._secrets.mask
-        return replace(
-            tool,
-            title=mask(tool.title),
-            command=mask(tool.command),
-            paths=tuple(map(mask, tool.paths)),
-            diff=mask(tool.diff),
-        )
+        if cost or usage.credits is not None:
+            total = self._total if self._lease.is_own else None
+            self._owner.spend(self._turn.charge(usage.credits, cost), total)

@@ -1,30 +1,29 @@
 """Gets a conversation its session from the pool, brought to what the conversation wants."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import product, starmap
-from typing import Protocol
 
 from kirocord.agents.launchers import LocalLauncher, RemoteLauncher
 from kirocord.agents.profiles import Agent
 from kirocord.chat.choices.chooser import Chooser, Switch
 from kirocord.chat.choices.defaults import agent_key_of, project_of
-from kirocord.chat.conversation.row import Row
-from kirocord.chat.ports import Outlet, Reply
+from kirocord.chat.ports import Reply
+from kirocord.chat.turns.owner import Owner
 from kirocord.chat.turns.reconciler import Reconciler, SessionLostError
-from kirocord.chat.turns.turn import Phase, Turn
+from kirocord.chat.turns.turn import Phase, StoppedError, Turn
 from kirocord.chat.wording import turns as words
 from kirocord.chat.wording.choices import not_configured
-from kirocord.entities import Person, Place
+from kirocord.entities import Place
 from kirocord.masking import Secrets
 from kirocord.store.conversations import State
-from kirocord.workspace.base import Folder, WorkspaceError
+from kirocord.workspace.base import Folder, Workspace, WorkspaceError
 from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError
-from kirocord_acp.events import Event
+from kirocord_acp.events import Allowance
 from kirocord_acp.pool import Pool
 from kirocord_acp.session import Session, SessionRef
 from kirocord_acp.slot import Need
@@ -33,50 +32,20 @@ from kirocord_acp.transports.base import Site
 _DESCRIBE_SECONDS = 2
 
 
-class StoppedError(Exception):
-    """The turn was stopped before it had a prompt to send."""
-
-
-class Owner(Protocol):
-    """A turn's conversation. The turn reads its row, and asks it for every change."""
-
-    place: Place
-    row: Row
-    outlet: Outlet
-    on_event: Callable[[Event], None]
-
-    def begin(self, turn: Turn, session: SessionRef, reconciler: Reconciler, /) -> Awaitable[bool]:
-        """Mark the turn as started, unless the conversation wants something else by now."""
-
-    def adopt(self, site: Site, /) -> Awaitable[None]:
-        """Make a worktree this conversation's."""
-
-    def spend(self, authors: Sequence[Person], model: str, amount: float | None) -> None:
-        """Charge credits."""
-
-
-@asynccontextmanager
-async def preparing(turn: Turn) -> AsyncIterator[None]:
-    """Run a wait that a stop breaks off, until the turn enters another phase."""
-    if turn.stop_cause:
-        raise StoppedError
-    try:
-        # It never expires by itself.
-        async with asyncio.timeout(None) as wait:
-            turn.enter(Phase.PREPARING, lambda: wait.reschedule(0))
-            try:
-                yield
-            finally:
-                if turn.phase is Phase.PREPARING:
-                    turn.enter(Phase.PREPARING)
-    except TimeoutError:
-        if not wait.expired():
-            raise
-        raise StoppedError from None
-
-
 class NotConfiguredError(AgentError):
     """The conversation's agent or project has left the configuration."""
+
+
+@dataclass(frozen=True)
+class Lease:
+    """A session that a turn holds: the conversation's own, or that of an agent which it visits."""
+
+    agent: Agent
+    session: Session
+    workspace: Workspace
+    is_own: bool
+    # The conversation's session before this turn.
+    earlier: SessionRef | None
 
 
 @dataclass(frozen=True)
@@ -91,28 +60,59 @@ class Sessions:
     @asynccontextmanager
     async def lease(
         self, turn: Turn, owner: Owner, say: Callable[[Reply], None]
-    ) -> AsyncIterator[Session]:
+    ) -> AsyncIterator[Lease]:
         """Hold a session that is ready for the turn's prompt, with the turn marked as started."""
         say_waiting, reconcilers = cache(lambda: say(words.WAITING)), {}
+        earlier = owner.row.state.session
         while True:
             agent, need = self._need(turn, owner, say_waiting)
             if agent not in reconcilers:
                 reconcilers[agent] = Reconciler(
                     self.chooser, owner.place, agent, turn.visit, owner.row.state
                 )
-            async with preparing(turn), self.pool.lease(need) as session:
-                if folder := await self._restored(turn, owner, agent, session):
+            async with turn.preparing(), self.pool.lease(need) as session:
+                workspace = self.launchers[agent.key].workspace_on(session.ref.host)
+                lease = Lease(agent, session, workspace, need.key == owner.place.key, earlier)
+                if folder := await self._restored(turn, owner, lease):
                     self.pool.discard(need.key)
                     say(words.worktree_restored(folder.branch))
                 elif await self._set_up(turn, owner, session, reconcilers[agent]):
                     for notice in reconcilers[agent].notices(session):
                         say(notice)
                     try:
-                        yield session
+                        yield lease
                     finally:
-                        if need.key != owner.place.key:
+                        if not lease.is_own:
                             self.pool.discard(need.key)
                     return
+
+    def has_unprompted(self, place: Place, state: State) -> bool:
+        """Whether a conversation's agent has begun a turn by itself."""
+        session = self.pool.live(place.key, *state.session_of)
+        return bool(session and session.is_in_a_turn)
+
+    @asynccontextmanager
+    async def hold(self, turn: Turn, owner: Owner) -> AsyncIterator[Lease]:
+        """Hold the session whose agent has begun this turn. There is nothing to set up."""
+        key, (agent_key, turn.project) = owner.place.key, owner.row.state.session_of
+        turn.agent = agent = self.chooser.offers.agents.get(agent_key)
+        if not (agent and (session := self.pool.hold(key, agent_key, turn.project))):
+            raise StoppedError
+        try:
+            turn.enter(Phase.SETTING_UP)
+            turn.tally.session, turn.tally.model = (
+                session.ref,
+                session.catalog.current[Setting.MODEL],
+            )
+            workspace = self.launchers[agent_key].workspace_on(session.ref.host)
+            yield Lease(agent, session, workspace, True, session.ref)
+        finally:
+            self.pool.release(key)
+
+    async def allowance(self, place: Place) -> Allowance | None:
+        """How much of its plan a place's agent has used, if a live session tells at once."""
+        session = self.pool.any_of(agent_key_of(self.chooser.pins(place)))
+        return await session.allowance() if session else None
 
     async def choose(self, place: Place, switch: Switch) -> bool:
         """Ask an idle session to switch. Return false if there is none to ask."""
@@ -167,9 +167,8 @@ class Sessions:
         if project not in self.chooser.defaults.projects:
             raise NotConfiguredError(not_configured(Setting.PROJECT, project, prefix))
         is_away = Setting.AGENT in turn.visit
-        earlier = (
-            state.session if state.session_of == (agent.key, project) and not is_away else None
-        )
+        is_sound = state.session_of == (agent.key, project) and not state.is_broken
+        earlier = state.session if is_sound and not is_away else None
         return agent, Need(
             f"{key} away" if is_away else key,
             agent.key,
@@ -181,16 +180,14 @@ class Sessions:
             on_event=(lambda _event: None) if is_away else owner.on_event,
         )
 
-    async def _restored(
-        self, turn: Turn, owner: Owner, agent: Agent, session: Session
-    ) -> Folder | None:
+    async def _restored(self, turn: Turn, owner: Owner, lease: Lease) -> Folder | None:
         """Make the session's worktree the conversation's. Return it if it had to be restored."""
-        if not (site := session.site).worktree:
+        if not (site := lease.session.site).worktree:
             return None
         if owner.row.state.worktrees.get(site.project) != site.worktree:
             await owner.adopt(site)
         title = self.secrets.mask(turn.messages[0].text) if turn.messages else ""
-        folder = await self.launchers[agent.key].workspace_on(session.ref.host).prepare(site, title)
+        folder = await lease.workspace.prepare(site, title)
         return folder if folder.was_restored else None
 
     async def _set_up(

@@ -2,15 +2,20 @@
 
 import asyncio
 import mimetypes
+import re
 from collections.abc import Awaitable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kirocord.chat.ports import Button, File, Outlet, Reply
 from kirocord.chat.turns.turn import Turn
-from kirocord.chat.wording import turns as words
+from kirocord.chat.wording import progress
 from kirocord.chat.wording.actions import Action
+from kirocord.chat.wording.requests import Audience
 from kirocord.entities import Place
-from kirocord_acp.events import Image, ToolCall
+from kirocord.markup import plain
+from kirocord_acp.events import Checklist, Image, ToolCall
+
+_MAX_WARNINGS = 5
 
 
 @dataclass
@@ -18,82 +23,148 @@ class _Stretch:
     key: str
     pieces: list[str] = field(default_factory=list)
     tools: dict[str, ToolCall] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
     images: list[File] = field(default_factory=list)
+    # Something has been posted below it, so what comes next belongs in a new one.
+    is_buried: bool = False
 
     @property
     def text(self) -> str:
         self.pieces[:] = ["".join(self.pieces)]
         return self.pieces[0]
 
+    def reply(self, checklist: str = "", *, is_over: bool) -> Reply:
+        tools = list(self.tools.values())
+        text = "\n\n".join(filter(None, [checklist, *progress.failures(tools)]))
+        lines = (*progress.tool_lines(tools, is_over=is_over), *self.warnings)
+        return Reply(text, self.text, lines, key=self.key)
+
 
 class Transcript:
-    """Streams the stretch in hand. A notice ends it, so that what follows appears below."""
+    """Streams the stretch in hand, which carries the checklist and the Stop button."""
 
     def __init__(self, outlet: Outlet, place: Place, turn: Turn) -> None:
-        self._outlet, self._place, self._turn = outlet, place, turn
+        self.place = place
+        self._outlet, self._turn = outlet, turn
         self._about = turn.messages[-1] if turn.messages else None
         self._deliveries: list[Awaitable[None]] = []
-        self._stretch: _Stretch | None = None
-        self._earlier: list[_Stretch] = []
-        self._follows_tool = False
+        self._stretches: list[_Stretch] = []
+        self._is_open = False
+        self._checklist = ""
+        self._needs_paragraph = False
+        self._warned: set[str] = set()
+        # Tools that have no line, each with whether a failure would give it one.
+        self._unlisted: dict[str, bool] = {}
 
     @property
     def answer(self) -> str:
-        return "\n\n".join(filter(None, (each.text.strip() for each in self._earlier)))
+        return "\n\n".join(filter(None, (each.text.strip() for each in self._stretches)))
 
-    def open(self) -> _Stretch:
+    @property
+    def audience(self) -> Audience:
+        people = tuple(each for each in self._turn.authors if not each.is_bot)
+        return Audience(people, "" if self._outlet.has_buttons else self._outlet.prefix)
+
+    def open(self) -> None:
         """Show that the agent is at work."""
-        if not self._stretch:
-            self._stretch = _Stretch(f"{self._turn.id}/{len(self._deliveries)}")
-        stretch = self._stretch
-        self._outlet.stream(self._place, stretch.key, lambda: self._live(stretch), self._about)
-        return stretch
+        self._refresh(self._latest())
 
-    def write(self, text: str) -> None:
+    def write(self, text: str, *, starts_message: bool = False) -> None:
         """Add to the answer."""
-        pieces = self._stretch.pieces if self._stretch else []
+        stretch = self._latest()
+        ending = "".join(stretch.pieces[-2:])[-2:]
         # Agents start a new thought after a tool without any white space.
-        if self._follows_tool and pieces and pieces[-1][-1:].strip() and text[0].strip():
-            text = f"\n\n{text}"
-        self._follows_tool = False
-        self._current().pieces.append(text)
-        self.open()
+        is_run_on = self._needs_paragraph and ending[-1:].strip() and text[0].strip()
+        if ending and (starts_message or is_run_on):
+            text = "\n" * (2 - len(ending) + len(ending.rstrip("\n"))) + text
+        self._needs_paragraph = False
+        stretch.pieces.append(text)
+        self._refresh(stretch)
 
     def show_tool(self, tool: ToolCall) -> None:
         """List a tool, or bring its line up to date."""
-        self._follows_tool |= tool.id not in self._turn.tally.tools
-        self._current().tools[tool.id] = tool
-        self.open()
+        if tool.id in self._unlisted and not (self._unlisted[tool.id] and tool.status == "failed"):
+            return
+        is_listed = self._is_open and tool.id in self._stretches[-1].tools
+        stretch = self._stretches[-1] if is_listed else self._latest()
+        self._needs_paragraph |= not is_listed
+        stretch.tools[tool.id] = tool
+        self._refresh(stretch)
+
+    def drop_tool(self, tool_id: str) -> None:
+        """Give a tool no line, as something else shows it."""
+        self._unlisted[tool_id] = False
+        if self._is_open and tool_id in self._stretches[-1].tools:
+            del self._stretches[-1].tools[tool_id]
+            self._refresh(self._stretches[-1])
+
+    def show_if_it_fails(self, tool_id: str) -> None:
+        """Give a dropped tool its line again, should it fail."""
+        self._unlisted[tool_id] = True
+
+    def show_checklist(self, checklist: Checklist) -> None:
+        """Replace the to-do list."""
+        self._checklist = progress.checklist(checklist)
+        self._refresh(self._stretches[-1] if self._is_open else self._latest())
+
+    def warn(self, text: str) -> None:
+        """Show a warning, unless the turn has had one that differs only in its figures."""
+        if (kind := re.sub(r"\d+", "", text[:200])) not in self._warned and len(
+            self._warned
+        ) < _MAX_WARNINGS:
+            self._warned.add(kind)
+            (stretch := self._latest()).warnings.append(f"⚠️ {plain(text, 240)}")
+            self._refresh(stretch)
 
     def attach(self, image: Image) -> None:
         """Add an image, which is posted when the stretch ends."""
         name = f"image{mimetypes.guess_extension(image.media_type) or '.png'}"
-        self._current().images.append(File(name, image.data))
+        self._latest().images.append(File(name, image.data))
 
     def say(self, reply: Reply) -> None:
-        """Add a notice."""
-        if self._turn.tally.session and not reply.is_update:
-            self.finish("")
-        self._deliveries.append(self._outlet.say(self._place, reply, self._about))
+        """Add a notice or a request, or update one."""
+        if self._is_open and self._turn.tally.session and not reply.is_update:
+            self._stretches[-1].is_buried = True
+            # With no Stop button to keep on show, what leads up to the notice can go out first.
+            if not self._outlet.has_buttons:
+                self._close()
+        self._post(reply)
 
     def finish(self, closing: str) -> None:
-        """End the stretch in hand."""
-        if self._stretch or closing:
-            stretch, self._stretch = self._current(), None
-            self._earlier.append(stretch)
-            lines = (*words.tool_summary(stretch.tools), *filter(None, [closing]))
-            reply = Reply("", stretch.text, lines, tuple(stretch.images), key=stretch.key)
-            self._deliveries.append(self._outlet.say(self._place, reply, self._about))
+        """End the last stretch, with the checklist as it stands and the closing line."""
+        if closing or self._is_open:
+            stretch, self._is_open = self._latest(), False
+            reply = stretch.reply(self._checklist, is_over=True)
+            lines = (*reply.small_print, *filter(None, [closing]))
+            self._post(replace(reply, small_print=lines, files=tuple(stretch.images)))
 
     async def delivered(self) -> None:
         """Wait until people have all that was said."""
         await asyncio.gather(*self._deliveries)
 
-    def _current(self) -> _Stretch:
-        return self._stretch or self.open()
+    def _latest(self) -> _Stretch:
+        if self._is_open and self._stretches[-1].is_buried:
+            self._close()
+        if not self._is_open:
+            self._is_open = True
+            self._stretches.append(stretch := _Stretch(f"{self._turn.id}/{len(self._stretches)}"))
+            running = (each for each in self._turn.tally.tools.values() if not each.has_ended)
+            stretch.tools = {each.id: each for each in running if each.id not in self._unlisted}
+        return self._stretches[-1]
 
-    def _live(self, stretch: _Stretch) -> Reply:
-        stop = Button("Stop", Action.STOP.on(self._turn.id))
-        buttons = (stop,) if self._turn.tally.session else ()
-        lines = tuple(words.tool_summary(stretch.tools))
-        return Reply("", stretch.text, lines, buttons=buttons, key=stretch.key)
+    def _close(self) -> None:
+        """End a stretch in the middle of the turn. Tools that still run go on in the next."""
+        stretch, self._is_open = self._stretches[-1], False
+        stretch.tools = {key: each for key, each in stretch.tools.items() if each.has_ended}
+        self._post(replace(stretch.reply(is_over=True), files=tuple(stretch.images)))
+
+    def _refresh(self, stretch: _Stretch) -> None:
+        def look() -> Reply:
+            stop = Button("Stop", Action.STOP.on(self._turn.id))
+            buttons = (stop,) if self._turn.tally.session else ()
+            return replace(stretch.reply(self._checklist, is_over=False), buttons=buttons)
+
+        self._outlet.stream(self.place, stretch.key, look, self._about)
+
+    def _post(self, reply: Reply) -> None:
+        self._deliveries.append(self._outlet.say(self.place, reply, self._about))

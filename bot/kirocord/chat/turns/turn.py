@@ -1,8 +1,10 @@
 """One run of the agent: whose it is, how far it has come, and what it has done."""
 
+import asyncio
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
@@ -10,8 +12,13 @@ from kirocord.agents.profiles import Agent
 from kirocord.chat.outcomes import Result
 from kirocord.entities import Message, Person
 from kirocord.models.pins import Pins
+from kirocord.store.ledger import Charge
 from kirocord_acp.events import Cost, ToolCall
 from kirocord_acp.session import SessionRef
+
+
+class StoppedError(Exception):
+    """The turn was stopped before it had a prompt to send."""
 
 
 class Kind(StrEnum):
@@ -19,6 +26,7 @@ class Kind(StrEnum):
 
     ANSWER = auto()
     COMPACTION = auto()
+    UNPROMPTED = auto()
 
 
 class Phase(StrEnum):
@@ -44,10 +52,12 @@ class Tally:
 
     session: SessionRef | None = None
     model: str = ""
+    # A name for it from outside the catalog, which is only shown.
+    real_model: str = ""
     tools: dict[str, ToolCall] = field(default_factory=dict)
     has_output: bool = False
     credits: float | None = None
-    total_cost: Cost | None = None
+    cost: Cost | None = None
     context_percent: float | None = None
 
 
@@ -62,6 +72,9 @@ class Turn:
         self.phase = Phase.PREPARING
         self.stop_cause: Result | None = None
         self.result: Result | None = None
+        # What people are told went wrong, and what it has in common with others of its kind.
+        self.problem = self.failure = ""
+        self.breaks_session = False
         # The pins that apply to this turn alone, over the conversation's.
         self.visit: Pins = {}
         self.agent: Agent | None = None
@@ -91,6 +104,29 @@ class Turn:
         """Go on to a phase. With no `on_stop`, a stop waits for that phase's work."""
         assert phase in _NEXT[self.phase], f"{self.phase} can't lead to {phase}"
         self.phase, self._on_stop = phase, on_stop
+
+    @asynccontextmanager
+    async def preparing(self) -> AsyncIterator[None]:
+        """Run a wait that a stop breaks off, until the turn enters another phase."""
+        if self.stop_cause:
+            raise StoppedError
+        try:
+            # It never expires by itself.
+            async with asyncio.timeout(None) as wait:
+                self.enter(Phase.PREPARING, lambda: wait.reschedule(0))
+                try:
+                    yield
+                finally:
+                    if self.phase is Phase.PREPARING:
+                        self.enter(Phase.PREPARING)
+        except TimeoutError:
+            if not wait.expired():
+                raise
+            raise StoppedError from None
+
+    def charge(self, spent: float | None, cost: Cost | None) -> Charge:
+        """Credits and money as a charge to this turn's authors and model."""
+        return Charge(self.authors, self.model_label, spent, cost.usd if cost else None)
 
     def stop(self, cause: Result) -> None:
         """Ask the turn to stop. A later cause counts only against a restart."""

@@ -8,6 +8,8 @@ class Action(StrEnum):
 
     STOP = "stop"
     APPROVE = "approve"
+    ANSWER = "answer"
+    SKIP = "skip"
     PICK = "pick"
     PAGE = "page"
 

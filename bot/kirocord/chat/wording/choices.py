@@ -17,6 +17,7 @@ _MAX_LIST_CHARACTERS = 1300
 
 _SOURCES = {
     Source.CONVERSATION: "chosen here",
+    Source.MEMBER: "chosen here",
     Source.CHANNEL: "chosen for this channel",
     Source.CHANNEL_DEFAULTS: "this channel's configured default",
     Source.PROJECT: "the project's default",

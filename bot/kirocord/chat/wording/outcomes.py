@@ -24,7 +24,7 @@ def describe(outcome: outcomes.Outcome, asker: Person, prefix: str) -> Reply:
 
 
 def _refusal(
-    outcome: outcomes.Refusal | outcomes.Ambiguous | outcomes.NotSaved | outcomes.Expired,
+    outcome: outcomes.Refusal | outcomes.Ambiguous | outcomes.NotSaved | outcomes.Undecided,
     prefix: str,
 ) -> str:
     match outcome:
@@ -47,6 +47,8 @@ def _refusal(
             return "This channel has no session of its own. Use that command in a thread."
         case outcomes.NotConfigured(setting, gone):
             return choices.not_configured(setting, gone, prefix)
+        case outcomes.NotUnderstood(why):
+            return f"Not taken: {why}."
         case outcomes.Expired():
             return "expired: the agent no longer waits for that answer."
         case outcomes.NotSaved(why):

@@ -1,30 +1,27 @@
 """What the bot says around a turn."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 
 from kirocord.chat.outcomes import Result
-from kirocord.chat.policy.budget import Exhausted
+from kirocord.chat.policy.budget import Limit
 from kirocord.chat.ports import Reply
-from kirocord.chat.turns.turn import Tally
+from kirocord.chat.turns.turn import Tally, Turn
 from kirocord.entities import Person
 from kirocord.markup import amount, block, cause, clip, code, count, last_lines, name
-from kirocord_acp.events import Cost, ModelChanged, StopReason, ToolCall
+from kirocord_acp.events import Cost, ModeChanged, ModelChanged, StopReason
 
 WAITING = Reply("waiting for a free agent. Conversations are served in order.")
 COMPACTED = Reply("The conversation is compacted.")
-NO_COMPACTION = "this agent has no compaction of its own"
 INTERNAL_ERROR = "something went wrong inside the bot, and its log has the cause"
 
 _CROWDED_PERCENT = 80
-_TOOLS_SHOWN = 3
-_STOPS = {
+_STOPS: dict[Result | None, str] = {
     Result.FAILED: "failed",
     Result.CANCELLED: "stopped",
     Result.OVERTIME: "stopped",
     Result.SUPERSEDED: "stopped for another model",
     Result.INTERRUPTED: "stopped for a shutdown",
 }
-_TOOL_MARKS = {"completed": "✓", "failed": "✗"}
 
 
 def fresh_session(*, has_recap: bool) -> Reply:
@@ -33,14 +30,15 @@ def fresh_session(*, has_recap: bool) -> Reply:
     return Reply(f"This continues in a fresh session, with {memory}.")
 
 
-def closing(result: Result, model: str, tally: Tally, cost_before: Cost | None, prefix: str) -> str:
-    parts = [_STOPS.get(result, ""), clip(model, 120)]
+def closing(turn: Turn, prefix: str) -> str:
+    """The small line that ends an answer."""
+    tally = turn.tally
+    model = f"{turn.model_label} ({tally.real_model})" if tally.real_model else turn.model_label
+    parts = [_STOPS.get(turn.result, ""), clip(model, 160)]
     if tally.credits is not None:
         parts.append(f"{amount(tally.credits)} credits")
-    if total := tally.total_cost:
-        # An agent that was started again counts from zero.
-        earlier = cost_before.amount if cost_before and cost_before.amount <= total.amount else 0
-        parts.append(money(Cost(total.amount - earlier, total.currency)))
+    if tally.cost:
+        parts.append(money(tally.cost))
     if (percent := tally.context_percent) is not None:
         parts.append(f"{percent:.0f}% of context")
         if percent > _CROWDED_PERCENT:
@@ -50,16 +48,6 @@ def closing(result: Result, model: str, tally: Tally, cost_before: Cost | None, 
 
 def money(cost: Cost) -> str:
     return f"{amount(cost.amount)} {clip(cost.currency, 10)}"
-
-
-def tool_line(tool: ToolCall) -> str:
-    return f"{_TOOL_MARKS.get(tool.status, '…')} {code(tool.title, 80)}"
-
-
-def tool_summary(tools: Mapping[str, ToolCall]) -> list[str]:
-    lines = [tool_line(tool) for tool in list(tools.values())[-_TOOLS_SHOWN:]]
-    earlier = len(tools) - len(lines)
-    return [count(earlier, "earlier tool"), *lines] if earlier else lines
 
 
 def flaw(reason: StopReason, tally: Tally) -> str:
@@ -74,10 +62,17 @@ def overtime(minutes: float) -> str:
     return f"the turn was cancelled: it ran past the limit of {minutes:g} min"
 
 
-def problem(result: Result, text: str, output: str, authors: tuple[Person, ...]) -> Reply:
-    lead = "The turn failed: " if result is Result.FAILED else ""
-    printed = f"\n{block(last_lines(output))}" if output else ""
-    return Reply(f"⚠️ {lead}{cause(text)}.{printed}", ping=authors)
+def not_compacted(error: Exception) -> str:
+    """Why a compaction didn't happen."""
+    return f"could not compact: {error}"
+
+
+def problem(turn: Turn, text: str, output: str, people: tuple[Person, ...]) -> Reply:
+    """What went wrong with a turn, with the end of what a program printed about it."""
+    lead = "The turn failed: " if turn.result is Result.FAILED else ""
+    healing = " The next message starts a fresh session." * turn.breaks_session
+    printed = f"\n{block(end)}" if (end := last_lines(output)) else ""
+    return Reply(f"⚠️ {lead}{cause(text)}.{healing}{printed}", ping=people)
 
 
 def long_turn_ended(seconds: float, authors: tuple[Person, ...]) -> Reply:
@@ -93,12 +88,27 @@ def interrupted(authors: tuple[Person, ...]) -> Reply:
     )
 
 
-def budget_reached(exhausted: Exhausted) -> Reply:
-    whose = "everyone" if exhausted.is_shared else ", ".join(map(name, exhausted.people))
+def budget_reached(limits: Sequence[Limit]) -> Reply:
+    """For the authors whom a limit stops."""
+    first, people = limits[0], tuple({p.id: p for e in limits for p in e.people}.values())
+    whose = "everyone" if first.is_shared else ", ".join(map(name, people))
     return Reply(
-        f"budget reached for {whose}: {exhausted.limit:g} credits a day. "
+        f"budget reached for {whose}: {first.amount:g} {first.unit} a day. "
         "It resets at 00:00 UTC. Commands still work.",
-        ping=exhausted.people,
+        ping=people,
+    )
+
+
+def mode_changed(change: ModeChanged) -> Reply:
+    """For a mode that the agent has entered, and keeps."""
+    return Reply(f"The agent changed the mode from {code(change.before)} to {code(change.after)}.")
+
+
+def mode_taken_back(change: ModeChanged) -> Reply:
+    """For a mode that the agent has entered, though no owner chose it."""
+    return Reply(
+        f"⚠️ The agent entered the mode {code(change.after)}, which skips approval and is for "
+        f"owners to choose. It is put back to {code(change.before)}."
     )
 
 

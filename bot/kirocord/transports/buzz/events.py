@@ -38,8 +38,14 @@ class Event:
     @property
     def root(self) -> str:
         """Empty at the top level. A direct reply names the root only as what it replies to."""
-        marked = {tag[3]: tag[1] for tag in self.tags if tag[:1] == ["e"] and tag[3:]}
-        return marked.get("root") or marked.get("reply", "")
+        return self._marked("root") or self.parent
+
+    @property
+    def parent(self) -> str:
+        return self._marked("reply")
+
+    def _marked(self, marker: str) -> str:
+        return next((tag[1] for tag in self.tags if tag[:1] == ["e"] and tag[3:4] == [marker]), "")
 
 
 event_from_json = TypeAdapter(Event).validate_json

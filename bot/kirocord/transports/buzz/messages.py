@@ -76,7 +76,9 @@ class Messages:
     async def _handle(self, channel: str, event: Event, person: Person, age: float) -> None:
         text, place = self._without_mention(event.content), self.place(channel, event.root)
         message = Message(event.id, person, text, event.root, event.created_at)
-        route = self._router.route(place, Line(text, may_command=person.is_owner))
+        route = self._router.route(
+            place, Line(text, may_command=person.is_owner, replies_to=event.parent)
+        )
         assert route
         if age > (_LATE_MESSAGE_SECONDS if route.may_run_late else _LATE_COMMAND_SECONDS):
             self._hub.report_missed(place, 1, message)

@@ -23,12 +23,15 @@ class BuzzOutlet(Outlet):
     def __init__(self, relay: Relay, owner: str, secrets: Secrets, tasks: Tasks) -> None:
         self._relay, self._owner, self._secrets, self._tasks = relay, owner, secrets, tasks
         self._lanes = Lanes(tasks)
+        self._requests: dict[str, str] = {}
         self._typing: dict[str, asyncio.Task[None]] = {}
 
     def say(self, place: Place, reply: Reply, about: Message | None = None) -> Awaitable[None]:
         if typing := self._typing.pop(reply.key, None):
             typing.cancel()
-        pinged = [self._owner] if reply.is_request else [each.id for each in reply.ping]
+        pinged = dict.fromkeys(
+            [*(each.id for each in reply.ping), *[self._owner] * reply.is_request]
+        )
         tags = [*_tags(place, about), *(["p", each] for each in pinged)]
         # A closing line alone isn't worth a message.
         is_slight = not (reply.text or reply.answer.strip() or reply.small_print[1:])
@@ -38,7 +41,11 @@ class BuzzOutlet(Outlet):
             for page in pages.split(text, _PAGE_LIMIT):
                 # Or the same reply twice in a second would be one event.
                 unique = ["nonce", uuid.uuid4().hex[:16], "0"]
-                await self._relay.publish(Kind.MESSAGE, page, [*tags, unique])
+                event_id = await self._relay.publish(Kind.MESSAGE, page, [*tags, unique])
+                if reply.is_request:
+                    self._requests[event_id] = reply.key
+            if reply.is_update:
+                self._requests = {k: key for k, key in self._requests.items() if key != reply.key}
 
         return asyncio.shield(self._lanes.run(place.channel, job))
 
@@ -51,6 +58,9 @@ class BuzzOutlet(Outlet):
 
     def mark(self, message: Message, mark: Mark) -> None:
         """Do nothing: typing shows that the agent is at work."""
+
+    def request_at(self, message_id: str) -> str:
+        return self._requests.get(message_id, "")
 
     async def open_thread(self, place: Place, title: str, on: Message | None = None) -> Place:
         return place.within(on.id) if on else await super().open_thread(place, title)

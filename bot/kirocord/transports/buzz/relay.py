@@ -128,7 +128,7 @@ class Relay:
 
     async def publish(
         self, kind: Kind, content: str, tags: Sequence[list[str]], *, is_fleeting: bool = False
-    ) -> None:
+    ) -> str:
         """Each try sends the same signed event, so none is a duplicate. A failure is logged."""
         builder = nostr.EventBuilder(nostr.Kind(kind), content)
         event = builder.tags([nostr.Tag.parse(tag) for tag in tags]).finalize(self._identity.keys)
@@ -142,4 +142,5 @@ class Relay:
                 level = logging.DEBUG if is_fleeting else logging.WARNING
                 _log.log(level, "A Buzz event of kind %d was not published: %s", kind, error)
             else:
-                return
+                break
+        return event.id().to_hex()

@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 
 from rich.console import Console
 from rich.status import Status
@@ -37,7 +36,7 @@ class Screen(Outlet):
     def say(self, place: Place, reply: Reply, about: Message | None = None) -> Awaitable[None]:
         if reply.key and reply.key == self._printed.key:
             self._print_growth(reply)
-            reply = replace(reply, answer="", small_print=())
+            reply = Reply(files=reply.files)
         self._line(plain.as_text(reply), "yellow" if reply.is_request else "")
         if reply.is_request:
             self.is_asking.set()
@@ -63,6 +62,9 @@ class Screen(Outlet):
             self.hide_progress()
             self._console.out(text, end="", highlight=False)
             self._is_mid_line = not text.endswith("\n")
+        for paragraph in reply.text.split("\n\n"):
+            if paragraph not in self._printed.text:
+                self._line(paragraph)
         for line in reply.small_print:
             if line not in self._printed.small_print:
                 self._line(line, "dim")

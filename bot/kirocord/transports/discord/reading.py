@@ -52,6 +52,7 @@ def line_of(message: hikari.Message, channel: Channel, directory: Directory) -> 
         mentions_bot(message, directory),
         is_side_talk(message, directory),
         bool(message.attachments),
+        replies_to=str(message.referenced_message.id) if message.referenced_message else "",
     )
 
 

@@ -61,7 +61,7 @@ def lay_out(reply: Reply, *, is_growing: bool = False) -> list[Post]:
     """The messages for a reply. Past `MAX_MESSAGES`, an answer goes into a file."""
     pings = (f"<@{each.id}>" for each in reply.ping)
     text, files = _with_short_files(" ".join([*pings, reply.text]).strip(), reply.files)
-    texts, small = list(pages.split(text, MESSAGE_LIMIT)), list(reply.small_print)
+    small = list(reply.small_print)
     head = reply.answer[: (MAX_MESSAGES + 1) * _PAGE_LIMIT]
     answer = list(islice(pages.split(tables.readable(head), _PAGE_LIMIT), MAX_MESSAGES))
     # One message is kept free, for small print that doesn't fit on the last page.
@@ -69,17 +69,20 @@ def lay_out(reply: Reply, *, is_growing: bool = False) -> list[Post]:
         answer = answer[:1]
         small.insert(0, f"The whole answer {'follows' if is_growing else 'is'} in a file.")
         files = files if is_growing else [File("answer.md", reply.answer.encode()), *files]
-    texts += answer
+    texts = _followed_by(answer, text)
     if is_growing and not (texts or small) and reply.buttons:
         small.append("working…")
-    if tail := "\n".join(f"-# {line}" for line in small):
-        last = f"{texts[-1]}\n{tail}" if texts else ""
-        fits = last and pages.length(last) <= MESSAGE_LIMIT
-        texts = [*texts[:-1], last] if fits else [*texts, *pages.split(tail, MESSAGE_LIMIT)]
+    texts = _followed_by(texts, "\n".join(f"-# {line}" for line in small))
     posts = [Post(each, ping=reply.ping) for each in texts or [""] * bool(files)]
     if posts:
         posts[-1] = replace(posts[-1], buttons=reply.buttons, menu=reply.menu, files=tuple(files))
     return posts
+
+
+def _followed_by(texts: list[str], more: str) -> list[str]:
+    if texts and more and pages.length(joined := f"{texts[-1]}\n{more}") <= MESSAGE_LIMIT:
+        return [*texts[:-1], joined]
+    return [*texts, *pages.split(more, MESSAGE_LIMIT)]
 
 
 def _with_short_files(text: str, files: Sequence[File]) -> tuple[str, list[File]]:
@@ -96,7 +99,11 @@ def _with_short_files(text: str, files: Sequence[File]) -> tuple[str, list[File]
 
 def _menu_row(menu: Menu) -> MessageActionRowBuilder:
     row = MessageActionRowBuilder()
-    select = row.add_text_menu(menu.action, placeholder=menu.placeholder)
+    select = row.add_text_menu(
+        menu.action,
+        placeholder=menu.placeholder,
+        max_values=len(menu.entries) if menu.is_multiple else 1,
+    )
     for each in menu.entries:
         select.add_option(each.label, each.value, description=each.description or hikari.UNDEFINED)
     return row

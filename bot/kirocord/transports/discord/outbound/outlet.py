@@ -41,6 +41,9 @@ class DiscordOutlet(Outlet):
         if message.origin:
             self._sender.react(int(message.origin), int(message.id), REACTIONS[mark])
 
+    def request_at(self, message_id: str) -> str:
+        return next((k for k, each in self._unsettled.items() if each.has(int(message_id))), "")
+
     async def open_thread(self, place: Place, title: str, on: Message | None = None) -> Place:
         try:
             parent = await self._directory.find(int(place.channel))

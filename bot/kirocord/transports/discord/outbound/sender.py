@@ -63,7 +63,7 @@ class Sender:
                 message,
                 self._mask(post.text),
                 components=post.rows(),
-                attachments=post.uploads(),
+                attachments=post.uploads() or None,
                 user_mentions=False,
                 flags=hikari.MessageFlag.SUPPRESS_EMBEDS,
             ),

@@ -49,6 +49,10 @@ class Showing:
         self._look, self._is_growing = lambda: reply, False
         return self._sender.in_order(self._channel, self._deliver)
 
+    def has(self, message: int) -> bool:
+        """Whether a message is one of this reply's."""
+        return any(message == each for each, _ in self._posted)
+
     def _type(self) -> None:
         self._sender.show_typing(self._channel)
         self._timer = self._loop.call_later(_TYPING_SECONDS, self._type)

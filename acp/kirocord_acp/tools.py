@@ -1,0 +1,121 @@
+"""Reads tool calls: what each runs, edits or is given, however its agent says so."""
+
+import json
+import posixpath
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+from urllib.parse import unquote
+
+from kirocord_acp.events import Edit, ToolCall
+from kirocord_acp.wire import dig, items, string
+
+_PATH = ("path", "file_path", "targetFile")
+_OLD = ("oldStr", "old_str", "old_string")
+_NEW = ("newStr", "new_str", "new_string")
+_WHOLE = ("text", "content", "file_text")
+_REASON = ("__tool_use_purpose", "explanation", "description", "reason", "justification")
+# Codex's own book-keeping.
+_NOISE = (
+    "call_id",
+    "turn_id",
+    "parsed_cmd",
+    "available_decisions",
+    "proposed_execpolicy_amendment",
+)
+
+
+class Tools:
+    """The tool calls of one session, each merged from updates that carry only what changed."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder.rstrip("/")
+        self._known: dict[str, tuple[ToolCall, str, Any]] = {}
+
+    def __contains__(self, tool_id: str) -> bool:
+        return tool_id in self._known
+
+    def forget(self) -> None:
+        """Keep only the ids, for a late update to be known by."""
+        self._known = {each: (ToolCall(each), "", None) for each in list(self._known)[-1000:]}
+
+    def relative(self, path: str) -> str:
+        """A path as it is shown."""
+        if path.startswith("file://"):
+            path = unquote(path.removeprefix("file://"))
+        return posixpath.normpath(path).removeprefix(f"{self._folder}/") if path else ""
+
+    def merge(self, update: Any) -> ToolCall:
+        """Take an update, and return the whole call."""
+        tool_id, content = string(update, "toolCallId"), items(update, "content")
+        tool, kind, given = self._known.get(tool_id, (ToolCall(tool_id), "", None))
+        kind, new_input = string(update, "kind") or kind, dig(update, "rawInput")
+        paths = (self.relative(string(each, "path")) for each in items(update, "locations"))
+        tool = replace(
+            tool,
+            title=string(update, "title").replace(f"{self._folder}/", "") or tool.title,
+            status=string(update, "status") or tool.status,
+            paths=tuple(filter(None, paths)) or tool.paths,
+            edits=tuple(self._edits_in(content)) or tool.edits,
+            text=_text_in(content) or _output_in(dig(update, "rawOutput")) or tool.text,
+        )
+        if (given := new_input or given) and (new_input or not tool.has_ended):
+            tool = self._with_input(tool, kind, given, has_diff=any(self._edits_in(content)))
+        self._known[tool_id] = replace(tool, text="") if tool.has_ended else tool, kind, given
+        return tool
+
+    def _edits_in(self, content: list[Any]) -> Iterator[Edit]:
+        for part in content:
+            if string(part, "type") == "diff" and (path := self.relative(string(part, "path"))):
+                yield Edit(path, string(part, "oldText") or None, string(part, "newText"))
+
+    def _with_input(self, tool: ToolCall, kind: str, given: Any, *, has_diff: bool) -> ToolCall:
+        if not isinstance(given, dict):
+            return replace(tool, arguments=_as_json(given))
+        rest = {k: v for k, v in given.items() if k not in _NOISE and v not in (None, self._folder)}
+        command, edits = "", tool.edits
+        if kind == "execute" and isinstance(words := rest.get("command"), str | list):
+            command = string(words if isinstance(words, str) else shlex.join(map(str, words)))
+            del rest["command"]
+        if kind in ("edit", "delete") or edits:
+            made = self._edit_from(rest, is_delete=kind == "delete")
+            edits = (made,) if made and not (has_diff or edits) else edits
+        # For any other tool, a description is one of its arguments.
+        reason = _take(rest, _REASON if command or edits else _REASON[:2]) or ""
+        rest = {k: v for k, v in rest.items() if v != tool.text and not (v is False and command)}
+        arguments = _as_json(rest) if rest else ""
+        return replace(tool, command=command, reason=reason, edits=edits, arguments=arguments)
+
+    def _edit_from(self, given: dict[str, Any], *, is_delete: bool) -> Edit | None:
+        """Take the keys that describe an edit out of a tool's input."""
+        rest = dict(given)
+        path, old, new = _take(rest, _PATH), _take(rest, _OLD), _take(rest, _NEW)
+        new = _take(rest, _WHOLE) if new is None else new
+        if not path or (new is None and not is_delete):
+            return None
+        given.clear()
+        given.update(rest)
+        return Edit(self.relative(path), old, new)
+
+
+def _take(given: dict[str, Any], keys: tuple[str, ...]) -> str | None:
+    key = next((each for each in keys if isinstance(given.get(each), str)), None)
+    return None if key is None else string(given.pop(key))
+
+
+def _text_in(content: list[Any]) -> str:
+    return "\n".join(filter(None, (string(part, "content", "text") for part in content)))
+
+
+def _output_in(output: Any) -> str:
+    if not output:
+        return ""
+    named = (string(output, key) for key in ("aggregated_output", "output", "error", "message"))
+    return string(output) or next(filter(None, named), "") or _as_json(output)
+
+
+def _as_json(value: Any) -> str:
+    # Without indentation it is written in C, which matters for megabytes.
+    text = json.dumps(value, ensure_ascii=False)
+    return string(json.dumps(value, ensure_ascii=False, indent=1) if len(text) < 1 << 16 else text)

@@ -1,0 +1,100 @@
+"""One try at a turn: one session, one prompt, and all that the agent does about it."""
+
+import asyncio
+from dataclasses import dataclass
+
+from kirocord.chat.outcomes import Result
+from kirocord.chat.policy.desk import Desk
+from kirocord.chat.ports import Meter
+from kirocord.chat.turns.owner import Owner
+from kirocord.chat.turns.prompt import MAX_RECAP, Prompt, recap_of
+from kirocord.chat.turns.reporter import Reporter
+from kirocord.chat.turns.sessions import Lease, Sessions
+from kirocord.chat.turns.transcript import Transcript
+from kirocord.chat.turns.turn import Kind, Phase, StoppedError, Turn
+from kirocord.chat.wording import turns as words
+from kirocord.masking import Secrets
+from kirocord.store.turns import Turns
+from kirocord_acp.errors import RefusedError, UnsupportedError
+from kirocord_acp.events import Content, StopReason
+
+
+@dataclass(frozen=True)
+class Attempts:
+    """Makes them. A fallback is another attempt at the same turn."""
+
+    sessions: Sessions
+    turns: Turns
+    desk: Desk
+    secrets: Secrets
+    meter: Meter
+    turn_minutes: float
+
+    async def make(
+        self, turn: Turn, owner: Owner, transcript: Transcript, prompt: Prompt
+    ) -> Result:
+        """Run the turn on a session. A failure is raised, and any other flaw noted in the turn."""
+        is_prompted = turn.kind is not Kind.UNPROMPTED
+        leasing = (
+            self.sessions.lease(turn, owner, transcript.say)
+            if is_prompted
+            else self.sessions.hold(turn, owner)
+        )
+        async with leasing as lease:
+            parts = await self._parts(owner, lease, transcript, prompt) if prompt.messages else []
+            if turn.stop_cause and is_prompted:
+                raise StoppedError
+            turn.enter(Phase.PROMPTED, lease.session.cancel)
+            transcript.open()
+            reporter = Reporter(turn, owner, lease, transcript, self.desk, self.secrets, self.meter)
+            loop, seconds = asyncio.get_running_loop(), self.turn_minutes * 60
+            timer = loop.call_later(seconds, turn.stop, Result.OVERTIME) if seconds else None
+            try:
+                reason = await _exchange(turn, lease, parts, reporter, transcript)
+            finally:
+                if timer:
+                    timer.cancel()
+                await reporter.close()
+        if reason is not StopReason.CANCELLED:
+            return Result.FINISHED
+        if turn.stop_cause is Result.OVERTIME:
+            turn.problem = words.overtime(self.turn_minutes)
+        return turn.stop_cause or Result.CANCELLED
+
+    async def _parts(
+        self, owner: Owner, lease: Lease, transcript: Transcript, prompt: Prompt
+    ) -> list[Content]:
+        """Write the prompt for this session, and tell people what it will lack."""
+        session, state = lease.session, owner.row.state
+        recap = recap_of(
+            await self.turns.unheard(owner.place, session.ref.id, state.recap_after, MAX_RECAP)
+        )
+        if lease.is_own and lease.earlier != session.ref and (lease.earlier or recap):
+            transcript.say(words.fresh_session(has_recap=bool(recap)))
+        if skipped := prompt.newly_skipped(takes_images=session.takes_images):
+            transcript.say(words.skipped(skipped))
+        notes = [recap, state.interruption if lease.is_own else ""]
+        return prompt.parts(notes, takes_images=session.takes_images)
+
+
+async def _exchange(
+    turn: Turn, lease: Lease, parts: list[Content], reporter: Reporter, transcript: Transcript
+) -> StopReason:
+    session = lease.session
+    if turn.kind is Kind.UNPROMPTED:
+        if turn.stop_cause:
+            session.cancel()
+        return await session.follow(reporter)
+    if turn.kind is not Kind.COMPACTION:
+        reason = await session.prompt(parts, reporter)
+        turn.problem = "" if reason is StopReason.CANCELLED else words.flaw(reason, turn.tally)
+        return reason
+    try:
+        reason = await session.compact(reporter)
+    except RefusedError as error:
+        turn.problem = words.not_compacted(error)
+        turn.tally.session = None if isinstance(error, UnsupportedError) else turn.tally.session
+        return StopReason.FINISHED
+    if reason is StopReason.FINISHED:
+        transcript.say(words.COMPACTED)
+    return reason

@@ -1,0 +1,35 @@
+"""What a turn may ask of its conversation."""
+
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+from kirocord.chat.conversation.row import Row
+from kirocord.chat.ports import Outlet
+from kirocord.chat.turns.reconciler import Reconciler
+from kirocord.chat.turns.turn import Turn
+from kirocord.entities import Place
+from kirocord.store.ledger import Charge
+from kirocord_acp.events import Cost, Event
+from kirocord_acp.session import SessionRef
+from kirocord_acp.transports.base import Site
+
+
+class Owner(Protocol):
+    """A turn's conversation. The turn reads its row, and asks it for every change."""
+
+    place: Place
+    row: Row
+    outlet: Outlet
+    on_event: Callable[[Event], None]
+
+    def begin(self, turn: Turn, session: SessionRef, reconciler: Reconciler, /) -> Awaitable[bool]:
+        """Mark the turn as started, unless the conversation wants something else by now."""
+
+    def adopt(self, site: Site, /) -> Awaitable[None]:
+        """Make a worktree this conversation's."""
+
+    def spend(self, charge: Charge, total: Cost | None = None) -> None:
+        """Store a charge, and with it the session's total if that has grown."""
+
+    def keep_mode(self, mode: str) -> None:
+        """Make a mode that the agent has entered the conversation's."""
