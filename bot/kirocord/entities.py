@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from enum import StrEnum, auto
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,12 +56,29 @@ class Attachment:
     url: str
 
 
+class Relation(StrEnum):
+    """Why something is quoted."""
+
+    REPLY = auto()
+    FORWARD = auto()
+    STARTER = auto()
+    EARLIER = auto()
+
+
 @dataclass(frozen=True, slots=True)
 class Quote:
-    """Words that the agent gets as context, not as a request."""
+    """Words that the agent gets as context, not as a request.
+
+    `id` and `origin` are those of the message that holds its files.
+    """
 
     author: str
     text: str
+    relation: Relation = Relation.REPLY
+    is_from_outside: bool = False
+    attachments: tuple[Attachment, ...] = ()
+    id: str = ""
+    origin: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,13 +90,13 @@ class Message:
     text: str
     origin: str = ""
     sent_at: float = 0
-    quote: Quote | None = None
+    quotes: tuple[Quote, ...] = ()
     attachments: tuple[Attachment, ...] = ()
 
     def masked(self, mask: Callable[[str], str]) -> "Message":
         """The same with all that people wrote put through a mask."""
-        quote = self.quote and replace(self.quote, text=mask(self.quote.text))
-        return replace(self, text=mask(self.text), quote=quote)
+        quotes = tuple(replace(each, text=mask(each.text)) for each in self.quotes)
+        return replace(self, text=mask(self.text), quotes=quotes)
 
 
 def authors_of(messages: Iterable[Message]) -> tuple[Person, ...]:

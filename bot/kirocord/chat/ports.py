@@ -1,5 +1,6 @@
 """What `chat` asks of a transport, and the values that pass between them."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -82,10 +83,14 @@ class Reply:
     is_private: bool = False
     # The agent waits until somebody responds.
     is_request: bool = False
-    # A later reply with the same key takes this one's place.
+    # A later reply with the same key takes this one's place, after a restart too.
     key: str = ""
     # It only takes another's place: that of its key, or else the one whose button was pressed.
     is_update: bool = False
+    # An earlier run may have shown some or all of it.
+    is_repeat: bool = False
+    # An update will follow. A transport that can't edit waits for the last.
+    is_interim: bool = False
 
     @property
     def is_empty(self) -> bool:
@@ -97,11 +102,14 @@ class Mark(StrEnum):
 
     QUEUED = "queued"
     RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    DROPPED = "dropped"
 
 
 @dataclass(frozen=True, slots=True)
 class Discussion:
-    """What was said in a thread before the bot was called in."""
+    """What was said in a thread before the bot was called in, its starter first."""
 
     title: str
     remarks: Sequence[Quote]
@@ -116,10 +124,12 @@ class Outlet(ABC):
 
     prefix = "!"
     has_buttons = False
+    # People can go on talking in a thread that `open_thread` opens on no message.
+    has_threads = False
 
     @abstractmethod
     def say(self, place: Place, reply: Reply, about: Message | None = None) -> Awaitable[None]:
-        """Show a reply. Return what to await for its delivery."""
+        """Show a reply. Return what to await until it is delivered, refused, or a day old."""
 
     @abstractmethod
     def stream(
@@ -129,17 +139,43 @@ class Outlet(ABC):
 
     @abstractmethod
     def mark(self, message: Message, mark: Mark) -> None:
-        """Show how far a message has come."""
+        """Show how far a message has come, in place of its earlier mark."""
+
+    def retire(self, place: Place, prefix: str) -> Awaitable[None]:
+        """Take the buttons off the replies whose keys start so, those of an earlier run too."""
+        return asyncio.ensure_future(asyncio.sleep(0))
+
+    def rename(self, place: Place, title: str, was: str) -> None:  # noqa: B027
+        """Rename a thread that the bot opened, if it still has the title that the bot gave it."""
+
+    def link(self, place: Place) -> str:
+        """How a reply points to a conversation, if it can."""
+        return ""
+
+    async def is_public(self, place: Place) -> bool:
+        """Whether all who see a conversation's channel may know of it."""
+        return True
+
+    async def can_post(self, place: Place) -> bool:
+        """Whether people would see a turn here. In doubt, they would."""
+        return True
+
+    async def recheck(self, place: Place, message: Message) -> Message | None:
+        """A message that an earlier run queued, as it is now: None if it is gone or not allowed."""
+        return message
 
     def request_at(self, message_id: str) -> str:
         """The key of the waiting request that a message of the bot's shows, if any."""
         return ""
 
     async def open_thread(self, place: Place, title: str, on: Message | None = None) -> Place:
-        """Open a conversation in the place's channel, on that message if there is one."""
+        """Open a conversation in the place's channel, on that message if there is one.
+
+        Beside a private thread, it is private too.
+        """
         raise NoThreadError("this chat has no threads")
 
-    async def download(self, message: Message, attachment: Attachment) -> bytes:
+    async def download(self, holder: Message | Quote, attachment: Attachment) -> bytes:
         """Fetch an attachment."""
         raise DownloadError
 

@@ -58,7 +58,9 @@ class Machine:
             for name, each in config.all_projects.items()
             if each.working_dir or name == DEFAULT_PROJECT
         }
-        hosts = Hosts(list(urls or agent.config.urls), agent.config.token)
+        hosts = Hosts(
+            list(urls or agent.config.urls), agent.config.token, agent.config.host_wait_seconds
+        )
         return RemoteLauncher(hosts, HostWorkspaces(agent.config.token, folders))
 
     async def check(self) -> None:

@@ -85,13 +85,13 @@ async def _transports(
         require_buzz()
         from kirocord.transports.buzz.transport import BuzzTransport
 
-        transports.append(BuzzTransport(hub, config.buzz, store.events, secrets))
+        transports.append(BuzzTransport(hub, config.buzz, store, secrets))
     if "discord" in config.transports:
         from kirocord.transports.discord.account import fetch_application
         from kirocord.transports.discord.transport import DiscordTransport
 
         application = await fetch_application(config.discord)
-        discord = DiscordTransport(hub, config.discord, application, store.events, secrets, meter)
+        discord = DiscordTransport(hub, config.discord, application, store, secrets, meter)
         transports.append(discord)
     if config.http.listen:
         from kirocord.transports.http import endpoints, interactions, metrics, server

@@ -39,6 +39,7 @@ class DiscordConfig(Section):
     allowed_channels: DiscordIds = ()
     allowed_users: DiscordIds = ()
     allowed_roles: DiscordIds = ()
+    allowed_bots: DiscordIds = ()
     allow_everyone: bool = False
     owners: DiscordIds = ()
     owner_only_controls: bool = False
@@ -69,16 +70,24 @@ class ProgramConfig(Section):
     always_allow: Annotated[Literal["owners", "everyone"], ANY_CASE] = "owners"
     approval_timeout_minutes: Duration = 30
     owner_modes: Words = ("auto*", "yolo", "*bypass*", "full-access", "accept*edits")
+    owner_commands: Words = (
+        *("tools", "permissions", "*login", "*logout", "mcp*"),
+        *("hooks", "settings", "config", "plugin*"),
+    )
+    sandbox: bool = False
+    sandbox_writable: Words = ()
     request_timeout_seconds: Duration = 90
     silence_timeout_seconds: Duration = 900
     urls: Annotated[tuple[SocketUrl, ...], ONE_OR_MANY] = ()
+    host_wait_seconds: Amount = 10
     token: Word = Field(default="", repr=False)
 
 
 # The keys in which a further agent follows [agent], unless it has them itself.
 FOLLOWING_KEYS = (
     *("permissions", "always_allow", "approval_timeout_minutes", "owner_modes"),
-    *("request_timeout_seconds", "silence_timeout_seconds"),
+    *("owner_commands", "sandbox", "sandbox_writable"),
+    *("request_timeout_seconds", "silence_timeout_seconds", "host_wait_seconds"),
 )
 
 Isolation: TypeAlias = Annotated[Literal["shared", "worktree"], ANY_CASE]
@@ -127,6 +136,8 @@ class BudgetConfig(Section):
     daily_usd: Amount = 0
     user_daily_usd: Amount = 0
     turn_minutes: Amount = 0
+    step_down: Word = ""
+    step_down_at: Annotated[Amount, Field(le=1)] = 0.8
 
 
 class PoolConfig(Section):
@@ -163,6 +174,7 @@ class BuzzConfig(Section):
     relay_url: Word = ""
     private_key: Word = Field(default="${BUZZ_PRIVATE_KEY}", repr=False)
     owner: Word = ""
+    auth_tag: Word = ""
     allowed_users: Words = ()
     channels: Words = ()
     sessions: Annotated[Literal["channel", "thread"], ANY_CASE] = "channel"

@@ -196,5 +196,5 @@ def mark_started(place: Place, messages: Iterable[Message]) -> list[Statement]:
         "UPDATE messages SET is_started = 1, body = ? "
         "WHERE transport = ? AND conversation = ? AND id = ?"
     )
-    emptied = (replace(each, text="", quote=None, attachments=()) for each in messages)
+    emptied = (replace(each, text="", quotes=(), attachments=()) for each in messages)
     return [(query, (_MESSAGE.dump_json(each).decode(), *place.row, each.id)) for each in emptied]

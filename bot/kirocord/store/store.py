@@ -11,6 +11,7 @@ from kirocord.store.events import Events
 from kirocord.store.ledger import Ledger
 from kirocord.store.notes import Notes
 from kirocord.store.processes import Processes
+from kirocord.store.receipts import Receipts
 from kirocord.store.turns import Turns
 
 
@@ -21,6 +22,7 @@ class Store:
         self.conversations = Conversations(database, secrets)
         self.turns = Turns(database, secrets, keep_days)
         self.events = Events(database)
+        self.receipts = Receipts(database)
         self.ledger = Ledger(database)
         self.notes = Notes(database)
         self.processes = Processes(database)

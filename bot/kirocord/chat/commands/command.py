@@ -48,7 +48,7 @@ class Call:
         message, place = replace(self.message, text=text), self.place
         echo = None if self.is_visible else words.asked(self.person, text)
         if not place.conversation:
-            if not (text or message.attachments or message.quote):
+            if not (text or message.attachments or message.quotes):
                 return words.mention_needs_prompt(self.outlet.prefix)
             try:
                 place = await self.outlet.open_thread(place, text, None if echo else message)

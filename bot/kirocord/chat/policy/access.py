@@ -22,9 +22,15 @@ class Gate:
     allow_everyone: bool = False
     allow_dm: bool = False
     owner_only_controls: bool = False
+    bots: Collection[str] = ()
 
     def __str__(self) -> str:
-        groups = {"owners": self.owners, "users": self.users, "roles": self.roles}
+        groups = {
+            "owners": self.owners,
+            "users": self.users,
+            "roles": self.roles,
+            "bots": self.bots,
+        }
         who = [f"{name} {', '.join(ids)}" for name, ids in groups.items() if ids]
         if self.allow_everyone:
             who.append("everyone else")
@@ -32,12 +38,13 @@ class Gate:
         return f"open to {'; '.join(who)}, in {where}{' and in DMs' if self.allow_dm else ''}"
 
     def serves(self, channel: str) -> bool:
+        """Whether the bot works in a channel."""
         return not self.channels or channel in self.channels
 
     def admit(
         self, person_id: str, name: str, channel: str | None, roles: Iterable[str] = ()
     ) -> Person | None:
-        """A direct message has no channel."""
+        """Let a person in, or not. A direct message has no channel."""
         is_owner, held = person_id in self.owners, frozenset(roles)
         is_listed = is_owner or person_id in self.users
         if channel is None:
@@ -48,6 +55,11 @@ class Gate:
         if not is_admitted:
             return None
         return Person(person_id, name, held, is_owner, is_owner or not self.owner_only_controls)
+
+    def admit_bot(self, bot_id: str, name: str, channel: str | None) -> Person | None:
+        """Let a bot or a webhook in, if it is listed by its own id. It controls nothing."""
+        is_admitted = bot_id in self.bots and channel is not None and self.serves(channel)
+        return Person(bot_id, name, may_control=False, is_bot=True) if is_admitted else None
 
 
 def may_choose(

@@ -64,8 +64,7 @@ class Prompt:
         for message in self.messages:
             lines = [f"[Message from {_line(message.author.name)}]", *notes]
             notes = []
-            if message.quote:
-                lines.append(_quoted("In reply to", message.quote))
+            lines += [_quoted("In reply to", each) for each in message.quotes]
             files = [
                 _part_for(each, self._content(each, takes_images=takes_images))
                 for each in message.attachments

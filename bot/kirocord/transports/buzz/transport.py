@@ -8,7 +8,7 @@ from kirocord.chat.router import Router
 from kirocord.concurrency import Tasks
 from kirocord.config.schema import BuzzConfig
 from kirocord.masking import Secrets
-from kirocord.store.events import Events
+from kirocord.store.store import Store
 from kirocord.transports.buzz.frames import Frames
 from kirocord.transports.buzz.identity import Identity
 from kirocord.transports.buzz.messages import TRANSPORT, Messages
@@ -27,13 +27,13 @@ _LAST_POSTS_SECONDS = 1.5
 class BuzzTransport:
     """The connection outlives `run`, so that a shutdown's last words still go out."""
 
-    def __init__(self, hub: Hub, config: BuzzConfig, events: Events, secrets: Secrets) -> None:
+    def __init__(self, hub: Hub, config: BuzzConfig, store: Store, secrets: Secrets) -> None:
         self._hub, self._tasks, self._keeper = hub, (tasks := Tasks()), Tasks()
         self._identity = identity = Identity.of(config)
         self._channels = config.channels
         secrets.add(identity.secrets)
         self._relay = relay = Relay(identity)
-        self._cursor = cursor = Cursor(events, TRANSPORT, tasks)
+        self._cursor = cursor = Cursor(store.events, TRANSPORT, tasks)
         outlet = BuzzOutlet(relay, identity.owner, secrets, tasks)
         router = Router(hub, outlet, tasks, channel_means_session=True)
         self._messages = messages = Messages(

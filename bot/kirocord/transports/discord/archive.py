@@ -28,7 +28,7 @@ class Archive:
     pacer: Pacer
     directory: Directory
 
-    async def download(self, message: Message, attachment: Attachment) -> bytes:
+    async def download(self, message: Message | Quote, attachment: Attachment) -> bytes:
         try:
             try:
                 return await _fetch(attachment.url)
@@ -68,7 +68,7 @@ class Archive:
         ]
         return Discussion(thread.name or "", remarks[-MAX_REMARKS:])
 
-    async def _renewed_url(self, message: Message, attachment: Attachment) -> str:
+    async def _renewed_url(self, message: Message | Quote, attachment: Attachment) -> str:
         """Links expire, and a message fetched again has new ones."""
         channel, message_id = int(message.origin), int(message.id)
         again = await self.pacer.send(lambda: self.rest.fetch_message(channel, message_id))

@@ -57,16 +57,16 @@ def line_of(message: hikari.Message, channel: Channel, directory: Directory) -> 
 
 
 def for_chat(message: hikari.Message, author: Person, directory: Directory) -> Message:
-    quote = None
+    quotes: tuple[Quote, ...] = ()
     if (quoted := message.referenced_message) and quoted.author and quoted.content:
-        quote = Quote(_name(quoted.author), text_of(quoted, directory))
+        quotes = (Quote(_name(quoted.author), text_of(quoted, directory)),)
     attachments = tuple(
         Attachment(str(each.id), each.filename, each.media_type or "", each.size, each.url)
         for each in message.attachments
     )
     text, sent_at = text_of(message, directory), message.created_at.timestamp()
     return Message(
-        str(message.id), author, text, str(message.channel_id), sent_at, quote, attachments
+        str(message.id), author, text, str(message.channel_id), sent_at, quotes, attachments
     )
 
 

@@ -12,7 +12,7 @@ from kirocord.chat.router import Router
 from kirocord.concurrency import Tasks
 from kirocord.config.schema import DiscordConfig
 from kirocord.masking import Secrets
-from kirocord.store.events import Events
+from kirocord.store.store import Store
 from kirocord.transports.cursor import Cursor
 from kirocord.transports.discord import account, client
 from kirocord.transports.discord.archive import Archive
@@ -38,7 +38,7 @@ class DiscordTransport:
         hub: Hub,
         config: DiscordConfig,
         application: hikari.Application,
-        events: Events,
+        store: Store,
         secrets: Secrets,
         meter: Meter,
     ) -> None:
@@ -46,8 +46,8 @@ class DiscordTransport:
         self._hub, self._meter, self._tasks = hub, meter, (tasks := Tasks())
         self._connected_shards: set[int] = set()
         self._bot = bot = client.gateway_bot(config)
-        self._said = Cursor(events, TRANSPORT, tasks)
-        self._clicked = Cursor(events, f"{TRANSPORT}-interactions", tasks)
+        self._said = Cursor(store.events, TRANSPORT, tasks)
+        self._clicked = Cursor(store.events, f"{TRANSPORT}-interactions", tasks)
         pacer, gate = Pacer(), account.gate_for(config, application)
         directory = Directory(bot, pacer, gate, opens_threads=config.sessions == "thread")
         sender = Sender(bot.rest, pacer, secrets, tasks)

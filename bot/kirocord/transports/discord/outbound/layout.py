@@ -12,7 +12,7 @@ from kirocord.chat.ports import Button, File, Menu, Reply, Style
 from kirocord.entities import Person
 from kirocord.markup import block, clip
 from kirocord.transports import pages
-from kirocord.transports.discord.outbound import tables
+from kirocord.transports.discord.outbound import markdown
 
 MAX_MESSAGES = 10
 MESSAGE_LIMIT = 2000
@@ -63,7 +63,7 @@ def lay_out(reply: Reply, *, is_growing: bool = False) -> list[Post]:
     text, files = _with_short_files(" ".join([*pings, reply.text]).strip(), reply.files)
     small = list(reply.small_print)
     head = reply.answer[: (MAX_MESSAGES + 1) * _PAGE_LIMIT]
-    answer = list(islice(pages.split(tables.readable(head), _PAGE_LIMIT), MAX_MESSAGES))
+    answer = list(islice(pages.split(markdown.readable(head), _PAGE_LIMIT), MAX_MESSAGES))
     # One message is kept free, for small print that doesn't fit on the last page.
     if len(answer) == MAX_MESSAGES or len(head) < len(reply.answer):
         answer = answer[:1]

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 import hikari
 
 from kirocord.chat.ports import Discussion, Mark, NoThreadError, Outlet, Reply
-from kirocord.entities import Attachment, Message, Place
+from kirocord.entities import Attachment, Message, Place, Quote
 from kirocord.transports.discord.archive import Archive
 from kirocord.transports.discord.directory import Directory, channel_of
 from kirocord.transports.discord.outbound.sender import Sender
@@ -38,7 +38,7 @@ class DiscordOutlet(Outlet):
         self._unsettled[key].grow(look)
 
     def mark(self, message: Message, mark: Mark) -> None:
-        if message.origin:
+        if message.origin and mark in REACTIONS:
             self._sender.react(int(message.origin), int(message.id), REACTIONS[mark])
 
     def request_at(self, message_id: str) -> str:
@@ -54,8 +54,8 @@ class DiscordOutlet(Outlet):
             raise NoThreadError(error.message or "Discord failed") from error
         return place.within(str(thread))
 
-    async def download(self, message: Message, attachment: Attachment) -> bytes:
-        return await self._archive.download(message, attachment)
+    async def download(self, holder: Message | Quote, attachment: Attachment) -> bytes:
+        return await self._archive.download(holder, attachment)
 
     async def discussion(self, place: Place, before: Message) -> Discussion | None:
         return await self._archive.discussion(place, before)

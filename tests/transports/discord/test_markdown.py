@@ -1,6 +1,6 @@
 import pytest
 
-from kirocord.transports.discord.outbound.tables import readable
+from kirocord.transports.discord.outbound.markdown import readable
 
 
 def test_a_narrow_table_is_an_aligned_block():

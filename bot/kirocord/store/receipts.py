@@ -1,0 +1,25 @@
+"""What a transport has posted for each keyed reply, so that a restart can go on from there."""
+
+from kirocord.store.database import Database, Statement
+
+_STARTS_SO = "key >= ?1 AND key < ?1 || x'ff'"
+
+
+def dropping_receipts(prefix: str) -> Statement:
+    """The statement that deletes the receipts whose keys start so."""
+    return f"DELETE FROM receipts WHERE {_STARTS_SO}", (prefix,)
+
+
+class Receipts:
+    """Holds ids in a transport's own notation, and no text. `chat` deletes them."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def note(self, key: str, receipt: str) -> None:
+        """Replace a reply's receipt."""
+        await self._database.write(("REPLACE INTO receipts VALUES (?, ?)", (key, receipt)))
+
+    async def starting(self, prefix: str) -> dict[str, str]:
+        """The receipts whose keys start so, by key."""
+        return dict(await self._database.read(f"SELECT * FROM receipts WHERE {_STARTS_SO}", prefix))
