@@ -9,11 +9,14 @@ from kirocord.chat.ports import Gate
 from kirocord.config.schema import DiscordConfig
 from kirocord.errors import SetupError
 
+THREAD_PERMISSIONS = (
+    hikari.Permissions.CREATE_PUBLIC_THREADS | hikari.Permissions.CREATE_PRIVATE_THREADS
+)
 NEEDED_PERMISSIONS = (
     hikari.Permissions.VIEW_CHANNEL
     | hikari.Permissions.SEND_MESSAGES
     | hikari.Permissions.SEND_MESSAGES_IN_THREADS
-    | hikari.Permissions.CREATE_PUBLIC_THREADS
+    | THREAD_PERMISSIONS
     | hikari.Permissions.READ_MESSAGE_HISTORY
     | hikari.Permissions.ADD_REACTIONS
     | hikari.Permissions.ATTACH_FILES
@@ -76,6 +79,7 @@ def gate_for(config: DiscordConfig, application: hikari.Application) -> Gate:
         owners=config.owners or (str(owner),),
         users=config.allowed_users,
         roles=config.allowed_roles,
+        bots=config.allowed_bots,
         channels=config.allowed_channels,
         allow_everyone=config.allow_everyone,
         allow_dm=config.allow_dm,

@@ -9,6 +9,7 @@ from kirocord.errors import Finding
 from kirocord.transports.discord.account import (
     INTENT_IS_OFF,
     NEEDED_PERMISSIONS,
+    THREAD_PERMISSIONS,
     invite_link,
     rest_client,
 )
@@ -65,7 +66,7 @@ def _channel_finding(channel_id: str, found: tuple[str, hikari.Permissions] | No
 
 def _needed(config: DiscordConfig) -> hikari.Permissions:
     if config.sessions == "channel":
-        return NEEDED_PERMISSIONS & ~hikari.Permissions.CREATE_PUBLIC_THREADS
+        return NEEDED_PERMISSIONS & ~THREAD_PERMISSIONS
     return NEEDED_PERMISSIONS
 
 
