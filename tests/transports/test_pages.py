@@ -39,3 +39,12 @@ def test_a_block_goes_on_in_its_language_at_a_line_break():
         "```python\nfirst = 1\nfirst = 1\n```",
         "```python\nfirst = 1\n```\nafter",
     ]
+
+
+def test_a_block_is_split_at_a_blank_line_and_leaves_no_empty_one():
+    first, second = "def one():\n    pass\n", "def two():\n    a = 1\n    return a + 1 + 2\n"
+    assert list(split(f"```py\n{first}\n{second}```\nafter", 53)) == [
+        f"```py\n{first}```",
+        f"```py\n{second}```",
+        "after",
+    ]

@@ -9,32 +9,42 @@ _LANGUAGE = re.compile(r"[\w+#.-]{1,20}(?=\n)", re.ASCII)
 
 
 def length(text: str) -> int:
-    """In UTF-16 units, the strictest way in which a chat service counts."""
+    """Count a text in UTF-16 units, the strictest way in which a chat service does."""
     return len(text.encode("utf-16-le", "replace")) // 2
 
 
 def split(text: str, limit: int) -> Iterator[str]:
-    """A page never changes as more text follows it, so a stream only edits its last one."""
+    """Cut a text into pages of at most that length.
+
+    A page never changes as more text follows it, so a stream only edits its last one.
+    """
     start, opening = 0, ""
     while start < len(text):
         room = limit - len(opening) - len(_CLOSING)
-        piece = _first_piece(text[start : start + room + 1], room)
+        piece = _first_piece(text[start : start + room + 1], room, opening)
         page, start = opening + piece, start + len(piece)
         opening = _unclosed_opening(page)
         if piece.strip():
             yield closed(page)
+        # The page has closed the block, and the next would begin with an empty one.
+        if opening and text.startswith(f"{_FENCE}\n", start):
+            start, opening = start + len(_CLOSING), ""
 
 
 def closed(text: str) -> str:
-    return text.removesuffix("\n") + (_CLOSING if _unclosed_opening(text) else "")
+    """The text, with a fence after it if it ends inside a code block."""
+    return text.rstrip("\n") + (_CLOSING if _unclosed_opening(text) else "")
 
 
-def _first_piece(text: str, room: int) -> str:
+def _first_piece(text: str, room: int, opening: str) -> str:
     if length(text) <= room:
         return text
     piece = text[:room]
     while (excess := length(piece) - room) > 0:
         piece = piece[: -((excess + 1) // 2)]
+    is_in_code = bool(_unclosed_opening(opening + piece))
+    if is_in_code and (cut := piece.rfind("\n\n", len(piece) // 4)) >= 0:
+        return piece[: cut + 2]
     for separator in ("\n", " "):
         if (cut := piece.rfind(separator, len(piece) // 2)) >= 0:
             return piece[: cut + 1]
