@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 
-from kirocord.chat import outcomes
+from kirocord.chat import audit, outcomes
 from kirocord.chat.choices.chooser import Chooser, Switch
+from kirocord.chat.conversation.asides import Asides
 from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.outcomes import Ambiguous, Cancelled, Switched, Unknown
 from kirocord.chat.policy.desk import Desk, Response
@@ -41,6 +42,7 @@ class Hub:
         meter: Meter,
     ) -> None:
         self.stop_requested = asyncio.Event()
+        self._asides = Asides()
         self._registry, self._stored, self._chooser = registry, stored, chooser
         self._desk, self._reports, self._meter = desk, reports, meter
 
@@ -67,10 +69,29 @@ class Hub:
 
     async def submit(self, place: Place, message: Message) -> bool:
         """Queue a message. On return it is stored and acknowledged, or its author told why not."""
-        return await self._registry.submit(place, message)
+        message = self._asides.quoted_in(place, message)
+        if is_taken := await self._registry.submit(place, message):
+            self._asides.forget(place, message)
+        return is_taken
+
+    def overhear(self, place: Place, message: Message) -> None:
+        """Keep a message that starts no turn, for the next prompt to quote."""
+        self._asides.hear(place, message)
+
+    async def amend(self, place: Place, message: Message) -> None:
+        """Give a message that still waits its edited text."""
+        self._asides.amend(place, message.id, message.text)
+
+    def warm(self, place: Place, person: Person) -> None:
+        """Load a stopped conversation's session ahead, as somebody is typing there."""
+
+    def note_refusal(self, place: Place, person_id: str) -> None:
+        """Log that the gate has turned somebody away."""
+        audit.record("refusal", Person(person_id, ""), place, by="gate")
 
     async def withdraw(self, place: Place, message_id: str) -> None:
         """Take a deleted message out of the queue."""
+        self._asides.amend(place, message_id, None)
         if conversation := self._registry.awake(place):
             await conversation.withdraw(message_id)
 

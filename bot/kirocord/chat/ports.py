@@ -145,8 +145,8 @@ class Outlet(ABC):
         """Take the buttons off the replies whose keys start so, those of an earlier run too."""
         return asyncio.ensure_future(asyncio.sleep(0))
 
-    def rename(self, place: Place, title: str, was: str) -> None:  # noqa: B027
-        """Rename a thread that the bot opened, if it still has the title that the bot gave it."""
+    def rename(self, place: Place, title: str, may_replace: Callable[[str], bool]) -> None:  # noqa: B027
+        """Rename a thread that the bot opened, if the name that it has by now may be replaced."""
 
     def link(self, place: Place) -> str:
         """How a reply points to a conversation, if it can."""

@@ -43,6 +43,9 @@ class Line:
     has_files: bool = False
     may_command: bool = True
     replies_to: str = ""
+    # A forward with no words of its own.
+    is_forward: bool = False
+    is_from_a_bot: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +54,7 @@ class Invocation:
 
     command: Command
     options: Mapping[str, str] = field(default_factory=dict)
+    is_lasting = True
 
     @property
     def may_run_late(self) -> bool:
@@ -63,9 +67,18 @@ class Words:
 
     text: str
     may_run_late = True
+    is_lasting = True
 
 
-Route: TypeAlias = Invocation | Words
+@dataclass(frozen=True, slots=True)
+class Aside:
+    """Something that starts no turn, and is quoted in the next. It need not outlast a restart."""
+
+    may_run_late = True
+    is_lasting = False
+
+
+Route: TypeAlias = Invocation | Words | Aside
 
 
 class Router:
@@ -80,26 +93,36 @@ class Router:
 
     def route(self, place: Place, line: Line) -> Route | None:
         """Say what the line is, or None if it is none of the bot's business."""
+        if line.is_from_a_bot:
+            return Words(line.text.strip()) if line.mentions_bot else None
         invocation = parse(line.text, self._outlet.prefix, self.commands)
         is_command = invocation and (line.may_command or invocation.command.is_for_anyone)
         route = invocation if invocation and is_command else Words(line.text.strip())
         question = line.replies_to and self._outlet.request_at(line.replies_to)
         if not is_command and question and self._hub.is_question(place, question):
             return Invocation(self.commands["answer"], {"text": line.text, "question": question})
-        if line.mentions_bot:
+        if line.mentions_bot and not line.is_forward:
             return route
+        return self._unaddressed(place, line, route)
+
+    def _unaddressed(self, place: Place, line: Line, route: Route) -> Route | None:
         preferences = self._hub.preferences(place)
         if line.kind is Kind.THREAD and not preferences.is_joined:
             return None
         if isinstance(route, Invocation):
             return route
-        if line.kind is Kind.CHANNEL or preferences.is_muted or line.is_for_others:
+        if line.is_forward:
+            return Aside()
+        if line.kind is Kind.CHANNEL or not (line.text.strip() or line.has_files):
             return None
-        return route if route.text or line.has_files else None
+        return Aside() if preferences.is_muted or line.is_for_others else route
 
     async def take(self, place: Place, message: Message, route: Route) -> asyncio.Task[None]:
         """Start on a message, and return once the next may follow. The task ends with the work."""
         call = Call(self._hub, self._outlet, place, message)
+        if isinstance(route, Aside):
+            self._hub.overhear(place, message)
+            return self._tasks.spawn(asyncio.sleep(0))
         if isinstance(route, Words):
             work = self._tasks.spawn(self._answer(call, lambda: call.submit(route.text)))
             # A channel doesn't wait for the thread that a mention opens.

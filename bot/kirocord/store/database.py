@@ -1,9 +1,11 @@
 """The connection: its lock file, its migrations and its transactions."""
 
 import asyncio
+import logging
 import sqlite3
+from collections import deque
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,9 +14,12 @@ from filelock import FileLock, Timeout
 
 from kirocord.errors import SetupError
 
+_log = logging.getLogger(__name__)
+
 FILE_NAME = "kirocord.sqlite3"
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 
+_RETRY_SECONDS = 0.5
 _SETTINGS = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
@@ -35,44 +40,103 @@ class Database:
     def __init__(self, connection: aiosqlite.Connection) -> None:
         self._connection = connection
         self._turn = asyncio.Lock()
+        self._owed: deque[Sequence[Statement]] = deque()
+        self._retrying: asyncio.Task[None] | None = None
 
     async def read(self, query: str, *values: Any) -> list[Any]:
+        """The rows of a query."""
         async with self._turn:
             with _as_store_error():
                 return list(await self._connection.execute_fetchall(query, values))
 
     async def write(self, *statements: Statement) -> None:
-        """All or nothing, and on disk when it returns."""
+        """Write all or nothing. It is on disk on return."""
         async with self._turn:
             with _as_store_error():
-                try:
-                    for query, values in statements:
-                        await self._connection.execute(query, values)
-                    await self._connection.commit()
-                except BaseException:
-                    await self._connection.rollback()
-                    raise
+                await self._pay()
+                await self._commit(statements)
+
+    async def insist(self, *statements: Statement) -> bool:
+        """Write what has happened anyway. Return false if it is still owed.
+
+        What is owed is tried again by itself, and goes ahead of any later write.
+        """
+        async with self._turn:
+            self._owed.append(statements)
+            try:
+                await self._pay()
+            except sqlite3.Error as error:
+                if not self._retrying:
+                    _log.error("The bot's state can't be saved, and is tried again: %s", error)
+                    self._retrying = asyncio.create_task(self._retry())
+            return not self._owed
+
+    async def until_paid(self) -> None:
+        """Wait until nothing is owed."""
+        if self._retrying:
+            await asyncio.wait([self._retrying])
 
     async def erase_history(self) -> None:
-        """Deleted text stays in the write-ahead log until that is emptied."""
-        await self.read("PRAGMA wal_checkpoint(TRUNCATE)")
+        """Empty the write-ahead log, in which deleted text would stay."""
+        with suppress(StoreError):
+            await self.read("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    async def close(self) -> None:
+        """Try once more to write what is owed."""
+        if self._retrying:
+            self._retrying.cancel()
+        try:
+            await self.write()
+        except StoreError as error:
+            _log.error("%d writes are lost, as %s", len(self._owed), error)
+
+    async def _retry(self) -> None:
+        while self._owed:
+            await asyncio.sleep(_RETRY_SECONDS)
+            with suppress(StoreError):
+                await self.write()
+        self._retrying = None
+        _log.info("The bot's state is saved again")
+
+    async def _pay(self) -> None:
+        while self._owed:
+            try:
+                await self._commit(self._owed[0])
+            except sqlite3.IntegrityError as error:
+                _log.error("A write that can never succeed is dropped: %s", error)
+            self._owed.popleft()
+
+    async def _commit(self, statements: Sequence[Statement]) -> None:
+        if not statements:
+            return
+        try:
+            for query, values in statements:
+                await self._connection.execute(query, values)
+            await self._connection.commit()
+        except BaseException:
+            await self._connection.rollback()
+            raise
 
 
 @asynccontextmanager
 async def open_database(folder: Path | None) -> AsyncIterator[Database]:
-    """With no folder, it is in memory."""
+    """Open the store in a folder, or with none in memory, and bring its schema up to date."""
     async with AsyncExitStack() as stack:
         try:
             path = stack.enter_context(_claim(folder)) if folder else ":memory:"
             # Waiting on a reader, such as a backup, would hold up every conversation.
             connection = await stack.enter_async_context(aiosqlite.connect(path, timeout=0.1))
+            # A damaged value then fails where it is parsed, and not the whole query.
+            connection.text_factory = lambda data: data.decode(errors="replace")
             await _migrate(connection, path)
         except (OSError, sqlite3.Error) as error:
             raise SetupError(
                 f"The state in {folder} can't be used: {error}. "
                 "Check the disk and the folder's permissions, or set [state] dir."
             ) from error
-        yield Database(connection)
+        database = Database(connection)
+        stack.push_async_callback(database.close)
+        yield database
 
 
 @contextmanager

@@ -2,11 +2,17 @@
 
 from collections.abc import Mapping
 
+from pydantic import TypeAdapter
+
 from kirocord.store.database import Database, Statement
 from kirocord.store.notes import Notes, note
+from kirocord.store.salvage import salvaged
+
+_CURSOR: TypeAdapter[float | None] = TypeAdapter(float | None)
 
 
 def seen(stream: str, event_id: str, sent_at: float) -> Statement:
+    """The statement that counts an event as handled."""
     return "INSERT OR IGNORE INTO seen_events VALUES (?, ?, ?)", (stream, event_id, sent_at)
 
 
@@ -17,14 +23,18 @@ class Events:
         self._database = database
 
     async def load(self, stream: str) -> tuple[float | None, dict[str, float]]:
+        """A stream's cursor, if it has one, and the times of the handled events by id."""
         cursor = await Notes(self._database).get(f"cursor:{stream}")
         query = "SELECT id, sent_at FROM seen_events WHERE stream = ?"
-        return float(cursor) if cursor else None, dict(await self._database.read(query, stream))
+        return salvaged(_CURSOR, cursor or "null", None), dict(
+            await self._database.read(query, stream)
+        )
 
     async def save(
         self, stream: str, cursor: float, handled: Mapping[str, float], forget_before: float
     ) -> None:
-        await self._database.write(
+        """Move a stream's cursor. If the store fails, this is written as soon as it recovers."""
+        await self._database.insist(
             *(seen(stream, *each) for each in handled.items()),
             ("DELETE FROM seen_events WHERE stream = ? AND sent_at < ?", (stream, forget_before)),
             note(f"cursor:{stream}", repr(cursor)),
