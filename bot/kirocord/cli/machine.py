@@ -17,7 +17,8 @@ from kirocord.config.schema import AgentConfig, Config, ProjectConfig
 from kirocord.errors import SetupError
 from kirocord.masking import Secrets, is_secret_name
 from kirocord.workspace.base import WorkspaceError
-from kirocord.workspace.local import LocalWorkspace, Project
+from kirocord.workspace.folders import Project
+from kirocord.workspace.local import LocalWorkspace
 from kirocord.workspace.remote import HostWorkspaces
 from kirocord_acp.catalog import Catalog
 from kirocord_acp.errors import AgentError
@@ -43,7 +44,7 @@ class Machine:
             for name, each in config.all_projects.items()
             if each.working_dir or name == DEFAULT_PROJECT
         }
-        self.workspace = LocalWorkspace(projects, _own_folder() / "worktrees", owner, tasks)
+        self.workspace = LocalWorkspace(projects, _own_folder(), owner, tasks)
 
     def launcher(self, agent: Agent, urls: Collection[str] = ()) -> LocalLauncher | RemoteLauncher:
         """How to start an agent. Given some of its URLs, it uses only those."""

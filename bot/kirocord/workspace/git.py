@@ -2,11 +2,12 @@
 
 import asyncio
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
+from typing import TypeVar
 
 from kirocord.workspace.base import WorkspaceError
 from kirocord_acp.transports.processes import kill_group
@@ -14,10 +15,37 @@ from kirocord_acp.transports.processes import kill_group
 SECONDS = 30
 CHECKOUT_SECONDS = 600
 
-_MAX_OUTPUT_BYTES = 64 << 20
+_MAX_OUTPUT_BYTES = 128 << 20
 _LAST_WORDS_BYTES = 2000
 # Each of these would leave a process behind.
 _SETTINGS = ("-c", "core.fsmonitor=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
+_IDENTITY = ("-c", "user.name=kirocord", "-c", "user.email=kirocord@localhost")
+_T = TypeVar("_T")
+
+
+class GitError(WorkspaceError):
+    """Git ran, and refused."""
+
+
+def top_of(folder: Path) -> Path | None:
+    """The top of the working tree that a folder is part of, found without running git."""
+    if not folder.is_dir():
+        return None
+    real = folder.resolve()
+    for each in (real, *real.parents):
+        if os.path.isfile(each / ".git") or os.path.lexists(each / ".git/HEAD"):  # noqa: PTH113
+            return each
+    return None
+
+
+def joined(fields: Iterable[str]) -> bytes:
+    """Input for a command that was given `-z`."""
+    return os.fsencode("".join(f"{field}\0" for field in fields))
+
+
+def split(output: bytes) -> list[str]:
+    """The output of a command that was given `-z`."""
+    return os.fsdecode(output).split("\0")[:-1]
 
 
 @dataclass(frozen=True)
@@ -38,25 +66,46 @@ class Git:
         given: bytes = b"",
         seconds: float = SECONDS,
         accept: Collection[int] = (0,),
+        cut_at: int = _MAX_OUTPUT_BYTES,
     ) -> bytes:
         """Run git, and return its output."""
-        status, output, complaint = await self._run(("git", *_SETTINGS, *arguments), given, seconds)
+        command = ("git", *_SETTINGS, *arguments)
+        status, output, complaint = await self._run(command, given, seconds, cut_at)
         if status not in accept:
-            raise WorkspaceError(f"git failed: {complaint}")
+            raise GitError(f"git failed: {complaint}")
+        if len(output) == _MAX_OUTPUT_BYTES:
+            raise WorkspaceError("git printed too much: over 128 MiB")
         return output
 
-    async def text(self, *arguments: str, accept: Collection[int] = (0,)) -> str:
+    async def text(
+        self, *arguments: str, given: bytes = b"", accept: Collection[int] = (0,)
+    ) -> str:
         """Run git, and return its output as a line."""
-        output = await self.run(*arguments, accept=accept)
-        return output.decode(errors="surrogateescape").removesuffix("\n")
+        output = await self.run(*arguments, given=given, accept=accept)
+        return os.fsdecode(output).removesuffix("\n")
+
+    async def fields(
+        self, *arguments: str, given: bytes = b"", accept: Collection[int] = (0,)
+    ) -> list[str]:
+        """Run a command that was given `-z`, and return what it lists."""
+        return split(await self.run(*arguments, given=given, accept=accept))
+
+    async def do(self, work: Callable[[], _T]) -> _T:
+        """Do file work of the bot's own in this folder, off the event loop."""
+        return await asyncio.to_thread(work)
+
+    async def commit(self, tree: str, *parents: str) -> str:
+        """Make a commit that is on no branch, whether or not git knows who the user is."""
+        lineage = (f"-p{parent}" for parent in parents)
+        return await self.text(*_IDENTITY, "commit-tree", "-m", "Start", *lineage, tree)
 
     async def resolve(self, revision: str) -> str:
         """An object's id, or nothing if there is no such object."""
         return await self.text("rev-parse", "--verify", "--quiet", revision, accept=(0, 1))
 
-    async def is_in_a_repository(self) -> bool:
+    def is_in_a_repository(self) -> bool:
         """Whether the folder is part of a working tree."""
-        return await self.text("rev-parse", "--is-inside-work-tree", accept=(0, 128)) == "true"
+        return top_of(self.folder) is not None
 
     async def branch(self) -> str:
         """The branch that is checked out, if any."""
@@ -66,12 +115,12 @@ class Git:
     async def set_up(self, command: str) -> None:
         """Run the operator's shell command."""
         shell = ("sh", "-c", f"exec >&2; {command}")
-        status, _, output = await self._run(shell, b"", CHECKOUT_SECONDS)
+        status, _, output = await self._run(shell, b"", CHECKOUT_SECONDS, 0)
         if status:
             raise WorkspaceError(f"the project's setup failed with status {status}", output)
 
     async def _run(
-        self, command: Sequence[str], given: bytes, seconds: float
+        self, command: Sequence[str], given: bytes, seconds: float, cut_at: int
     ) -> tuple[int, bytes, str]:
         # Files, not pipes: whatever a hook leaves running would hold a pipe open.
         with ExitStack() as stack:
@@ -82,7 +131,7 @@ class Git:
                 process = await asyncio.create_subprocess_exec(
                     *command,
                     cwd=self.folder,
-                    env={**self.environment, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"},
+                    env={"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **self.environment},
                     stdin=source,
                     stdout=output,
                     stderr=errors,
@@ -101,7 +150,7 @@ class Git:
             output.seek(0)
             errors.seek(max(errors.seek(0, 2) - _LAST_WORDS_BYTES, 0))
             last_words = errors.read().decode(errors="replace").strip()
-            return status, output.read(_MAX_OUTPUT_BYTES), last_words
+            return status, output.read(cut_at), last_words
 
 
 async def compare_texts(old: str, new: str) -> str:

@@ -12,7 +12,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 from yarl import URL
 
-from kirocord.workspace.base import Folder, Workspace, WorkspaceError
+from kirocord.workspace.base import Folder, UnavailableError, Workspace, WorkspaceError
 from kirocord.workspace.git import CHECKOUT_SECONDS
 from kirocord_acp.transports.base import Site
 from kirocord_acp.transports.websocket import printable
@@ -23,10 +23,6 @@ MAX_REQUEST_BYTES = 32 << 20
 _GREETING_TIME = aiohttp.ClientTimeout(total=5)
 _WORK_TIME = aiohttp.ClientTimeout(total=3 * CHECKOUT_SECONDS, connect=5)
 _BYTES = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
-
-
-class UnavailableError(WorkspaceError):
-    """The server does no such file work."""
 
 
 async def perform(workspace: Workspace, method: str, body: bytes) -> tuple[HTTPStatus, bytes]:
@@ -71,7 +67,7 @@ class HostWorkspaces:
         if url not in self._methods:
             await self.greet(url)
         if method not in self._methods[url]:
-            return self._without_the_host(url, method, arguments["site"])
+            return self._without_the_host(url, method, arguments)
         body = _arguments(method).dump_json((arguments,))
         try:
             async with self._request(
@@ -88,9 +84,10 @@ class HostWorkspaces:
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             raise _unreachable(url, error) from error
 
-    def _without_the_host(self, url: str, method: str, site: Site) -> Folder:
+    def _without_the_host(self, url: str, method: str, arguments: dict[str, Any]) -> Folder:
         if method not in ("prepare", "describe"):
             raise UnavailableError(f"that is unavailable on the agent's server, {printable(url)}")
+        site: Site = arguments["site"]
         if site.project not in self._folders:
             raise WorkspaceError(
                 f"{printable(url)} knows no projects. Upgrade it, or if it is no kirocord host, "

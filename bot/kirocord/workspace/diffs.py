@@ -1,0 +1,67 @@
+"""What differs between two git trees: to show to people, and to act on."""
+
+from typing import NamedTuple
+
+from kirocord.workspace.base import Change, Changes, printable_name
+from kirocord.workspace.git import Git
+
+_MAX_FILES = 1000
+_MAX_PATCH_BYTES = 8 << 20
+_CUT = "\n[The diff is cut here: it is over 8 MiB.]\n"
+_EFFECTS = {"A": "added", "D": "deleted", "R": "renamed"}
+
+
+class Step(NamedTuple):
+    """One file's way from one tree to another. Each side is a mode and a blob, or empty."""
+
+    path: str
+    old: str
+    new: str
+
+
+async def steps(git: Git, old: str, new: str) -> list[Step]:
+    """One step for each file that differs."""
+    fields = await git.fields("diff-tree", "-r", "-z", old, new)
+    found = []
+    for about, path in zip(fields[::2], fields[1::2], strict=True):
+        old_mode, new_mode, old_blob, new_blob, letter = about.removeprefix(":").split()
+        was = "" if letter == "A" else f"{old_mode} {old_blob}"
+        becomes = "" if letter == "D" else f"{new_mode} {new_blob}"
+        found.append(Step(path, was, becomes))
+    return found
+
+
+async def changes(git: Git, old: str, new: str, prefix: str, *, with_patch: bool) -> Changes:
+    """The files and their lines, with paths that start below the prefix."""
+    compare = ("diff-tree", "-r", "--find-renames", f"--relative={prefix}", old, new)
+    files = _files(await git.fields(*compare, "-z", "--raw", "--numstat"))
+    patch = ""
+    if with_patch and files:
+        output = await git.run(*compare, "--patch", cut_at=_MAX_PATCH_BYTES + 1)
+        if len(output) > _MAX_PATCH_BYTES:
+            # At a line's end, so that no secret is left in half, where masking would miss it.
+            output = output.rpartition(b"\n")[0] + _CUT.encode()
+        patch = output.decode(errors="replace")
+    added, removed = sum(each.added for each in files), sum(each.removed for each in files)
+    return Changes(tuple(files[:_MAX_FILES]), len(files), added, removed, patch)
+
+
+def _files(output: list[str]) -> list[Change]:
+    """Read what `--raw` lists for all files, and then what `--numstat` does, in the same order."""
+    letters: list[str] = []
+    files: list[Change] = []
+    fields = iter(output)
+    for field in fields:
+        if field.startswith(":"):
+            letters.append(letter := field.split()[-1][0])
+            for _path in range(2 if letter == "R" else 1):
+                next(fields)
+            continue
+        added, removed, path = field.split("\t", 2)
+        old_path, path = ("", path) if path else (next(fields), next(fields))
+        is_binary = added == "-"
+        lines = (0, 0) if is_binary else (int(added), int(removed))
+        effect = _EFFECTS.get(letters[len(files)], "edited")
+        names = printable_name(path), printable_name(old_path)
+        files.append(Change(names[0], *lines, effect, names[1], is_binary))
+    return files
