@@ -1,5 +1,6 @@
 """The one family of errors that an agent can cause. Each one's text is fit to show to people."""
 
+import math
 import re
 from collections.abc import Collection
 
@@ -69,7 +70,11 @@ class LoadError(AgentError):
 
 
 class UnreachableError(AgentError):
-    """No connection could be made to a host."""
+    """No connection could be made to a host. With another in reach, the patience is finite."""
+
+    def __init__(self, cause: str, patience_seconds: float = math.inf) -> None:
+        super().__init__(cause)
+        self.patience_seconds = patience_seconds
 
 
 class HostsFullError(AgentError):

@@ -1,6 +1,7 @@
 """A bounded set of agent processes: one for each conversation, and spares for new ones."""
 
 import asyncio
+import math
 import time
 import uuid
 from collections.abc import AsyncIterator, Collection, Mapping
@@ -8,7 +9,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from kirocord_acp.errors import HostsFullError, SignedOutError
+from kirocord_acp.errors import HostsFullError, SignedOutError, UnreachableError
 from kirocord_acp.opener import Opener
 from kirocord_acp.session import Session
 from kirocord_acp.slot import Need, Slot
@@ -17,7 +18,8 @@ from kirocord_acp.transports.base import DEFAULT_PROJECT, Site
 _LONGEST_BACKOFF_SECONDS = 300
 # People who have just signed the agent in shouldn't sit out the whole back-off.
 _LONGEST_WAIT_SECONDS = 2
-_FULL_HOST_SECONDS = 1
+_HOST_RETRY_SECONDS = 1
+_NO_HOST_SECONDS = 600
 # Starting the next spare at once would slow the first answer of the one just taken.
 _SPARE_DELAY_SECONDS = 0.1
 
@@ -49,12 +51,14 @@ class _Starts:
     has_opened: bool = False
     failures: int = 0
     not_before: float = 0
+    no_host_since: float = math.inf
 
 
 @dataclass(eq=False)
 class _Waiter:
     need: Need
     served: asyncio.Event = field(default_factory=asyncio.Event)
+    asked_at: float = field(default_factory=time.monotonic)
     slot: Slot | None = None
 
 
@@ -112,7 +116,8 @@ class Pool:
     @asynccontextmanager
     async def lease(self, need: Need) -> AsyncIterator[Session]:
         """Hold a session that fits the need, waiting in line for a slot if need be."""
-        waiter, own = _Waiter(need), self._by_key.get(need.key)
+        waiter, warmed = _Waiter(need), (s for s in self._slots if s.is_warmed_for(need))
+        own = next(warmed, self._by_key.get(need.key))
         if own and own.is_usable and _Kind.of(own.need) == _Kind.of(need):
             self._grant(waiter, own)
         else:
@@ -135,6 +140,14 @@ class Pool:
             else:
                 self._waiters.remove(waiter)
                 self._settle()
+
+    def warm(self, need: Need) -> None:
+        """Start a stopped conversation's process ahead of its lease, on a spare's terms."""
+        has_room = self._is_running and self.size < self.limits.max_sessions
+        is_stopped = all(slot.need.key != need.key for slot in self._slots)
+        is_backing_off = time.monotonic() < self._starts[need.agent].not_before
+        if has_room and is_stopped and not (need.takes_spare or is_backing_off):
+            self._add(need)
 
     def discard(self, key: str) -> Collection[asyncio.Task[None]]:
         """Stop the conversation's process when its lease ends. Return what to wait for."""
@@ -219,20 +232,23 @@ class Pool:
 
     def _evictable(self) -> list[Slot]:
         idle = (slot for slot in self._slots if slot.is_usable and not slot.is_busy)
-        return sorted(idle, key=lambda slot: (not slot.is_spare, slot.idle_since))
+        return sorted(
+            idle, key=lambda slot: (not slot.is_ahead, not slot.is_spare, slot.idle_since)
+        )
 
     def _expiry(self, slot: Slot) -> float:
         return slot.idle_since + self.limits.idle_seconds
 
     def _grant(self, waiter: _Waiter, slot: Slot) -> None:
         slot.need, slot.is_leased = replace(waiter.need, site=slot.need.site), True
+        slot.is_ahead, slot.asked_at = False, waiter.asked_at
         self._by_key[waiter.need.key] = waiter.slot = slot
         waiter.served.set()
 
     def _release(self, slot: Slot) -> None:
         slot.is_leased, slot.idle_since = False, time.monotonic()
-        # That callback would keep a finished turn in memory.
-        slot.need = replace(slot.need, on_wait=lambda: None)
+        # Those callbacks would keep a finished turn in memory.
+        slot.need = replace(slot.need, on_wait=lambda: None, on_no_host=lambda: None)
         self._settle()
 
     def _add(self, need: Need) -> Slot:
@@ -254,18 +270,10 @@ class Pool:
         self._settle()
 
     async def _open(self, slot: Slot) -> Session:
-        opener, starts = self._openers[slot.need.agent], self._starts[slot.need.agent]
+        starts = self._starts[slot.need.agent]
         await self._wait_to_start(slot, starts)
-        while True:
-            try:
-                session = await opener.open(slot.need.site, slot.need.earlier, slot.pass_on)
-                break
-            except HostsFullError as error:
-                if not slot.is_leased:
-                    raise
-                self._make_room_on(error.hosts, slot.need)
-                await asyncio.sleep(_FULL_HOST_SECONDS)
-        starts.has_opened = True
+        session = await self._open_when_there_is_a_host(slot, starts)
+        starts.has_opened, starts.no_host_since = True, math.inf
         # A spare that starts well and then dies is no reason to start the next one sooner.
         if not slot.is_spare:
             starts.failures, starts.not_before = 0, 0
@@ -281,11 +289,35 @@ class Pool:
             await asyncio.sleep(_SPARE_DELAY_SECONDS)
         await asyncio.sleep(min(starts.not_before - time.monotonic(), _LONGEST_WAIT_SECONDS))
 
+    async def _open_when_there_is_a_host(self, slot: Slot, starts: _Starts) -> Session:
+        """Wait for a host that is full or away, as long as somebody waits for the slot."""
+        opener, moves_at, is_moving = self._openers[slot.need.agent], math.inf, False
+        while True:
+            earlier, is_moving = None if is_moving else slot.need.earlier, False
+            try:
+                return await opener.open(slot.need.site, earlier, slot.pass_on)
+            except HostsFullError as error:
+                if not slot.is_leased:
+                    raise
+                self._make_room_on(error.hosts, slot.need)
+            except UnreachableError as error:
+                now, patience = time.monotonic(), error.patience_seconds
+                starts.no_host_since = min(starts.no_host_since, now)
+                waited = now - max(starts.no_host_since, slot.asked_at)
+                if not slot.is_leased or (waited >= _NO_HOST_SECONDS and patience == math.inf):
+                    raise
+                # The patience with its own host runs only while another is in reach.
+                moves_at = math.inf if patience == math.inf else min(moves_at, now + patience)
+                if is_moving := now >= moves_at:
+                    continue
+                slot.need.on_no_host()
+            await asyncio.sleep(_HOST_RETRY_SECONDS)
+
     def _make_room_on(self, hosts: Collection[str], need: Need) -> None:
         there = (s for s in self._evictable() if s.session and s.session.ref.host in hosts)
         if victim := next(there, None):
             victim.stop()
             # Or a new spare would take the place that was just freed.
-            self._starts[need.agent].not_before = time.monotonic() + 2 * _FULL_HOST_SECONDS
+            self._starts[need.agent].not_before = time.monotonic() + 2 * _HOST_RETRY_SECONDS
         else:
             need.on_wait()

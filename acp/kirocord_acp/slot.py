@@ -26,6 +26,7 @@ class Need:
     takes_spare: bool = False
     is_first: bool = False
     on_wait: Callable[[], None] = lambda: None
+    on_no_host: Callable[[], None] = lambda: None
     on_event: Callable[[Event], None] = lambda _event: None
 
 
@@ -37,8 +38,10 @@ class Slot:
         self.session: Session | None = None
         self.failure: AgentError | None = None
         self.is_leased = False
+        # It was started before anybody asked, and nobody has leased it yet.
+        self.is_ahead = True
         self.is_unwanted = False
-        self.idle_since = time.monotonic()
+        self.asked_at = self.idle_since = time.monotonic()
         self._is_stopping = False
         self._settled = asyncio.Event()
         self.life = asyncio.create_task(self._live(start))
@@ -57,10 +60,18 @@ class Slot:
     def is_busy(self) -> bool:
         """Whether it is leased, or its agent has begun a turn that is about to be followed."""
         return self.is_leased or bool(
-            self.session and self.session.is_in_a_turn and not self.is_spare
+            self.session and self.session.is_in_a_turn and not self.is_ahead
         )
 
+    def is_warmed_for(self, need: Need) -> bool:
+        """Whether it was started ahead for just this. A load that failed may work by now."""
+        mine, earlier = self.need, need.earlier
+        is_same = (mine.key, mine.agent, mine.site) == (need.key, need.agent, need.site)
+        has_failed = self.session and earlier and earlier.id and self.session.ref != earlier
+        return self.is_ahead and is_same and mine.earlier == earlier and not has_failed
+
     async def ready(self) -> Session:
+        """Wait for the session, or raise why there is none."""
         await self._settled.wait()
         if self.session is None:
             raise self.failure or ExitedError("the agent was stopped while it started")
@@ -71,6 +82,7 @@ class Slot:
         self.need.on_event(event)
 
     def stop(self) -> None:
+        """Stop the process, or its start. `life` ends when it is gone."""
         self.is_unwanted = True
         if not self._is_stopping:
             self._is_stopping = True

@@ -1,17 +1,24 @@
 """Where a thread's session goes when there are several hosts, or a full one."""
 
-from functools import partial
+import asyncio
 
 import pytest
 
 from kirocord_acp.transports.hosts import Hosts
 from standins.kiro import HAIKU, OPUS
-from standins.remote import pointing_at
+from standins.remote import TOKEN, pointing_at
+from standins.waiting import until
+
+
+@pytest.fixture(autouse=True)
+def _quick_retries(monkeypatch):
+    monkeypatch.setattr("kirocord_acp.pool._HOST_RETRY_SECONDS", 0.05)
+    monkeypatch.setattr("kirocord_acp.transports.hosts._WATCH_SECONDS", 0.05)
 
 
 @pytest.fixture
-def little_patience(monkeypatch):
-    monkeypatch.setattr("kirocord.cli.machine.Hosts", partial(Hosts, patience_seconds=0.1))
+def little_patience(bot):
+    bot.configure(agent={"host_wait_seconds": 0.1})
 
 
 def holder(hosts, text):
@@ -82,7 +89,45 @@ async def test_a_lost_host_fails_the_turn_and_the_thread_goes_on_elsewhere(
     assert holder(hosts, "elsewhere") is not lost
 
 
-async def test_with_no_host_reachable_each_one_is_named(start_host, bot, discord):
+async def test_the_patience_with_a_threads_host_runs_only_while_another_is_reachable(
+    start_host, bot, discord, monkeypatch
+):
+    own, other = await start_host(), await start_host()
+    await bot.start(agent=pointing_at(own))
+    thread = await discord.converse()
+    await bot.stop()
+    for host in (own, other):
+        await host.network.cut()
+    tries, connect = [], Hosts.connect
+    monkeypatch.setattr(Hosts, "connect", lambda *given: tries.append(given[1]) or connect(*given))
+    await bot.start(agent=pointing_at(own, other) | {"host_wait_seconds": 1})
+    await discord.say(thread, "anyone there?")
+    # That many pauses outlast the patience.
+    await until(lambda: tries.count(own.url) > 21)
+    await other.network.start()
+    before = tries.count(own.url)
+    await until(lambda: tries.count(own.url) > before + 1)
+    await own.network.start()
+    await discord.see(thread, "answer 2 from auto done")
+
+
+async def test_the_watch_finds_a_host_that_goes_and_comes(start_host):
+    steady, restless = await start_host(), await start_host()
+    hosts = Hosts([steady.url, restless.url], TOKEN)
+    watching = asyncio.create_task(hosts.watch())
+    await until(lambda: all(hosts.reachable.values()))
+    await restless.network.cut()
+    await until(lambda: hosts.reachable == {steady.url: True, restless.url: False})
+    await restless.network.start()
+    await until(lambda: all(hosts.reachable.values()))
+    watching.cancel()
+    assert not steady.kiro.journal("start")
+
+
+async def test_when_the_wait_for_a_host_is_over_each_one_is_named(
+    start_host, bot, discord, monkeypatch
+):
+    monkeypatch.setattr("kirocord_acp.pool._NO_HOST_SECONDS", 0.2)
     hosts = [await start_host(), await start_host()]
     for host in hosts:
         await host.network.cut()

@@ -77,6 +77,48 @@ async def test_the_longest_idle_makes_room(open_pool, use):
         ]
 
 
+async def test_a_warmed_process_takes_only_a_free_slot_goes_first_and_serves_its_lease(
+    open_pool, use, kiro
+):
+    async with open_pool(max_sessions=2) as pool:
+        earlier = (await use(pool, "typing")).ref
+        await use(pool, "idle")
+        pool.warm(need("crowded out", earlier))
+        assert pool.size == 2
+        await asyncio.gather(*pool.discard("typing"), return_exceptions=True)
+
+        pool.warm(need("typing", earlier))
+        await until(lambda: kiro.journal("session/load"))
+        await use(pool, "new")
+        assert pool.live("idle", "", "default")
+        await asyncio.gather(*pool.discard("new"), return_exceptions=True)
+
+        pool.warm(need("typing", earlier))
+        await until(lambda: len(kiro.journal("session/load")) == 2)
+        assert not pool.live("typing", "", "default")
+        assert (await use(pool, "typing", earlier)).ref == earlier
+        assert len(kiro.journal("session/load")) == 2
+
+
+async def test_a_warmed_process_serves_no_other_session_than_it_loaded(open_pool, use):
+    async with open_pool() as pool:
+        earlier = (await use(pool, "key")).ref
+        await asyncio.gather(*pool.discard("key"), return_exceptions=True)
+        for _ in range(2):
+            pool.warm(need("key", earlier))
+        assert pool.size == 1
+        assert (await use(pool, "key")).ref != earlier
+
+
+async def test_conversations_that_come_together_start_their_agents_together(open_pool, use, kiro):
+    kiro.set(hang_on=["initialize"])
+    async with open_pool(max_sessions=4) as pool:
+        leases = [asyncio.create_task(use(pool, key)) for key in "abcd"]
+        await until(lambda: len(kiro.journal("initialize")) == 4, seconds=10)
+        for each in leases:
+            each.cancel()
+
+
 async def test_an_idle_process_is_stopped(open_pool, use, kiro):
     async with open_pool(idle_seconds=0.05) as pool:
         await use(pool, "only")

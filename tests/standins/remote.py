@@ -25,10 +25,11 @@ class Network:
 
     def __init__(self, target_port):
         self._target_port, self._ends, self._relays = target_port, [], []
+        self.port = free_port()
 
     async def start(self):
-        self._server = await asyncio.start_server(self._relay, "127.0.0.1", 0)
-        self.port = self._server.sockets[0].getsockname()[1]
+        """After a cut, it comes back at the same address."""
+        self._server = await asyncio.start_server(self._relay, "127.0.0.1", self.port)
 
     def fall_silent(self):
         """The open connections carry nothing more, and neither end is told."""

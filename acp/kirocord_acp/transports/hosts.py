@@ -1,15 +1,21 @@
-"""Spreads sessions over remote hosts, and returns each to its own."""
+"""Spreads sessions over remote hosts, returns each to its own, and knows which are in reach."""
 
 import asyncio
-import time
+import logging
+import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from http import HTTPStatus
+
+import aiohttp
 
 from kirocord_acp.errors import AgentError, HostsFullError, UnreachableError
-from kirocord_acp.transports.websocket import WebSocketTransport
+from kirocord_acp.transports.websocket import WebSocketTransport, beside, printable
 
-_RETRY_SECONDS = 0.5
-_AVOID_SECONDS = 30
+_log = logging.getLogger(__name__)
+
+_WATCH_SECONDS = 3
+_PROBE_TIME = aiohttp.ClientTimeout(total=5)
 
 
 class Hosts:
@@ -18,29 +24,47 @@ class Hosts:
     def __init__(self, urls: Sequence[str], token: str, patience_seconds: float = 10) -> None:
         self._urls, self._token, self._patience = urls, token, patience_seconds
         self._load: Counter[str] = Counter()
-        self._avoid_until = dict.fromkeys(urls, 0.0)
+        self._has_answered: dict[str, bool] = {}
+
+    @property
+    def reachable(self) -> dict[str, bool]:
+        """By URL, whether each host answered when it was last tried."""
+        return {url: self._has_answered.get(url, False) for url in self._urls}
+
+    async def watch(self) -> None:
+        """Keep `reachable` true, until cancelled."""
+        while True:
+            await self._probe(self._urls)
+            await asyncio.sleep(_WATCH_SECONDS)
 
     async def connect(self, host: str, site: Mapping[str, str]) -> WebSocketTransport:
-        deadline = time.monotonic() + self._patience
-        while host in self._urls and time.monotonic() < deadline:
-            try:
-                return await self._connect(host, site)
-            except UnreachableError:
-                await asyncio.sleep(_RETRY_SECONDS)
-        return await self._connect_anywhere(site)
+        """Connect to that host, or with none of ours named, to the least loaded. Never wait."""
+        if host not in self._urls:
+            return await self._connect_anywhere(site)
+        try:
+            return await self._connect(host, site)
+        except UnreachableError as error:
+            has_another = await self._probe(url for url in self._urls if url != host)
+            error.patience_seconds = self._patience if has_another else math.inf
+            raise
 
     async def _connect_anywhere(self, site: Mapping[str, str]) -> WebSocketTransport:
-        now = time.monotonic()
-        ranked = sorted(self._urls, key=lambda url: (self._avoid_until[url] > now, self._load[url]))
-        full, causes = [], []
-        for url in ranked:
+        def rank(url: str) -> tuple[bool, int]:
+            return not self._has_answered.get(url, True), self._load[url]
+
+        full, errors = [], []
+        for url in sorted(self._urls, key=rank):
             try:
                 return await self._connect(url, site)
             except HostsFullError:
                 full.append(url)
             except AgentError as error:
-                causes.append(str(error))
-        raise HostsFullError(full) if full else AgentError("; ".join(causes))
+                errors.append(error)
+        if full:
+            raise HostsFullError(full)
+        # No wait mends a refused token.
+        may_pass = all(isinstance(each, UnreachableError) for each in errors)
+        raise (UnreachableError if may_pass else AgentError)("; ".join(map(str, errors)))
 
     async def _connect(self, url: str, site: Mapping[str, str]) -> WebSocketTransport:
         # Counted before the wait, or sessions that start together would all pick one host.
@@ -50,7 +74,35 @@ class Hosts:
         except BaseException as error:
             self._load[url] -= 1
             if isinstance(error, UnreachableError):
-                self._avoid_until[url] = time.monotonic() + _AVOID_SECONDS
+                self._note(url, has_answered=False)
             raise
+        self._note(url, has_answered=True)
         transport.closed.add_done_callback(lambda _: self._load.subtract([url]))
         return transport
+
+    async def _probe(self, urls: Iterable[str]) -> bool:
+        """Ask these hosts for a sign of life. Return whether any gave one."""
+
+        async def probe(url: str) -> bool:
+            self._note(url, has_answered=await _answers(url))
+            return self._has_answered[url]
+
+        return any(await asyncio.gather(*map(probe, urls)))
+
+    def _note(self, url: str, *, has_answered: bool) -> None:
+        if has_answered != self._has_answered.get(url, True):
+            state = "reachable again" if has_answered else "unreachable"
+            _log.warning("The host %s is %s", printable(url), state)
+        self._has_answered[url] = has_answered
+
+
+async def _answers(url: str) -> bool:
+    try:
+        asking = aiohttp.request(
+            "GET", beside(url, "healthz"), timeout=_PROBE_TIME, allow_redirects=False
+        )
+        async with asking as response:
+            # Another ACP server has no such page, and a proxy answers 5xx for one that is down.
+            return response.status < HTTPStatus.INTERNAL_SERVER_ERROR
+    except (aiohttp.ClientError, OSError):
+        return False

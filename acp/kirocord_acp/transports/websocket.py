@@ -27,6 +27,13 @@ def printable(url: str) -> str:
     return str(URL(url).origin())
 
 
+def beside(url: str, path: str) -> URL:
+    """The HTTP address of what a host serves beside its agents."""
+    socket = URL(url)
+    web = socket.with_scheme(socket.scheme.replace("ws", "http"))
+    return web.with_path(f"{socket.path.rpartition('/acp')[0]}/{path}")
+
+
 class WebSocketTransport:
     """One connection is one agent process on the host."""
 
