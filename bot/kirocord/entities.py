@@ -42,6 +42,7 @@ class Place:
         return other.key == self.key if self.conversation else other.channel_key == self.channel_key
 
     def within(self, conversation: str) -> "Place":
+        """A conversation in the same channel."""
         return replace(self, conversation=conversation)
 
 
@@ -81,6 +82,30 @@ class Quote:
     origin: str = ""
 
 
+class Intent(StrEnum):
+    """What kind of turn a message asks for."""
+
+    ANSWER = auto()
+    ONCE = auto()
+    RETRY = auto()
+    COMMAND = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What a command has asked for a message."""
+
+    intent: Intent = Intent.ANSWER
+    # The model for its turn alone, as `<id>@<agent>`.
+    model: str = ""
+    # The agent's own command, of which the text is the arguments.
+    command: str = ""
+    # Who answers for it in its author's place.
+    sponsor: Person | None = None
+    # What was typed ahead of the text, such as `!once opus `.
+    lead: str = ""
+
+
 @dataclass(frozen=True, slots=True)
 class Message:
     """A request to the agent. `origin` is whatever its transport needs to find it again."""
@@ -92,6 +117,23 @@ class Message:
     sent_at: float = 0
     quotes: tuple[Quote, ...] = ()
     attachments: tuple[Attachment, ...] = ()
+    terms: Terms = Terms()
+
+    @property
+    def asker(self) -> Person:
+        """Whose rights and budget it runs on."""
+        return self.terms.sponsor or self.author
+
+    def edited(self, now: "Message") -> "Message":
+        """The same with the author, words and files that its transport sees by now."""
+        lead = self.terms.lead
+        is_led = now.text.casefold().startswith(lead.casefold())
+        text = now.text[len(lead) :] if is_led and now.text != self.text else now.text
+        return replace(self, author=now.author, text=text, attachments=now.attachments)
+
+    def emptied(self) -> "Message":
+        """The same without all that people wrote."""
+        return replace(self, text="", quotes=(), attachments=())
 
     def masked(self, mask: Callable[[str], str]) -> "Message":
         """The same with all that people wrote put through a mask."""
@@ -100,4 +142,5 @@ class Message:
 
 
 def authors_of(messages: Iterable[Message]) -> tuple[Person, ...]:
-    return tuple({message.author.id: message.author for message in messages}.values())
+    """The people who answer for these messages, each once."""
+    return tuple({each.asker.id: each.asker for each in messages}.values())

@@ -9,20 +9,23 @@ _MARKUP = re.compile(r"[\\`*_~|<>\[\]]")
 
 
 def clip(text: str, length: int) -> str:
-    """On one line."""
+    """Put a text on one line, and cut it to a length."""
     line = " ".join(text[: 4 * length].split())
     return line if len(line) <= length else f"{line[: length - 1]}…"
 
 
 def code(text: str, length: int = 200) -> str:
+    """A text as a code span."""
     return f"`{clip(text.replace('`', chr(39)), length) or ' '}`"
 
 
 def plain(text: str, length: int = 200) -> str:
+    """A text on one line, with its markup escaped."""
     return _MARKUP.sub(r"\\\g<0>", clip(text, length))
 
 
 def block(text: str, language: str = "") -> str:
+    """A text as a code block."""
     # A zero-width space keeps backticks in the text from closing the block.
     return f"```{language}\n{re.sub('`(?=`)', '`' + chr(0x200B), text)}\n```"
 
@@ -33,15 +36,29 @@ def cause(error: object) -> str:
 
 
 def name(person: Person) -> str:
+    """A person's name, which pings nobody."""
     return plain(person.name, 40)
 
 
 def count(number: int, noun: str) -> str:
+    """A number with its noun, in the singular or the plural."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def amount(value: float) -> str:
+    """Credits or money, to two places unless that would hide it."""
     return f"{value:.2f}" if value >= 0.005 or not value else f"{value:.1g}"
+
+
+def duration(seconds: float) -> str:
+    """A length of time, in its two largest units."""
+    minutes, rest = divmod(round(seconds), 60)
+    hours, days = minutes // 60, minutes // 1440
+    if days:
+        return f"{days} d {hours % 24} h"
+    if hours:
+        return f"{hours} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
 
 
 def last_lines(text: str, lines: int = 8, length: int = 600) -> str:

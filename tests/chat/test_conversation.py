@@ -2,9 +2,6 @@ import re
 
 import pytest
 
-from kirocord.chat.conversation import conversation
-from kirocord.chat.ports import Mark
-from kirocord.transports.discord.outbound.outlet import REACTIONS
 from standins.discord.payloads import GENERAL, MEMBER, OWNER, TRUSTED
 from standins.discord.people import MENTION
 from standins.kiro import OPUS
@@ -25,10 +22,6 @@ async def test_messages_during_a_turn_go_into_the_next_in_order(bot, discord, ki
     kiro.release()
     await discord.see(thread, "answer 2 from auto done")
     assert re.findall(r"note-(\d)", kiro.prompts()[1]) == list("0123456789")
-    assert (discord.reactions[thread], discord.reactions[said[0]["id"]]) == (
-        REACTIONS[Mark.RUNNING],
-        REACTIONS[Mark.QUEUED],
-    )
 
 
 async def test_the_queue_takes_fifty_and_says_once_that_it_is_full(bot, discord, kiro):
@@ -43,7 +36,7 @@ async def test_the_queue_takes_fifty_and_says_once_that_it_is_full(bot, discord,
 
 
 async def test_a_queue_that_fills_again_says_so_again(bot, discord, kiro, monkeypatch):
-    monkeypatch.setattr(conversation, "MAX_QUEUED", 1)
+    monkeypatch.setattr("kirocord.chat.conversation.queue.MAX_QUEUED", 1)
     await bot.start()
     thread = await discord.mention("[[hold]]")
     for turn in (1, 2):
@@ -263,7 +256,7 @@ async def test_a_muted_thread_needs_a_mention_across_a_restart(bot, discord, kir
     await discord.ask(thread, f"{MENTION} go on", "answer 2 from auto done")
     await discord.ask(thread, "!unmute", "unmuted")
     await discord.ask(thread, "and on", "answer 3 from auto done")
-    assert "chatter" not in str(kiro.prompts())
+    assert ["\n> chatter" in each for each in kiro.prompts()] == [False, True, False]
 
 
 async def test_only_an_owner_shuts_the_bot_down(bot, discord):

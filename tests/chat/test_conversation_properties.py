@@ -187,7 +187,7 @@ async def test_no_order_of_events_breaks_a_promise(seed, tmp_path, monkeypatch, 
                 for place in PLACES:
                     await hub.until_idle(place)
                 assert hub.load().busy_sessions == 0
-                assert not await store.conversations.with_messages("test")
+                assert not await store.conversations.unfinished("test")
         assert not agents.running
 
     with closing(database):

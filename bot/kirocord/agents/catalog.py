@@ -10,6 +10,7 @@ from kirocord.agents.profiles import Agent
 from kirocord.concurrency import Tasks
 from kirocord.store.database import StoreError
 from kirocord.store.notes import Notes
+from kirocord.store.salvage import salvaged
 from kirocord_acp.catalog import SESSION_SETTINGS, Catalog, Choice, Choices, Setting
 from kirocord_acp.errors import AgentError, SignedOutError
 
@@ -38,7 +39,7 @@ class KnownCatalog:
 
     async def load(self) -> None:
         """Read what the last run learnt."""
-        for name, entry in _STORED.validate_json(await self._notes.get(self._note) or "{}").items():
+        for name, entry in salvaged(_STORED, await self._notes.get(self._note) or "{}", {}).items():
             self._choices[name], self._defaults[name] = Choices.of(*entry.choices), entry.default
 
     async def wait(self) -> None:

@@ -54,7 +54,7 @@ class Hub:
 
     async def start(self, transport: str) -> None:
         """Run what the last process left queued, and report what it left unfinished."""
-        for place in await self._stored.with_messages(transport):
+        for place in await self._stored.unfinished(transport):
             self._registry.wake(place).carry_on()
 
     async def until_ready(self) -> None:
@@ -77,13 +77,18 @@ class Hub:
     def overhear(self, place: Place, message: Message) -> None:
         """Keep a message that starts no turn, for the next prompt to quote."""
         self._asides.hear(place, message)
+        self._note_person(place)
 
     async def amend(self, place: Place, message: Message) -> None:
         """Give a message that still waits its edited text."""
         self._asides.amend(place, message.id, message.text)
+        if conversation := self._registry.awake(place):
+            await conversation.amend(message.id, message)
 
     def warm(self, place: Place, person: Person) -> None:
         """Load a stopped conversation's session ahead, as somebody is typing there."""
+        if place.conversation and self.preferences(place).is_joined:
+            self._registry.wake(place).warm()
 
     def note_refusal(self, place: Place, person_id: str) -> None:
         """Log that the gate has turned somebody away."""
@@ -93,7 +98,7 @@ class Hub:
         """Take a deleted message out of the queue."""
         self._asides.amend(place, message_id, None)
         if conversation := self._registry.awake(place):
-            await conversation.withdraw(message_id)
+            await conversation.amend(message_id, None)
 
     def report_missed(self, place: Place, count: int, about: Message | None = None) -> None:
         """Say that messages came too late to be run."""
@@ -101,6 +106,7 @@ class Hub:
 
     async def join(self, place: Place) -> None:
         """Make a thread the bot's, for a command, which works even if this can't be stored."""
+        self._note_person(place)
         if not self.preferences(place).is_joined:
             with suppress(StoreError):
                 await self._registry.wake(place).join()
@@ -169,6 +175,9 @@ class Hub:
         except StoreError as error:
             outcome = outcomes.NotSaved(str(error))
         self._meter.switch_ended(setting, outcome.status)
+        if isinstance(outcome, Switched):
+            what = {"setting": setting, "before": outcome.before, "after": outcome.after}
+            audit.record("switch", person, place, **what)
         return outcome
 
     def announce(self, place: Place, person: Person, switched: Switched) -> None:
@@ -234,6 +243,10 @@ class Hub:
     def load(self) -> outcomes.Load:
         """How busy the bot is."""
         return self._reports.load()
+
+    def _note_person(self, place: Place) -> None:
+        if self.preferences(place).bot_turns:
+            self._registry.wake(place).note_person()
 
 
 def _narrow(place: Place, fitting: list[Place]) -> Place | Ambiguous:

@@ -1,5 +1,6 @@
 """How a request ended. These are values: `wording` has the words."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import ClassVar, TypeAlias
@@ -128,6 +129,8 @@ class Cancelled:
     had_turn: bool
     dropped: int = 0
     still_queued: int = 0
+    # If not, the store is failing, and a restart would bring the messages back.
+    is_lasting: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,6 +153,8 @@ class Load:
     sessions: int
     busy_sessions: int
     max_sessions: int
+    # By agent and URL, whether each host can be reached.
+    hosts: Mapping[str, Mapping[str, bool]]
 
 
 class Result(StrEnum):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from kirocord.agents.launchers import RemoteLauncher
 from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.outcomes import Load
@@ -33,7 +34,7 @@ class Reports:
         status = words.Status(
             settings={setting: chooser.current(place, setting) for setting in Setting},
             is_busy=bool(conversation and conversation.is_busy),
-            queued=len(conversation.queue) if conversation else 0,
+            queued=len(conversation.queue.waiting) if conversation else 0,
             is_muted=chooser.defaults.preferences(place).is_muted,
             state=state,
             folder=await self.sessions.describe(place, state),
@@ -50,4 +51,9 @@ class Reports:
     def load(self) -> Load:
         """How busy the bot is."""
         pool = self.sessions.pool
-        return Load(self.registry.queued, pool.size, pool.leased, pool.limits.max_sessions)
+        hosts = {
+            agent.name: launcher.hosts.reachable
+            for agent in self.chooser.offers.agents
+            if isinstance(launcher := self.sessions.launchers[agent.key], RemoteLauncher)
+        }
+        return Load(self.registry.queued, pool.size, pool.leased, pool.limits.max_sessions, hosts)

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from kirocord.agents.catalog import KnownCatalog
+from kirocord.agents.launchers import RemoteLauncher
 from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.choices.defaults import Defaults
 from kirocord.chat.choices.offers import Offers
@@ -26,6 +27,7 @@ from kirocord.errors import SetupError
 from kirocord.masking import Secrets
 from kirocord.store.database import StoreError
 from kirocord.store.store import Store, open_store
+from kirocord.workspace.base import Workspace, WorkspaceError
 from kirocord.workspace.worktrees import digest
 from kirocord_acp.opener import Opener
 from kirocord_acp.pool import Limits, Pool
@@ -92,7 +94,10 @@ async def _hub(
     _log_folders(machine)
     pool.start()
     tasks.spawn(_follow_aliases(offers))
-    tasks.spawn(_expire(store))
+    tasks.spawn(_expire(store, machine.workspace, config.state.keep_days))
+    for launcher in launchers.values():
+        if isinstance(launcher, RemoteLauncher):
+            tasks.spawn(launcher.hosts.watch())
     return Hub(registry, store.conversations, chooser, desk, reports, meter)
 
 
@@ -119,10 +124,11 @@ async def _follow_aliases(offers: Offers) -> None:
     await asyncio.gather(log_when_known(), offers.aliases.follow(log_meanings))
 
 
-async def _expire(store: Store) -> None:
+async def _expire(store: Store, workspace: Workspace, keep_days: float) -> None:
     while True:
         try:
             await store.turns.expire()
-        except StoreError as error:
+            await workspace.expire(keep_days * 24 * 3600)
+        except (StoreError, WorkspaceError) as error:
             _log.error("Old turns were not deleted: %s", error)
         await asyncio.sleep(_EXPIRY_SECONDS)

@@ -2,17 +2,18 @@
 
 import json
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from kirocord.entities import Message, Person, Place
 from kirocord.masking import Secrets
 from kirocord.models.pins import Pins
 from kirocord.store.database import Database, Statement
 from kirocord.store.events import seen
+from kirocord.store.salvage import salvaged
 from kirocord_acp.catalog import Setting
 from kirocord_acp.events import Cost
 from kirocord_acp.session import SessionRef
@@ -28,6 +29,8 @@ class Preferences:
     pins: Pins = field(default_factory=dict)
     is_joined: bool = False
     is_muted: bool = False
+    # How many turns bots have asked for since a person last wrote.
+    bot_turns: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +44,7 @@ class State:
     last_failure: str = ""
     is_broken: bool = False
     # Who and what the last turn was, for what the agent spends or does after it.
+    last_turn: str = ""
     last_authors: tuple[Person, ...] = ()
     last_model: str = ""
     # The name of its worktree in each project that has given it one.
@@ -52,6 +56,8 @@ class State:
     # Wanted ids that the catalog lacked at the last turn, so that this is said only once.
     missing: tuple[str, ...] = ()
     has_prompted: bool = False
+    # Its first message, emptied. What was said before that is the thread's discussion.
+    called_in_by: Message | None = None
     # What the next prompt must tell the agent about the one before.
     interruption: str = ""
     credits: float | None = None
@@ -63,13 +69,18 @@ _PREFERENCES = TypeAdapter(Preferences)
 _STATE = TypeAdapter(State)
 _MESSAGE = TypeAdapter(Message)
 
+_CHOSEN = TypeAdapter(dict[Setting, str])
+
 _PAGE = 1000
+_HERE = "transport = ? AND conversation = ?"
+# So that the next turn says that it has a fresh session.
+_LOST = State(SessionRef("lost"), is_broken=True, has_prompted=True)
 
 
 @lru_cache(maxsize=256)
 def _shared_preferences(text: str) -> Preferences:
     """Most conversations want the same, so thousands of them cost little more than their keys."""
-    return _PREFERENCES.validate_json(text)
+    return salvaged(_PREFERENCES, text, Preferences(is_joined=True))
 
 
 class Conversations:
@@ -81,8 +92,9 @@ class Conversations:
         self._channels: dict[str, Mapping[Setting, str]] = {}
 
     async def load(self) -> None:
+        """Read what is kept in memory."""
         channels = await self._database.read("SELECT * FROM channel_choices")
-        self._channels = {key: json.loads(chosen) for key, chosen in channels}
+        self._channels = {key: salvaged(_CHOSEN, chosen, {}) for key, chosen in channels}
         query = (
             "SELECT rowid, transport || ':' || conversation, preferences FROM conversations "
             "WHERE rowid > ? ORDER BY rowid LIMIT ?"
@@ -93,6 +105,7 @@ class Conversations:
             last = rows[-1][0]
 
     def preferences(self, place: Place) -> Preferences | None:
+        """What people have asked for in a conversation, if it is stored."""
         return self._preferences.get(place.key)
 
     def channel_choices(self, place: Place) -> Mapping[Setting, str]:
@@ -113,64 +126,88 @@ class Conversations:
 
     def queueing(self, place: Place, message: Message) -> list[Statement]:
         """The statements that queue a message, and count it as seen so that it can't run twice."""
-        body = _MESSAGE.dump_json(message.masked(self._secrets.mask)).decode()
-        query = "INSERT INTO messages (transport, conversation, id, body) VALUES (?, ?, ?, ?)"
+        query = "REPLACE INTO messages (transport, conversation, id, body) VALUES (?, ?, ?, ?)"
         return [
-            (query, (*place.row, message.id, body)),
+            (query, (*place.row, message.id, self._body(message))),
             seen(place.transport, message.id, message.sent_at),
         ]
 
+    def requeueing(self, place: Place, message: Message) -> Statement:
+        """The statement that has a stored message wait as it is now, in its old position."""
+        return _updating(place, message.id, self._body(message), is_started=False)
+
+    def editing(self, place: Place, message: Message) -> Statement:
+        """The statement that gives a message its new text, unless a turn has had it."""
+        query = f"UPDATE messages SET body = ? WHERE {_HERE} AND id = ? AND NOT is_started"
+        return query, (self._body(message), *place.row, message.id)
+
+    def starting(self, place: Place, message: Message) -> Statement:
+        """The statement that keeps a message from running again. Its text is now the turn's."""
+        return _updating(place, message.id, self._body(message.emptied()), is_started=True)
+
+    def removing(self, place: Place, message: Message) -> Statement:
+        """The statement that deletes a message."""
+        return f"DELETE FROM messages WHERE {_HERE} AND id = ?", (*place.row, message.id)
+
     async def state(self, place: Place) -> State:
-        query = "SELECT record FROM conversations WHERE transport = ? AND conversation = ?"
-        rows = await self._database.read(query, *place.row)
-        return _STATE.validate_json(rows[0][0]) if rows else State()
+        """What has happened in a conversation. A damaged record costs it its session."""
+        query = f"SELECT record FROM conversations WHERE {_HERE}"
+        if not (rows := await self._database.read(query, *place.row)):
+            return State()
+        try:
+            return _STATE.validate_json(rows[0][0])
+        except ValidationError:
+            rest = salvaged(_STATE, rows[0][0], _LOST)
+            return replace(rest, session=rest.session or _LOST.session, is_broken=True)
 
     async def messages(self, place: Place) -> tuple[list[Message], list[Message]]:
-        """Those still queued, and those whose turn had started."""
-        query = (
-            "SELECT body, is_started FROM messages "
-            "WHERE transport = ? AND conversation = ? ORDER BY position"
-        )
+        """Those still queued, and those whose turn had started or that can't be read."""
+        query = f"SELECT id, body, is_started FROM messages WHERE {_HERE} ORDER BY position"
         queued: list[Message] = []
         started: list[Message] = []
-        for body, is_started in await self._database.read(query, *place.row):
-            (started if is_started else queued).append(_MESSAGE.validate_json(body))
+        for message_id, body, is_started in await self._database.read(query, *place.row):
+            try:
+                (started if is_started else queued).append(_MESSAGE.validate_json(body))
+            except ValidationError:
+                started.append(Message(message_id, Person("", "", is_bot=True), ""))
         return queued, started
 
     async def save(
         self, place: Place, preferences: Preferences, state: State, also: Iterable[Statement] = ()
     ) -> None:
+        """Store a conversation, in one transaction with further statements."""
         text = _PREFERENCES.dump_json(preferences).decode()
-        upsert = (
-            "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?) "
-            "ON CONFLICT (transport, conversation) DO UPDATE SET active_at = excluded.active_at, "
-            "preferences = excluded.preferences, record = excluded.record"
-        )
-        row = (*place.row, place.channel, text, _STATE.dump_json(state).decode(), time.time())
-        await self._database.write((upsert, row), *also)
+        await self._database.write(_saving(place, text, state), *also)
         self._preferences[place.key] = _shared_preferences(text)
 
-    async def remove_messages(self, place: Place, messages: Collection[Message]) -> None:
-        if messages:
-            query = "DELETE FROM messages WHERE transport = ? AND conversation = ? AND id = ?"
-            await self._database.write(*((query, (*place.row, each.id)) for each in messages))
-            await self._database.erase_history()
+    async def insist(
+        self, place: Place, preferences: Preferences, state: State, also: Iterable[Statement] = ()
+    ) -> bool:
+        """Do as `save`, for what has happened anyway. Return false if it is not on disk yet."""
+        text = _PREFERENCES.dump_json(preferences).decode()
+        self._preferences[place.key] = _shared_preferences(text)
+        return await self._database.insist(_saving(place, text, state), *also)
 
     async def remove(self, place: Place, *also: Statement) -> None:
-        query = "DELETE FROM conversations WHERE transport = ? AND conversation = ?"
-        await self._database.write((query, place.row), *also)
+        """Delete a conversation, with its messages and its outbox."""
+        await self._database.insist((f"DELETE FROM conversations WHERE {_HERE}", place.row), *also)
         self._preferences.pop(place.key, None)
         await self._database.erase_history()
 
-    async def with_messages(self, transport: str) -> list[Place]:
+    async def unfinished(self, transport: str) -> list[Place]:
+        """The conversations that have messages, replies or a turn left, the oldest first."""
         return await self._places(
-            "SELECT transport, channel, conversation FROM messages "
-            "JOIN conversations USING (transport, conversation) WHERE transport = ? "
+            "SELECT transport, channel, conversation FROM ("
+            "SELECT transport, conversation, position FROM messages UNION ALL "
+            "SELECT transport, conversation, 0 FROM outbox UNION ALL "
+            "SELECT transport, conversation, 0 FROM turns WHERE phase = 'prompted'"
+            ") CROSS JOIN conversations USING (transport, conversation) WHERE transport = ? "
             "GROUP BY conversation ORDER BY min(position)",
             transport,
         )
 
     async def in_channel(self, place: Place) -> list[Place]:
+        """The conversations of a place's channel."""
         return await self._places(
             "SELECT transport, channel, conversation FROM conversations "
             "WHERE transport = ? AND channel = ?",
@@ -179,6 +216,7 @@ class Conversations:
         )
 
     async def latest(self, transport: str, count: int) -> list[Place]:
+        """A transport's most recently active conversations."""
         return await self._places(
             "SELECT transport, channel, conversation FROM conversations "
             "WHERE transport = ? ORDER BY active_at DESC LIMIT ?",
@@ -186,15 +224,23 @@ class Conversations:
             count,
         )
 
+    def _body(self, message: Message) -> str:
+        return _MESSAGE.dump_json(message.masked(self._secrets.mask)).decode()
+
     async def _places(self, query: str, *values: object) -> list[Place]:
         return [Place(*row) for row in await self._database.read(query, *values)]
 
 
-def mark_started(place: Place, messages: Iterable[Message]) -> list[Statement]:
-    """The statements that keep messages from running again. Their text is now the turn's."""
-    query = (
-        "UPDATE messages SET is_started = 1, body = ? "
-        "WHERE transport = ? AND conversation = ? AND id = ?"
+def _saving(place: Place, preferences: str, state: State) -> Statement:
+    upsert = (
+        "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?) "
+        "ON CONFLICT (transport, conversation) DO UPDATE SET active_at = excluded.active_at, "
+        "preferences = excluded.preferences, record = excluded.record"
     )
-    emptied = (replace(each, text="", quotes=(), attachments=()) for each in messages)
-    return [(query, (_MESSAGE.dump_json(each).decode(), *place.row, each.id)) for each in emptied]
+    record = _STATE.dump_json(state).decode()
+    return upsert, (*place.row, place.channel, preferences, record, time.time())
+
+
+def _updating(place: Place, message_id: str, body: str, *, is_started: bool) -> Statement:
+    query = f"UPDATE messages SET is_started = ?, body = ? WHERE {_HERE} AND id = ?"
+    return query, (is_started, body, *place.row, message_id)

@@ -10,18 +10,21 @@ from kirocord.store.database import Database, open_database
 from kirocord.store.events import Events
 from kirocord.store.ledger import Ledger
 from kirocord.store.notes import Notes
+from kirocord.store.outbox import Outbox
 from kirocord.store.processes import Processes
 from kirocord.store.receipts import Receipts
 from kirocord.store.turns import Turns
 
 
 class Store:
-    """Any call may raise `StoreError`."""
+    """The parts of the store. Any of their calls may raise `StoreError`."""
 
     def __init__(self, database: Database, secrets: Secrets, keep_days: float) -> None:
+        self.until_paid = database.until_paid
         self.conversations = Conversations(database, secrets)
         self.turns = Turns(database, secrets, keep_days)
         self.events = Events(database)
+        self.outbox = Outbox(database, secrets)
         self.receipts = Receipts(database)
         self.ledger = Ledger(database)
         self.notes = Notes(database)
@@ -32,6 +35,7 @@ class Store:
 async def open_store(
     folder: Path | None, secrets: Secrets, keep_days: float
 ) -> AsyncIterator[Store]:
+    """Open the store in a folder, or with none in memory."""
     async with open_database(folder) as database:
         store = Store(database, secrets, keep_days)
         await store.conversations.load()

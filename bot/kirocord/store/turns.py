@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from kirocord.entities import Message, Place
 from kirocord.masking import Secrets
 from kirocord.store.database import Database, Statement
+from kirocord.store.salvage import salvaged
 
 _DAY = 24 * 3600
 _MAX_ANSWER = 1 << 20
@@ -71,9 +72,14 @@ class Turns:
             (texts, (asked.decode(), answer[-_MAX_ANSWER:], figures.id)),
         ]
 
+    async def unended(self, place: Place) -> list[str]:
+        """The ids of the turns that were still running when the last run stopped."""
+        query = f"SELECT id FROM turns WHERE {_HERE} AND phase = 'prompted' ORDER BY number"
+        return [turn for (turn,) in await self._database.read(query, *place.row)]
+
     def interrupting(self, place: Place) -> Statement:
-        """The statement that ends the turns which the last run left unfinished."""
-        ended = "SET phase = 'delivered', result = 'interrupted'"
+        """The statement that ends those turns."""
+        ended = "SET phase = 'ended', result = 'interrupted'"
         return f"UPDATE turns {ended} WHERE {_HERE} AND phase = 'prompted'", place.row
 
     def forgetting(self, place: Place) -> Statement:
@@ -101,7 +107,7 @@ class Turns:
         )
         values = (length, *place.row, self._oldest_kept, after, *place.row, session)
         rows = await self._database.read(query, *values)
-        return [Exchange(_MESSAGES.validate_json(asked), *rest) for asked, *rest in rows]
+        return [Exchange(salvaged(_MESSAGES, asked, []), *rest) for asked, *rest in rows]
 
     async def expire(self) -> None:
         """Delete the text that is past `keep_days`."""

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from kirocord.chat.turns import runner
+from kirocord.chat.wording import endings
 from standins.discord.payloads import MEMBER, TOKEN
 from standins.frames import kiro_info, notify, say, tool, update
 from standins.kiro import HAIKU
@@ -53,7 +53,7 @@ async def test_the_end_of_a_long_turn_pings_its_author(bot, discord, monkeypatch
     await bot.start()
     thread = await discord.converse()
     assert not discord.pinged_in(thread)
-    monkeypatch.setattr(runner, "LONG_TURN_SECONDS", 0)
+    monkeypatch.setattr(endings, "LONG_TURN_SECONDS", 0)
     await discord.ask(thread, "again", "finished after")
     assert discord.pinged_in(thread) == {MEMBER}
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from kirocord.chat import outcomes
+from kirocord.chat import audit, outcomes
 from kirocord.chat.hub import Hub
 from kirocord.chat.policy.desk import Response
 from kirocord.chat.ports import Entry, NoThreadError, Outlet, Reply
@@ -34,6 +34,8 @@ class Call:
 
     def reply(self, outcome: outcomes.Outcome) -> Reply:
         """Put an outcome into words."""
+        if isinstance(outcome, outcomes.NotAllowed):
+            audit.record("refusal", self.person, self.place, by=outcome.restricted or "owners only")
         return describe(outcome, self.person, self.outlet.prefix)
 
     def respond(self, key: str, response: Response) -> Reply | None:
@@ -60,8 +62,7 @@ class Call:
                 echo = words.continued_in(place)
         if first and (refusal := await first(place)):
             return refusal
-        await self.hub.submit(place, message)
-        return echo
+        return echo if await self.hub.submit(place, message) else words.NOT_TAKEN if echo else None
 
 
 class Form(Enum):

@@ -1,14 +1,15 @@
 """The owner of one conversation: the only thing that starts, cancels or switches its turn."""
 
 import asyncio
-import logging
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from kirocord.chat.choices.chooser import Chooser, Switch
+from kirocord.chat.conversation.letters import Letter, send_all
 from kirocord.chat.conversation.mailbox import Mailbox
+from kirocord.chat.conversation.queue import MAX_QUEUED, Queue
 from kirocord.chat.conversation.row import Row
 from kirocord.chat.outcomes import (
     Cancelled,
@@ -28,8 +29,6 @@ from kirocord.chat.turns.turn import Kind, Phase, Turn
 from kirocord.chat.wording import commands as command_words
 from kirocord.chat.wording import turns as words
 from kirocord.entities import Message, Person, authors_of
-from kirocord.models.pins import Pin, Source
-from kirocord.store.database import StoreError
 from kirocord.store.ledger import Charge
 from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError
@@ -37,11 +36,10 @@ from kirocord_acp.events import Cost, Event, ModeChanged, ModelChanged, Usage
 from kirocord_acp.session import SessionRef
 from kirocord_acp.transports.base import Site
 
-_log = logging.getLogger(__name__)
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
-MAX_QUEUED = 50
+_MAX_BOT_TURNS = 3
 
 
 def _step(
@@ -79,15 +77,15 @@ class Conversation:
     ) -> None:
         self.place, self.row, self.outlet, self.on_event = row.place, row, outlet, on_event
         self.turn: Turn | None = None
-        self.queue: list[Message] = []
+        self.queue = Queue()
         self._mailbox, self._chooser, self._sessions = mailbox, chooser, sessions
         self._runner, self._is_closed, self._is_loaded = runner, is_closed, False
+        self._is_refusing = False
         self._errands: deque[asyncio.Event] = deque()
-        self._to_repeat: list[Message] = []
 
     @property
     def is_running(self) -> bool:
-        return bool(self._to_repeat or (self.turn and self.turn.is_running))
+        return bool(self.queue.to_repeat or (self.turn and self.turn.is_running))
 
     @property
     def is_busy(self) -> bool:
@@ -95,25 +93,49 @@ class Conversation:
 
     @_step
     async def take(self, message: Message) -> bool:
-        """Store a message and queue it. Return false if the queue is full."""
-        if len(self.queue) >= MAX_QUEUED:
+        """Store a message and queue it. Return false if it is refused, which is said once."""
+        bot_turns = self._bot_turns_with(message)
+        if bot_turns > _MAX_BOT_TURNS:
+            if self.row.preferences.bot_turns == _MAX_BOT_TURNS:
+                await self.row.count_bot_turns(bot_turns)
+                self.outlet.say(self.place, words.ENOUGH_FROM_BOTS, message)
             return False
-        await self.row.add(message)
-        self.outlet.mark(message, Mark.QUEUED if self.is_busy else Mark.RUNNING)
-        self.queue.append(message)
+        was_refusing, self._is_refusing = self._is_refusing, self.queue.is_full
+        if self._is_refusing:
+            if not was_refusing:
+                self.outlet.say(self.place, words.queue_full(MAX_QUEUED), message)
+            return False
+        await self.row.add(message, bot_turns)
+        self.queue.waiting.append(message)
         self._advance()
+        if self.queue.find(message.id):
+            self.outlet.mark(message, Mark.QUEUED)
         return True
 
     @_step
-    async def withdraw(self, message_id: str) -> None:
-        """Drop a message. A turn that has it runs without it, unless its prompt has gone out."""
+    async def amend(self, message_id: str, now: Message | None) -> None:
+        """Give a message that waits its new text, or with none drop it."""
         turn = self.turn
-        for messages in (self.queue, self._to_repeat, turn.messages if turn else []):
-            if gone := [each for each in messages if each.id == message_id]:
-                await self.row.forget(gone)
-                messages.remove(gone[0])
+        for messages in (self.queue.waiting, self.queue.to_repeat, turn.messages if turn else []):
+            if old := next((each for each in messages if each.id == message_id), None):
+                if (new := now and old.edited(now)) == old:
+                    return
+                index = messages.index(old)
+                messages[index : index + 1] = [new] if new else []
+                await (self.row.edit(new) if new else self.row.forget([old]))
                 if turn and messages is turn.messages and not turn.has_prompted:
                     turn.stop(Result.SUPERSEDED)
+
+    @_step
+    async def note_person(self) -> None:
+        """Take messages from bots again, as a person has written."""
+        await self.row.count_bot_turns(0)
+
+    @_step
+    async def warm(self) -> None:
+        """Have the session loaded, as a message is on its way."""
+        if not (self.is_busy or self._is_closed):
+            self._sessions.warm(self)
 
     @_step
     async def join(self) -> None:
@@ -217,7 +239,7 @@ class Conversation:
                 case Usage(credits=spent, total_cost=total) if spent or total:
                     usd = total.since(state.total_cost).usd if total else None
                     charge = Charge(state.last_authors, state.last_model, spent or 0, usd)
-                    await self._despite_the_store(self.row.spend(charge, total))
+                    await self.row.spend(charge, total)
             self._advance()
 
         self._post(step)
@@ -237,14 +259,20 @@ class Conversation:
         """Make a worktree this conversation's."""
         await self.row.adopt(site)
 
+    def refuse(self, turn: Turn, people: Collection[str]) -> None:
+        """Take these people's messages out of a turn that hasn't begun, for good."""
+        refused = [each for each in turn.messages if each.asker.id in people]
+        turn.messages = [each for each in turn.messages if each not in refused]
+        turn.authors = authors_of(turn.messages) or turn.authors
+        self._post(lambda: self._drop(refused))
+
     def spend(self, charge: Charge, total: Cost | None = None) -> None:
         """Store a charge, and with it the session's total if that has grown."""
-        self._post(lambda: self._despite_the_store(self.row.spend(charge, total)))
+        self._post(lambda: self.row.spend(charge, total))
 
     def keep_mode(self, mode: str) -> None:
         """Make a mode that the agent has entered the conversation's."""
-        pins = {Setting.MODE: Pin(mode, Source.CONVERSATION)}
-        self._post(lambda: self._despite_the_store(self.row.pin(pins, is_accepted=True)))
+        self._post(lambda: self.row.keep_mode(mode))
 
     def _post(self, step: Callable[[], Awaitable[_T]]) -> asyncio.Task[_T]:
         async def loaded() -> _T:
@@ -256,11 +284,23 @@ class Conversation:
         return self._mailbox.post(loaded)
 
     async def _load(self) -> None:
-        self.queue, started = await self.row.load()
-        if started:
-            notice = words.interrupted(authors_of(started))
-            delivery = self.outlet.say(self.place, notice, started[-1])
-            self._mailbox.spawn(self._forget_after(delivery, started))
+        self.queue.waiting, held = await self.row.load()
+        for turn_id, letters in held.items():
+            self._deliver(turn_id, letters)
+        if left := list(self.queue):
+            self._between_turns(lambda: asyncio.gather(*map(self._recheck, left)))
+
+    async def _recheck(self, message: Message) -> None:
+        """Put a message that an earlier run queued through the gate, and read it anew."""
+        if not (now := await self.outlet.recheck(self.place, message)):
+            self.outlet.mark(message, Mark.DROPPED)
+        await self.amend(message.id, now)
+
+    def _bot_turns_with(self, message: Message) -> int:
+        if not message.author.is_bot:
+            return 0
+        shares_a_turn = any(each.author.is_bot for each in self.queue)
+        return self.row.preferences.bot_turns + (not shares_a_turn)
 
     def _advance(self) -> None:
         if self.turn:
@@ -270,9 +310,11 @@ class Conversation:
             self._errands[0].set()
         elif not self._is_closed and self._sessions.has_unprompted(self.place, state):
             self._start(Turn(Kind.UNPROMPTED, state.last_authors))
-        elif not self._is_closed and (messages := self._to_repeat + self.queue):
-            self._to_repeat, self.queue = [], []
-            self._start(Turn(Kind.ANSWER, authors_of(messages), messages))
+        elif not self._is_closed and self.queue:
+            messages = self.queue.take_next()
+            for message in messages:
+                self.outlet.mark(message, Mark.RUNNING)
+            self._start(Turn(Kind(messages[0].terms.intent), authors_of(messages), messages))
 
     def _between_turns(self, errand: Callable[[], Awaitable[_T]]) -> asyncio.Task[_T]:
         """Line up work that no turn may overlap. Call this in a step."""
@@ -293,15 +335,20 @@ class Conversation:
         return self._mailbox.spawn(run())
 
     async def _cancel(self, *, drop_queue: bool) -> Cancelled:
-        turn = self.turn
-        had_turn = bool(self._to_repeat or (turn and turn.stop_cause is not Result.CANCELLED))
-        dropped = self.queue if drop_queue else []
+        turn, queue = self.turn, self.queue
+        is_stoppable = turn and (turn.is_running or turn.result is Result.SUPERSEDED)
+        turn = turn if turn and is_stoppable and turn.stop_cause is not Result.CANCELLED else None
+        had_turn, dropped = bool(turn or queue.to_repeat), queue.waiting if drop_queue else []
+        unwanted = [*queue.to_repeat, *dropped, *(turn.messages if turn else ())]
+        queue.to_repeat, queue.waiting = [], [] if drop_queue else queue.waiting
         if turn:
             turn.stop(Result.CANCELLED)
-        unwanted = [*self._to_repeat, *dropped, *(turn.messages if turn else ())]
-        self._to_repeat, self.queue = [], [] if drop_queue else self.queue
-        await self._despite_the_store(self.row.forget(unwanted))
-        return Cancelled(had_turn, len(dropped), len(self.queue))
+        return Cancelled(had_turn, len(dropped), len(queue.waiting), await self._drop(unwanted))
+
+    async def _drop(self, messages: Sequence[Message]) -> bool:
+        for message in messages:
+            self.outlet.mark(message, Mark.DROPPED)
+        return await self.row.forget(messages)
 
     def _supersedes(self, switch: Switch, before: str, turn: Turn) -> bool:
         return (
@@ -314,7 +361,7 @@ class Conversation:
 
     async def _send(self, switch: Switch, *, is_first: bool) -> SwitchOutcome:
         before = self._chooser.current(self.place, switch.setting)
-        restarts = is_first and bool(self._to_repeat)
+        restarts = is_first and bool(self.queue.to_repeat)
         try:
             is_accepted = await self._sessions.choose(self.place, switch)
         except AgentError as error:
@@ -337,25 +384,22 @@ class Conversation:
         self._mailbox.spawn(run())
 
     async def _end(self, turn: Turn, transcript: Transcript) -> None:
-        # A cancel or a shutdown may have come since the agent stopped.
-        result = turn.stop_cause if turn.result is Result.SUPERSEDED else turn.result
-        await self._despite_the_store(self.row.end(turn, transcript.answer))
+        letters = transcript.ending()
+        await self.row.end(turn, transcript.answer, [*transcript.undelivered(), *letters])
+        self._deliver(turn.id, letters, transcript.delivered())
         if turn.breaks_session:
             self._sessions.discard(self.place)
-        if result is Result.SUPERSEDED:
-            self._to_repeat = turn.messages
-        elif result is not Result.INTERRUPTED:
-            self._mailbox.spawn(self._forget_after(transcript.delivered(), turn.messages))
+        if turn.fate_of_input is Result.SUPERSEDED:
+            self.queue.to_repeat = turn.messages
         self.turn = None
         self._advance()
 
-    async def _forget_after(self, delivery: Awaitable[None], messages: Sequence[Message]) -> None:
-        """Until people have the answer, a crash must still be reported to them."""
-        await delivery
-        self._post(lambda: self._despite_the_store(self.row.forget(messages)))
+    def _deliver(self, turn_id: str, letters: Sequence[Letter], *also: Awaitable[object]) -> None:
+        """Send stored letters, and delete them once people have them."""
+        delivery = asyncio.gather(send_all(letters, self.outlet, self.place), *also)
 
-    async def _despite_the_store(self, write: Awaitable[None]) -> None:
-        try:
-            await write
-        except StoreError as error:
-            _log.error("In %s, %s", self.place.key, error)
+        async def wait() -> None:
+            await delivery
+            await self.row.delivered(turn_id, letters)
+
+        self._mailbox.spawn(wait())

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from kirocord.chat.choices.chooser import Chooser
-from kirocord.chat.conversation.conversation import MAX_QUEUED, Conversation
+from kirocord.chat.conversation.conversation import Conversation
 from kirocord.chat.conversation.mailbox import Mailbox
 from kirocord.chat.conversation.row import Row
 from kirocord.chat.ports import Outlet
@@ -34,12 +34,11 @@ class Registry:
         self._tasks = Tasks(StoreError)
         self._awake: dict[str, Conversation] = {}
         self._one_fell_idle = asyncio.Event()
-        self._told_queue_is_full: set[str] = set()
         self._is_closed = False
 
     @property
     def queued(self) -> int:
-        return sum(len(each.queue) for each in self._awake.values())
+        return sum(len(each.queue.waiting) for each in self._awake.values())
 
     def awake(self, place: Place) -> Conversation | None:
         """The conversation, if it has something to do."""
@@ -52,9 +51,11 @@ class Registry:
     def wake(self, place: Place) -> Conversation:
         """The conversation, awake. Give it a step at once: with none, it never sleeps again."""
         if not (conversation := self.awake(place)):
+            mailbox = Mailbox(self._tasks, partial(self._drop, place))
+            preferences = partial(self._chooser.defaults.preferences, place)
             self._awake[place.key] = conversation = Conversation(
-                Row(self._store, place, partial(self._chooser.defaults.preferences, place)),
-                Mailbox(self._tasks, partial(self._drop, place)),
+                Row(self._store, place, preferences, mailbox.spawn),
+                mailbox,
                 self.outlets[place.transport],
                 self._chooser,
                 self._sessions,
@@ -66,19 +67,12 @@ class Registry:
 
     async def submit(self, place: Place, message: Message) -> bool:
         """Queue a message, or tell its author why not."""
-        outlet = self.outlets[place.transport]
         try:
-            is_taken = await self.wake(place).take(message)
+            return await self.wake(place).take(message)
         except StoreError as error:
             _log.error("A message was not taken: %s", error)
-            outlet.say(place, words.not_taken(str(error)), message)
+            self.outlets[place.transport].say(place, words.not_taken(str(error)), message)
             return False
-        if is_taken:
-            self._told_queue_is_full.discard(place.key)
-        elif place.key not in self._told_queue_is_full:
-            self._told_queue_is_full.add(place.key)
-            outlet.say(place, words.queue_full(MAX_QUEUED), message)
-        return is_taken
 
     async def settled(self, place: Place) -> None:
         """Wait for the steps in line, so that a report includes the turn just seen to end."""
@@ -104,6 +98,5 @@ class Registry:
 
     def _drop(self, place: Place) -> None:
         del self._awake[place.key]
-        self._told_queue_is_full.discard(place.key)
         self._one_fell_idle.set()
         self._one_fell_idle.clear()

@@ -1,16 +1,18 @@
 """The stored half of one conversation. Only its owner calls what writes."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Coroutine, Sequence
 from dataclasses import replace
 
 from kirocord.chat.choices.defaults import agent_key_of
+from kirocord.chat.conversation.letters import Letter, opened, sealed
 from kirocord.chat.outcomes import Result
 from kirocord.chat.turns.prompt import interruption_note
 from kirocord.chat.turns.reconciler import Reconciler
 from kirocord.chat.turns.turn import Phase, Turn
+from kirocord.chat.wording import endings
 from kirocord.entities import Message, Place
-from kirocord.models.pins import Pins
-from kirocord.store.conversations import Preferences, State, mark_started
+from kirocord.models.pins import Pin, Pins, Source
+from kirocord.store.conversations import Preferences, State
 from kirocord.store.database import Statement
 from kirocord.store.ledger import Charge, today
 from kirocord.store.store import Store
@@ -21,38 +23,64 @@ from kirocord_acp.transports.base import Site
 
 
 class Row:
-    """Reads and writes it. A change shows here once it is on disk, so a failure changes nothing."""
+    """Reads and writes it.
 
-    def __init__(self, store: Store, place: Place, preferences: Callable[[], Preferences]) -> None:
+    What people ask for shows here once it is on disk, so a failure changes nothing. What has
+    happened anyway shows at once, and is written as soon as the store allows.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        place: Place,
+        preferences: Callable[[], Preferences],
+        stay_awake: Callable[[Coroutine[None, None, None]], object],
+    ) -> None:
         self.place, self.state = place, State()
-        self._conversations, self._turns = store.conversations, store.turns
-        self._preferences = preferences
+        self._store, self._conversations, self._turns = store, store.conversations, store.turns
+        self._preferences, self._stay_awake = preferences, stay_awake
 
     @property
     def preferences(self) -> Preferences:
         return self._preferences()
 
-    async def load(self) -> tuple[list[Message], list[Message]]:
-        """Return the queued messages, and those of a turn that the last run didn't finish."""
+    async def load(self) -> tuple[list[Message], dict[str, list[Letter]]]:
+        """Return the queued messages, and by turn the letters that people have yet to get."""
         if not self._conversations.preferences(self.place):
-            return [], []
-        self.state = state = await self._conversations.state(self.place)
+            return [], {}
+        self.state = await self._conversations.state(self.place)
         queued, started = await self._conversations.messages(self.place)
-        if started:
-            note = state.interruption or (interruption_note() if state.session else "")
-            await self._save(
-                replace(state, interruption=note), self._turns.interrupting(self.place)
+        held = await self._store.outbox.held(self.place)
+        letters = {turn: opened(bodies) for turn, bodies in held.items()}
+        if (unended := await self._turns.unended(self.place)) or started:
+            turn = next(reversed(unended), self.state.last_turn) or started[-1].id
+            letters[turn] = [*letters.get(turn, ()), *endings.interrupted(turn, started)]
+            note = self.state.interruption or (interruption_note() if self.state.session else "")
+            await self._insist(
+                replace(self.state, interruption=note),
+                self._turns.interrupting(self.place),
+                *self._removing(started),
+                *self._holding(turn, letters[turn]),
             )
-        return queued, started
+        return queued, letters
 
-    async def add(self, message: Message) -> None:
+    async def add(self, message: Message, bot_turns: int) -> None:
         """Store a message in the queue."""
-        joined = replace(self.preferences, is_joined=True)
-        await self._save(None, *self._conversations.queueing(self.place, message), wants=joined)
+        state = replace(self.state, called_in_by=self.state.called_in_by or message.emptied())
+        wants = replace(self.preferences, is_joined=True, bot_turns=bot_turns)
+        await self._save(state, *self._conversations.queueing(self.place, message), wants=wants)
 
-    async def forget(self, messages: Collection[Message]) -> None:
-        """Delete messages from the queue."""
-        await self._conversations.remove_messages(self.place, messages)
+    async def edit(self, message: Message) -> None:
+        """Store a queued message's new text."""
+        await self._insist(None, self._conversations.editing(self.place, message))
+
+    async def forget(self, messages: Collection[Message]) -> bool:
+        """Delete messages from the queue. Return false if that is not on disk yet."""
+        return not messages or await self._insist(None, *self._removing(messages))
+
+    async def count_bot_turns(self, number: int) -> None:
+        """Store how many turns bots have asked for in a row."""
+        await self._insist(wants=replace(self.preferences, bot_turns=number))
 
     async def join(self) -> None:
         """Make the thread the bot's."""
@@ -70,6 +98,13 @@ class Row:
         state = replace(self.state, accepted=accepted)
         await self._save(state, wants=replace(self.preferences, pins=after))
 
+    async def keep_mode(self, mode: str) -> None:
+        """Store a mode that the agent has entered."""
+        pins = {Setting.MODE: Pin(mode, Source.CONVERSATION)}
+        state = replace(self.state, accepted={**self.state.accepted, **pins})
+        wants = replace(self.preferences, pins={**self.preferences.pins, **pins})
+        await self._insist(state, wants=wants)
+
     async def adopt(self, site: Site) -> None:
         """Store which worktree is this conversation's."""
         worktrees = {**self.state.worktrees, site.project: site.worktree}
@@ -78,7 +113,7 @@ class Row:
     async def begin(self, turn: Turn, reconciler: Reconciler) -> None:
         """Store that a turn has started, on which session, and how that was set up."""
         state, preferences, tally = (
-            replace(self.state, has_prompted=True),
+            replace(self.state, has_prompted=True, last_turn=turn.id),
             self.preferences,
             turn.tally,
         )
@@ -91,7 +126,7 @@ class Row:
                 missing=state.missing if turn.visit else tuple(reconciler.missing.values()),
             )
             preferences = replace(preferences, pins={**preferences.pins, **reconciler.kept})
-        started = mark_started(self.place, turn.messages)
+        started = (self._conversations.starting(self.place, each) for each in turn.messages)
         await self._save(state, *started, *self._saving(turn, Phase.PROMPTED), wants=preferences)
 
     async def spend(self, charge: Charge, total: Cost | None) -> None:
@@ -99,10 +134,10 @@ class Row:
         state = replace(self.state, total_cost=total or self.state.total_cost)
         if charge.credits is not None:
             state = replace(state, credits=(state.credits or 0) + charge.credits)
-        await self._save(state, *charge.statements(today()))
+        await self._insist(state, *charge.statements(today()))
 
-    async def end(self, turn: Turn, answer: str) -> None:
-        """Store how a turn ended, and what its session's next prompt must be told."""
+    async def end(self, turn: Turn, answer: str, letters: Sequence[Letter]) -> None:
+        """Store how a turn ended, its last replies, and what the next prompt must be told."""
         state, tally, result = self.state, turn.tally, turn.result
         if tally.session and tally.session == state.session:
             tools = [each.title for each in tally.tools.values()]
@@ -119,7 +154,19 @@ class Row:
                 last_model=turn.model_label,
                 context_percent=percent,
             )
-        await self._save(state, *self._saving(turn, Phase.ENDED, answer))
+        is_done_with = turn.fate_of_input not in (Result.SUPERSEDED, Result.INTERRUPTED)
+        await self._insist(
+            state,
+            *self._saving(turn, Phase.ENDED, answer),
+            *self._removing(turn.messages if is_done_with else ()),
+            *self._holding(turn.id, letters),
+        )
+
+    async def delivered(self, turn: str, letters: Sequence[Letter]) -> None:
+        """Delete a turn's letters, now that people have them."""
+        retired = (each.retires for each in letters if each.retires)
+        await self._store.outbox.delivered(self.place, turn, [turn, *retired])
+        self._stay_awake(self._store.until_paid())
 
     async def rotate(self) -> None:
         """Forget the session, and have no recap reach back past now."""
@@ -129,6 +176,12 @@ class Row:
     async def remove(self) -> None:
         """Delete the conversation and its text."""
         await self._conversations.remove(self.place, self._turns.forgetting(self.place))
+
+    def _removing(self, messages: Collection[Message]) -> list[Statement]:
+        return [self._conversations.removing(self.place, each) for each in messages]
+
+    def _holding(self, turn: str, letters: Sequence[Letter]) -> list[Statement]:
+        return self._store.outbox.holding(self.place, turn, sealed(letters))
 
     def _saving(self, turn: Turn, phase: Phase, answer: str = "") -> Sequence[Statement]:
         tally = turn.tally
@@ -156,6 +209,15 @@ class Row:
         state = state or self.state
         await self._conversations.save(self.place, wants or self.preferences, state, also)
         self.state = state
+
+    async def _insist(
+        self, state: State | None = None, *also: Statement, wants: Preferences | None = None
+    ) -> bool:
+        self.state, wants = state or self.state, wants or self.preferences
+        if not (is_paid := await self._conversations.insist(self.place, wants, self.state, also)):
+            # Asleep, it would be loaded again from a store that is behind.
+            self._stay_awake(self._store.until_paid())
+        return is_paid
 
 
 def _without_session(state: State) -> State:

@@ -1,6 +1,5 @@
 """Decides one turn's tool requests: by the configuration, or by asking people."""
 
-import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
@@ -68,7 +67,7 @@ class Approvals:
             audit.record("approval", person, transcript.place, verdict=kind, tool=request.tool.id)
             return None
 
-        key, transcript = secrets.token_hex(8), self._transcript
+        key, transcript = self._transcript.new_key(), self._transcript
         preview = await self._preview(request.tool)
         try:
             transcript.say(words.approval(key, request, preview, transcript.audience))

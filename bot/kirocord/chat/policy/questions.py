@@ -1,7 +1,6 @@
 """Puts the agent's questions to people, whatever `permissions` says. No answer is made up."""
 
 import re
-import secrets
 from contextlib import suppress
 from math import isfinite
 
@@ -61,7 +60,7 @@ async def _ask(
     question: Question, number: int, desk: Desk, transcript: Transcript, seconds: float
 ) -> tuple[Answer, bool]:
     """Return the answer, and whether anybody responded."""
-    key, field = secrets.token_hex(8), question.fields[number]
+    key, field = transcript.new_key(), question.fields[number]
     answer: Answer = None
     by = None
 

@@ -71,10 +71,12 @@ class Attempts:
         )
         if lease.is_own and lease.earlier != session.ref and (lease.earlier or recap):
             transcript.say(words.fresh_session(has_recap=bool(recap)))
-        if skipped := prompt.newly_skipped(takes_images=session.takes_images):
+        if skipped := await prompt.attachments.hand_over(
+            lease.workspace, session.site, takes_images=session.takes_images
+        ):
             transcript.say(words.skipped(skipped))
         notes = [recap, state.interruption if lease.is_own else ""]
-        return prompt.parts(notes, takes_images=session.takes_images)
+        return prompt.parts(notes)
 
 
 async def _exchange(

@@ -1,6 +1,6 @@
 """What a turn may ask of its conversation."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from typing import Protocol
 
 from kirocord.chat.conversation.row import Row
@@ -27,6 +27,9 @@ class Owner(Protocol):
 
     def adopt(self, site: Site, /) -> Awaitable[None]:
         """Make a worktree this conversation's."""
+
+    def refuse(self, turn: Turn, people: Collection[str], /) -> None:
+        """Take these people's messages out of a turn that hasn't begun, for good."""
 
     def spend(self, charge: Charge, total: Cost | None = None) -> None:
         """Store a charge, and with it the session's total if that has grown."""

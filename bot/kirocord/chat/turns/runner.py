@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from kirocord.agents.catalog import explained
 from kirocord.agents.profiles import Agent
+from kirocord.chat import audit
 from kirocord.chat.choices.chooser import Chooser, Switch
 from kirocord.chat.outcomes import Result
 from kirocord.chat.policy.budget import Budget
@@ -16,15 +17,13 @@ from kirocord.chat.turns.prompt import Prompt
 from kirocord.chat.turns.transcript import Transcript
 from kirocord.chat.turns.turn import Kind, StoppedError, Turn
 from kirocord.chat.wording import turns as words
-from kirocord.entities import Place, authors_of
+from kirocord.entities import Place
 from kirocord.masking import Secrets
 from kirocord.store.database import StoreError
 from kirocord_acp import errors
 from kirocord_acp.catalog import Setting
 
 _log = logging.getLogger(__name__)
-
-LONG_TURN_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -38,15 +37,14 @@ class Runner:
     meter: Meter
 
     async def run(self, turn: Turn, owner: Owner, transcript: Transcript) -> None:
-        """Run the turn to its end, whatever happens, and report that end."""
+        """Run the turn to its end, whatever happens."""
         transcript.open()
-        output = ""
         try:
             result = await self._run(turn, owner, transcript)
         except StoppedError:
             result = turn.stop_cause or Result.CANCELLED
         except (errors.AgentError, StoreError) as error:
-            result, output = Result.FAILED, self.secrets.mask(getattr(error, "output", ""))
+            result, turn.printed = Result.FAILED, self.secrets.mask(getattr(error, "output", ""))
             self._diagnose(turn, owner, error)
         except Exception:
             result, turn.problem = Result.FAILED, words.INTERNAL_ERROR
@@ -54,11 +52,12 @@ class Runner:
         if turn.stop_cause is Result.INTERRUPTED and result is Result.FAILED:
             result, turn.problem, turn.breaks_session = Result.INTERRUPTED, "", False
         turn.end(result)
-        self._report(turn, owner, transcript, output)
+        transcript.close()
+        self._count(turn, owner)
 
     async def _run(self, turn: Turn, owner: Owner, transcript: Transcript) -> Result:
-        prompt = Prompt([])
-        if turn.kind is Kind.ANSWER:
+        prompt = Prompt()
+        if turn.kind not in (Kind.COMPACTION, Kind.UNPROMPTED):
             async with turn.preparing():
                 prompt = await self._prepare(turn, owner, transcript)
             if not prompt.messages:
@@ -84,15 +83,19 @@ class Runner:
 
     async def _prepare(self, turn: Turn, owner: Owner, transcript: Transcript) -> Prompt:
         """Leave out the messages of people past their budget, and fetch what the rest bring."""
-        reached = [each for each in await self.budget.standing(turn.authors) if each.has_reached()]
-        stopped = {person.id for each in reached for person in each.people}
-        prompt = Prompt([each for each in turn.messages if each.author.id not in stopped])
-        if reached:
+        if not await owner.outlet.can_post(owner.place):
+            _log.warning("No turn starts in %s, as the bot can't post there", owner.place.key)
+            raise StoppedError
+        if reached := [e for e in await self.budget.standing(turn.authors) if e.has_reached()]:
             transcript.say(words.budget_reached(reached))
-            turn.authors = authors_of(prompt.messages)
-        await prompt.fetch_files(owner.outlet)
-        if prompt.messages and not owner.row.state.has_prompted:
-            prompt.discussion = await owner.outlet.discussion(owner.place, prompt.messages[0])
+            stopped = {person for each in reached for person in each.people}
+            for person in stopped:
+                audit.record("refusal", person, owner.place, by="budget")
+            owner.refuse(turn, {each.id for each in stopped})
+        state, discussion = owner.row.state, None
+        if turn.messages and state.called_in_by and not state.has_prompted:
+            discussion = await owner.outlet.discussion(owner.place, state.called_in_by)
+        await (prompt := Prompt(turn.messages, discussion)).fetch_files(owner.outlet)
         return prompt
 
     async def _next_fallback(
@@ -123,16 +126,10 @@ class Runner:
             is_broken = isinstance(error, errors.BrokenSessionError)
             turn.breaks_session = is_broken or turn.failure == state.last_failure
 
-    def _report(self, turn: Turn, owner: Owner, transcript: Transcript, output: str) -> None:
-        tally, result, people = turn.tally, turn.result, transcript.audience.people
-        is_shown = tally.session and (result is not Result.FAILED or tally.has_output)
-        transcript.finish(words.closing(turn, owner.outlet.prefix) if is_shown else "")
-        if turn.problem:
-            transcript.say(words.problem(turn, self.secrets.mask(turn.problem), output, people))
-        elif result is Result.FINISHED and turn.seconds > LONG_TURN_SECONDS:
-            transcript.say(words.long_turn_ended(turn.seconds, people))
-        is_unmetered = tally.credits is None and tally.cost is None and turn.kind is Kind.ANSWER
-        if tally.session and result is Result.FINISHED and is_unmetered:
+    def _count(self, turn: Turn, owner: Owner) -> None:
+        tally = turn.tally
+        is_unmetered = tally.credits is None and tally.cost is None and turn.messages
+        if tally.session and turn.result is Result.FINISHED and is_unmetered:
             self.budget.note_unmetered_turn()
             owner.spend(turn.charge(None, None))
-        self.meter.turn_ended(turn.model_label, result or "")
+        self.meter.turn_ended(turn.model_label, turn.result or "")

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import product, starmap
 
 from kirocord.agents.launchers import LocalLauncher, RemoteLauncher
@@ -19,6 +19,7 @@ from kirocord.chat.wording import turns as words
 from kirocord.chat.wording.choices import not_configured
 from kirocord.entities import Place
 from kirocord.masking import Secrets
+from kirocord.models.pins import Pins
 from kirocord.store.conversations import State
 from kirocord.workspace.base import Folder, Workspace, WorkspaceError
 from kirocord_acp.catalog import Setting
@@ -62,10 +63,15 @@ class Sessions:
         self, turn: Turn, owner: Owner, say: Callable[[Reply], None]
     ) -> AsyncIterator[Lease]:
         """Hold a session that is ready for the turn's prompt, with the turn marked as started."""
-        say_waiting, reconcilers = cache(lambda: say(words.WAITING)), {}
-        earlier = owner.row.state.session
+        say_once, reconcilers, earlier = cache(say), {}, owner.row.state.session
         while True:
-            agent, need = self._need(turn, owner, say_waiting)
+            agent, need = self._need(owner, turn.visit)
+            turn.agent, turn.project = agent, need.site.project
+            need = replace(
+                need,
+                on_wait=partial(say_once, words.WAITING),
+                on_no_host=partial(say_once, words.WAITING_FOR_A_HOST),
+            )
             if agent not in reconcilers:
                 reconcilers[agent] = Reconciler(
                     self.chooser, owner.place, agent, turn.visit, owner.row.state
@@ -85,6 +91,11 @@ class Sessions:
                         if not lease.is_own:
                             self.pool.discard(need.key)
                     return
+
+    def warm(self, owner: Owner) -> None:
+        """Load a stopped conversation's session ahead of its next turn, if a slot is free."""
+        with suppress(NotConfiguredError):
+            self.pool.warm(self._need(owner, {})[1])
 
     def has_unprompted(self, place: Place, state: State) -> bool:
         """Whether a conversation's agent has begun a turn by itself."""
@@ -158,15 +169,15 @@ class Sessions:
         """Stop every process."""
         await self.pool.close()
 
-    def _need(self, turn: Turn, owner: Owner, on_wait: Callable[[], None]) -> tuple[Agent, Need]:
-        state, pins = owner.row.state, {**owner.row.preferences.pins, **turn.visit}
+    def _need(self, owner: Owner, visit: Pins) -> tuple[Agent, Need]:
+        state, pins = owner.row.state, {**owner.row.preferences.pins, **visit}
         key, prefix = owner.place.key, owner.outlet.prefix
-        turn.agent, turn.project = agent, project = self.chooser.agent(pins), project_of(pins)
+        agent, project = self.chooser.agent(pins), project_of(pins)
         if not agent:
             raise NotConfiguredError(not_configured(Setting.AGENT, agent_key_of(pins), prefix))
         if project not in self.chooser.defaults.projects:
             raise NotConfiguredError(not_configured(Setting.PROJECT, project, prefix))
-        is_away = Setting.AGENT in turn.visit
+        is_away = Setting.AGENT in visit
         is_sound = state.session_of == (agent.key, project) and not state.is_broken
         earlier = state.session if is_sound and not is_away else None
         return agent, Need(
@@ -176,7 +187,6 @@ class Sessions:
             earlier,
             takes_spare=not (earlier or project in state.worktrees),
             is_first=not (state.has_prompted or is_away),
-            on_wait=on_wait,
             on_event=(lambda _event: None) if is_away else owner.on_event,
         )
 

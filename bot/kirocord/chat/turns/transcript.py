@@ -5,10 +5,12 @@ import mimetypes
 import re
 from collections.abc import Awaitable
 from dataclasses import dataclass, field, replace
+from itertools import count
 
+from kirocord.chat.conversation.letters import Letter
 from kirocord.chat.ports import Button, File, Outlet, Reply
 from kirocord.chat.turns.turn import Turn
-from kirocord.chat.wording import progress
+from kirocord.chat.wording import endings, progress
 from kirocord.chat.wording.actions import Action
 from kirocord.chat.wording.requests import Audience
 from kirocord.entities import Place
@@ -37,17 +39,21 @@ class _Stretch:
         tools = list(self.tools.values())
         text = "\n\n".join(filter(None, [checklist, *progress.failures(tools)]))
         lines = (*progress.tool_lines(tools, is_over=is_over), *self.warnings)
-        return Reply(text, self.text, lines, key=self.key)
+        return Reply(text, self.text, lines, tuple(self.images) if is_over else (), key=self.key)
 
 
 class Transcript:
-    """Streams the stretch in hand, which carries the checklist and the Stop button."""
+    """Streams the stretch in hand, which carries the checklist and the Stop button.
+
+    Every key starts with the turn's id, by which a later run finds what was posted.
+    """
 
     def __init__(self, outlet: Outlet, place: Place, turn: Turn) -> None:
         self.place = place
         self._outlet, self._turn = outlet, turn
         self._about = turn.messages[-1] if turn.messages else None
-        self._deliveries: list[Awaitable[None]] = []
+        self._numbers = count()
+        self._posted: dict[str, tuple[Reply, asyncio.Future[None]]] = {}
         self._stretches: list[_Stretch] = []
         self._is_open = False
         self._checklist = ""
@@ -65,6 +71,10 @@ class Transcript:
         people = tuple(each for each in self._turn.authors if not each.is_bot)
         return Audience(people, "" if self._outlet.has_buttons else self._outlet.prefix)
 
+    def new_key(self) -> str:
+        """A key for one more of this turn's replies."""
+        return f"{self._turn.id}/{next(self._numbers)}"
+
     def open(self) -> None:
         """Show that the agent is at work."""
         self._refresh(self._latest())
@@ -72,7 +82,7 @@ class Transcript:
     def write(self, text: str, *, starts_message: bool = False) -> None:
         """Add to the answer."""
         stretch = self._latest()
-        ending = "".join(stretch.pieces[-2:])[-2:]
+        ending = "".join(each[-2:] for each in stretch.pieces[-2:])[-2:]
         # Agents start a new thought after a tool without any white space.
         is_run_on = self._needs_paragraph and ending[-1:].strip() and text[0].strip()
         if ending and (starts_message or is_run_on):
@@ -109,9 +119,8 @@ class Transcript:
 
     def warn(self, text: str) -> None:
         """Show a warning, unless the turn has had one that differs only in its figures."""
-        if (kind := re.sub(r"\d+", "", text[:200])) not in self._warned and len(
-            self._warned
-        ) < _MAX_WARNINGS:
+        kind = re.sub(r"\d+", "", text[:200])
+        if kind not in self._warned and len(self._warned) < _MAX_WARNINGS:
             self._warned.add(kind)
             (stretch := self._latest()).warnings.append(f"⚠️ {plain(text, 240)}")
             self._refresh(stretch)
@@ -130,24 +139,30 @@ class Transcript:
                 self._close()
         self._post(reply)
 
-    def finish(self, closing: str) -> None:
-        """End the last stretch, with the checklist as it stands and the closing line."""
-        if closing or self._is_open:
-            stretch, self._is_open = self._latest(), False
-            reply = stretch.reply(self._checklist, is_over=True)
-            lines = (*reply.small_print, *filter(None, [closing]))
-            self._post(replace(reply, small_print=lines, files=tuple(stretch.images)))
+    def close(self) -> None:
+        """Take no more. The last stretch is left for `ending`."""
+        self._latest()
 
-    async def delivered(self) -> None:
-        """Wait until people have all that was said."""
-        await asyncio.gather(*self._deliveries)
+    def ending(self) -> list[Letter]:
+        """What ends the turn, as far as that is known. It is stored before it is sent."""
+        last = self._stretches[-1].reply(self._checklist, is_over=True)
+        return endings.ended(last, self._turn, self.audience, self._outlet.prefix)
+
+    def undelivered(self) -> list[Letter]:
+        """What was sent during the turn, and has not arrived yet."""
+        pending = (reply for reply, delivery in self._posted.values() if not delivery.done())
+        return [Letter(each, self._about) for each in pending]
+
+    def delivered(self) -> Awaitable[object]:
+        """What to await until people have all that was sent during the turn."""
+        return asyncio.gather(*(delivery for _, delivery in self._posted.values()))
 
     def _latest(self) -> _Stretch:
         if self._is_open and self._stretches[-1].is_buried:
             self._close()
         if not self._is_open:
             self._is_open = True
-            self._stretches.append(stretch := _Stretch(f"{self._turn.id}/{len(self._stretches)}"))
+            self._stretches.append(stretch := _Stretch(self.new_key()))
             running = (each for each in self._turn.tally.tools.values() if not each.has_ended)
             stretch.tools = {each.id: each for each in running if each.id not in self._unlisted}
         return self._stretches[-1]
@@ -156,7 +171,7 @@ class Transcript:
         """End a stretch in the middle of the turn. Tools that still run go on in the next."""
         stretch, self._is_open = self._stretches[-1], False
         stretch.tools = {key: each for key, each in stretch.tools.items() if each.has_ended}
-        self._post(replace(stretch.reply(is_over=True), files=tuple(stretch.images)))
+        self._post(stretch.reply(is_over=True))
 
     def _refresh(self, stretch: _Stretch) -> None:
         def look() -> Reply:
@@ -167,4 +182,6 @@ class Transcript:
         self._outlet.stream(self.place, stretch.key, look, self._about)
 
     def _post(self, reply: Reply) -> None:
-        self._deliveries.append(self._outlet.say(self.place, reply, self._about))
+        reply = replace(reply, key=reply.key or self.new_key())
+        delivery = asyncio.ensure_future(self._outlet.say(self.place, reply, self._about))
+        self._posted[reply.key] = reply, delivery

@@ -10,7 +10,7 @@ from enum import StrEnum, auto
 
 from kirocord.agents.profiles import Agent
 from kirocord.chat.outcomes import Result
-from kirocord.entities import Message, Person
+from kirocord.entities import Intent, Message, Person
 from kirocord.models.pins import Pins
 from kirocord.store.ledger import Charge
 from kirocord_acp.events import Cost, ToolCall
@@ -24,7 +24,10 @@ class StoppedError(Exception):
 class Kind(StrEnum):
     """What a turn is for."""
 
-    ANSWER = auto()
+    ANSWER = Intent.ANSWER.value
+    ONCE = Intent.ONCE.value
+    RETRY = Intent.RETRY.value
+    COMMAND = Intent.COMMAND.value
     COMPACTION = auto()
     UNPROMPTED = auto()
 
@@ -74,6 +77,8 @@ class Turn:
         self.result: Result | None = None
         # What people are told went wrong, and what it has in common with others of its kind.
         self.problem = self.failure = ""
+        # What a program printed about that.
+        self.printed = ""
         self.breaks_session = False
         # The pins that apply to this turn alone, over the conversation's.
         self.visit: Pins = {}
@@ -82,11 +87,12 @@ class Turn:
         self.tally = Tally()
         self.started_at = time.time()
         self._created_at = time.monotonic()
+        self._ended_at: float | None = None
         self._on_stop: Callable[[], None] | None = None
 
     @property
     def seconds(self) -> float:
-        return time.monotonic() - self._created_at
+        return (self._ended_at or time.monotonic()) - self._created_at
 
     @property
     def model_label(self) -> str:
@@ -95,6 +101,11 @@ class Turn:
     @property
     def is_running(self) -> bool:
         return self.phase is not Phase.ENDED
+
+    @property
+    def fate_of_input(self) -> Result | None:
+        """Its result, unless a cancel or a shutdown has come since a switch stopped it."""
+        return self.stop_cause if self.result is Result.SUPERSEDED else self.result
 
     @property
     def has_prompted(self) -> bool:
@@ -139,4 +150,4 @@ class Turn:
     def end(self, result: Result) -> None:
         """Enter the last phase."""
         self.enter(Phase.ENDED)
-        self.result = result
+        self.result, self._ended_at = result, time.monotonic()

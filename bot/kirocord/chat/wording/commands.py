@@ -8,6 +8,7 @@ from kirocord.markup import cause, code, name, plain
 
 NOTHING_TO_COMPACT = Reply("There is nothing to compact yet.", is_private=True)
 TOO_BUSY_TO_COMPACT = Reply("The agent is busy. Compact when this turn has ended.", is_private=True)
+NOT_TAKEN = Reply("That message was not taken.", is_private=True)
 ANSWER_TAKEN = Reply("Your answer is passed on.", is_private=True)
 COMMAND_FAILED = Reply("That failed inside the bot. Its log has the cause.", is_private=True)
 

@@ -10,6 +10,7 @@ from kirocord.markup import cause, code, count, name
 
 
 def describe(outcome: outcomes.Outcome, asker: Person, prefix: str) -> Reply:
+    """Put an outcome into words."""
     match outcome:
         case outcomes.Listed():
             return choices.listing(outcome)
@@ -65,4 +66,9 @@ def _cancelled(outcome: outcomes.Cancelled, by: Person) -> Reply:
         text += f" {count(outcome.dropped, 'queued message')} dropped."
     if outcome.still_queued:
         text += f" {count(outcome.still_queued, 'queued message')} will still run."
+    if not outcome.is_lasting:
+        text += (
+            " ⚠️ This could not be saved yet. If the bot stops before its store recovers, "
+            "the messages may still run."
+        )
     return Reply(text)

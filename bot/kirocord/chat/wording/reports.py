@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from kirocord.chat.policy.budget import Limit
 from kirocord.chat.ports import Reply
-from kirocord.chat.wording.turns import money
+from kirocord.chat.wording.endings import money
 from kirocord.markup import amount, block, cause, clip, code, count, plain
 from kirocord.store.conversations import State
 from kirocord.store.ledger import Spending

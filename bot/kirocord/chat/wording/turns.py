@@ -2,26 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 
-from kirocord.chat.outcomes import Result
 from kirocord.chat.policy.budget import Limit
 from kirocord.chat.ports import Reply
-from kirocord.chat.turns.turn import Tally, Turn
-from kirocord.entities import Person
-from kirocord.markup import amount, block, cause, clip, code, count, last_lines, name
-from kirocord_acp.events import Cost, ModeChanged, ModelChanged, StopReason
+from kirocord.chat.turns.turn import Tally
+from kirocord.markup import cause, code, count, name
+from kirocord_acp.events import ModeChanged, ModelChanged, StopReason
 
 WAITING = Reply("waiting for a free agent. Conversations are served in order.")
+WAITING_FOR_A_HOST = Reply("waiting for the agent's host, for up to ten minutes.")
+ENOUGH_FROM_BOTS = Reply(
+    "That was three turns in a row for bots. No more run until a person writes."
+)
 COMPACTED = Reply("The conversation is compacted.")
 INTERNAL_ERROR = "something went wrong inside the bot, and its log has the cause"
-
-_CROWDED_PERCENT = 80
-_STOPS: dict[Result | None, str] = {
-    Result.FAILED: "failed",
-    Result.CANCELLED: "stopped",
-    Result.OVERTIME: "stopped",
-    Result.SUPERSEDED: "stopped for another model",
-    Result.INTERRUPTED: "stopped for a shutdown",
-}
 
 
 def fresh_session(*, has_recap: bool) -> Reply:
@@ -30,27 +23,8 @@ def fresh_session(*, has_recap: bool) -> Reply:
     return Reply(f"This continues in a fresh session, with {memory}.")
 
 
-def closing(turn: Turn, prefix: str) -> str:
-    """The small line that ends an answer."""
-    tally = turn.tally
-    model = f"{turn.model_label} ({tally.real_model})" if tally.real_model else turn.model_label
-    parts = [_STOPS.get(turn.result, ""), clip(model, 160)]
-    if tally.credits is not None:
-        parts.append(f"{amount(tally.credits)} credits")
-    if tally.cost:
-        parts.append(money(tally.cost))
-    if (percent := tally.context_percent) is not None:
-        parts.append(f"{percent:.0f}% of context")
-        if percent > _CROWDED_PERCENT:
-            parts.append(f"{prefix}compact makes room")
-    return " · ".join(filter(None, parts))
-
-
-def money(cost: Cost) -> str:
-    return f"{amount(cost.amount)} {clip(cost.currency, 10)}"
-
-
 def flaw(reason: StopReason, tally: Tally) -> str:
+    """What is wrong with an answer that ended for this reason, if anything."""
     if reason is StopReason.REFUSAL:
         return "the model refused to go on"
     if reason is StopReason.LIMIT:
@@ -59,33 +33,13 @@ def flaw(reason: StopReason, tally: Tally) -> str:
 
 
 def overtime(minutes: float) -> str:
+    """Why a long turn was stopped."""
     return f"the turn was cancelled: it ran past the limit of {minutes:g} min"
 
 
 def not_compacted(error: Exception) -> str:
     """Why a compaction didn't happen."""
     return f"could not compact: {error}"
-
-
-def problem(turn: Turn, text: str, output: str, people: tuple[Person, ...]) -> Reply:
-    """What went wrong with a turn, with the end of what a program printed about it."""
-    lead = "The turn failed: " if turn.result is Result.FAILED else ""
-    healing = " The next message starts a fresh session." * turn.breaks_session
-    printed = f"\n{block(end)}" if (end := last_lines(output)) else ""
-    return Reply(f"⚠️ {lead}{cause(text)}.{healing}{printed}", ping=people)
-
-
-def long_turn_ended(seconds: float, authors: tuple[Person, ...]) -> Reply:
-    minutes, rest = divmod(round(seconds), 60)
-    return Reply(f"finished after {minutes} min {rest} s.", ping=authors)
-
-
-def interrupted(authors: tuple[Person, ...]) -> Reply:
-    return Reply(
-        "⚠️ The last turn was interrupted by a restart. It is not run again, as its tools may "
-        "have had effects. Send it again if you still want it.",
-        ping=authors,
-    )
 
 
 def budget_reached(limits: Sequence[Limit]) -> Reply:
@@ -95,7 +49,7 @@ def budget_reached(limits: Sequence[Limit]) -> Reply:
     return Reply(
         f"budget reached for {whose}: {first.amount:g} {first.unit} a day. "
         "It resets at 00:00 UTC. Commands still work.",
-        ping=people,
+        ping=tuple(each for each in people if not each.is_bot),
     )
 
 
@@ -113,10 +67,12 @@ def mode_taken_back(change: ModeChanged) -> Reply:
 
 
 def falling_back(failed: str, model: str) -> Reply:
+    """For a turn that goes on to a fallback."""
     return Reply(f"{code(failed)} is unavailable, so falling back to {code(model)} for this turn.")
 
 
 def model_changed(change: ModelChanged) -> Reply:
+    """For a model that the agent has changed unasked."""
     why = f" ({cause(change.cause)})" if change.cause else ""
     return Reply(
         f"The agent changed the model from {code(change.before)} to {code(change.after)}{why}. "
@@ -125,22 +81,27 @@ def model_changed(change: ModelChanged) -> Reply:
 
 
 def skipped(files: Iterable[tuple[str, str]]) -> Reply:
+    """Name the files that the agent won't get."""
     return Reply("\n".join(f"skipped {code(file, 80)}: {why}." for file, why in files))
 
 
 def worktree_restored(branch: str) -> Reply:
+    """For a worktree that had been removed by hand."""
     return Reply(f"This conversation's worktree was gone, and is restored from {code(branch)}.")
 
 
 def queue_full(limit: int) -> Reply:
+    """For the first message that finds the queue full."""
     return Reply(f"queue is full: {limit} messages wait. More are not taken until this turn ends.")
 
 
 def not_taken(why: str) -> Reply:
+    """For a message that could not be stored."""
     return Reply(f"⚠️ That message was not taken: {cause(why)}. Send it again later.")
 
 
 def missed(number: int) -> Reply:
+    """For messages that came too late to be run."""
     return Reply(
         f"missed {count(number, 'message')} while offline. Commands and old messages are not run "
         "late: send again what you still want."

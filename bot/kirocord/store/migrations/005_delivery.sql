@@ -17,3 +17,5 @@ CREATE TABLE receipts (
 -- A message had one quotation at most.
 UPDATE messages SET body = json_set(body, '$.quotes', json_array(json_extract(body, '$.quote')))
 WHERE CASE WHEN json_valid(body) THEN json_type(body, '$.quote') = 'object' END;
+
+CREATE INDEX turns_unfinished ON turns (transport, conversation) WHERE phase = 'prompted';
