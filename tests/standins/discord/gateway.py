@@ -12,6 +12,7 @@ from .payloads import Json
 
 DISPATCH, HEARTBEAT, IDENTIFY, RESUME, INVALID_SESSION, HELLO, HEARTBEAT_ACK = 0, 1, 2, 6, 9, 10, 11
 GUILD_MESSAGES, DIRECT_MESSAGES, MESSAGE_CONTENT = 1 << 9, 1 << 12, 1 << 15
+GUILD_TYPING, DIRECT_TYPING = 1 << 11, 1 << 14
 
 
 def _packer(compression: str) -> Callable[[bytes], bytes]:
@@ -29,6 +30,7 @@ class Gateway:
         self.intents = 0
         self.accepting = True
         self.refuse_with: int | None = None
+        self.unavailable_guilds: list[str] = []  # READY names these too, and they never come.
         self._channels = channels
         self._socket: web.WebSocketResponse | None = None
         self._pack: Callable[[bytes], bytes] | None = None
@@ -40,8 +42,8 @@ class Gateway:
             self._events.append(json.loads(json.dumps(event)))
             await self._send(event)
 
-    async def deliver(self, message: Json) -> None:
-        """Send as much of a new message as the bot's intents let it see."""
+    async def deliver(self, message: Json, event: str = "MESSAGE_CREATE") -> None:
+        """Send as much of a message as the bot's intents let it see."""
         in_guild = "guild_id" in message
         involved = payloads.APP in [
             each["id"] for each in (message["author"], *message["mentions"])
@@ -49,7 +51,7 @@ class Gateway:
         if in_guild and not involved and not self.intents & MESSAGE_CONTENT:
             message = message | {"content": "", "attachments": [], "embeds": [], "components": []}
         if self.intents & (GUILD_MESSAGES if in_guild else DIRECT_MESSAGES):
-            await self.dispatch("MESSAGE_CREATE", message)
+            await self.dispatch(event, message)
 
     async def drop(self, *, resumable: bool, code: int = 4000) -> None:
         """Close the socket. Events from now on are replayed only to a resumable session."""
@@ -88,12 +90,13 @@ class Gateway:
 
     async def _open_session(self) -> None:
         self._events = []
+        guilds = [payloads.GUILD, *self.unavailable_guilds]
         ready = {
             "v": 10,
             "user": payloads.own_user(),
             "session_id": payloads.snowflake(),
             "resume_gateway_url": self.url,
-            "guilds": [{"id": payloads.GUILD, "unavailable": True}],
+            "guilds": [{"id": each, "unavailable": True} for each in guilds],
             "application": {"id": payloads.APP, "flags": 0},
         }
         await self.dispatch("READY", ready)

@@ -11,6 +11,8 @@ from .gateway import Gateway
 from .payloads import APP, Json
 
 EPHEMERAL = 64
+# Discord says "a few minutes".
+NONCE_SECONDS = 120
 REPLY, DEFER_REPLY, DEFER_UPDATE, UPDATE = 4, 5, 6, 7
 Files = dict[str, bytes]
 
@@ -43,7 +45,10 @@ class Guild:
         self.gateway = Gateway(self.channels)
         self.origin = ""
         self.written_at: dict[str, list[tuple[float, str]]] = {}
-        self._nonces: dict[str, Json] = {}
+        self.reactions: dict[str, str] = {}  # The bot's emoji on each message that has had one.
+        self.roles: dict[str, list[str]] = {}  # In place of a person's usual ones.
+        self.departed: set[str] = set()
+        self._nonces: dict[str, tuple[float, Json]] = {}
 
     def attach(self, name: str, content: bytes, media_type: str = "text/plain") -> Json:
         file_id = payloads.snowflake()
@@ -62,24 +67,65 @@ class Guild:
             await self.announce(message)
         return message
 
-    async def announce(self, message: Json) -> None:
+    def member(self, user_id: str) -> Json:
+        member = payloads.member(user_id)
+        return member | {"roles": self.roles.get(user_id, member["roles"])}
+
+    async def announce(self, message: Json, event: str = "MESSAGE_CREATE") -> None:
         place = self.channels[message["channel_id"]]
         extra: Json = {"channel_type": place["type"]}
         if "guild_id" in place:
-            extra |= {
-                "guild_id": payloads.GUILD,
-                "member": payloads.member(message["author"]["id"]),
-            }
-        await self.gateway.deliver(message | extra)
+            extra["guild_id"] = payloads.GUILD
+            if "webhook_id" not in message:
+                extra["member"] = self.member(message["author"]["id"])
+        if payloads.is_visible(place):
+            await self.gateway.deliver(message | extra, event)
 
-    async def open_thread(self, thread_id: str, parent_id: str, name: str, owner_id: str) -> Json:
+    async def open_thread(
+        self,
+        thread_id: str,
+        parent_id: str,
+        name: str,
+        owner_id: str,
+        kind: int = payloads.PUBLIC_THREAD,
+    ) -> Json:
         if thread_id in self.channels:
             raise RefusalError(400, 160004, "This message already has a thread", bots_fault=False)
-        if self.channels[parent_id]["type"] in (payloads.DM, payloads.PUBLIC_THREAD):
+        if self.channels[parent_id]["type"] not in (payloads.TEXT, payloads.FORUM_CHANNEL):
             raise RefusalError(400, 50024, "Cannot execute action on this channel type")
-        self.channels[thread_id] = thread = payloads.thread(thread_id, parent_id, name, owner_id)
-        await self.gateway.dispatch("THREAD_CREATE", thread | {"newly_created": True})
+        thread = payloads.thread(thread_id, parent_id, name, owner_id, kind)
+        self.channels[thread_id] = thread
+        if owner_id == APP:
+            thread["member"] = payloads.thread_member(thread_id)
+        if payloads.is_visible(thread):
+            await self.gateway.dispatch("THREAD_CREATE", thread | {"newly_created": True})
         return thread
+
+    async def update_thread(self, thread_id: str, name: str = "", **metadata: bool) -> Json:
+        """Rename a thread, or set `locked` or `archived`."""
+        thread = self.channels[thread_id]
+        thread["name"] = name or thread["name"]
+        thread["thread_metadata"] |= metadata
+        await self.gateway.dispatch("THREAD_UPDATE", thread)
+        return thread
+
+    async def _start_thread(self, parent: Json, body: Json, files: Files) -> Json:
+        is_post = parent["type"] == payloads.FORUM_CHANNEL
+        if is_post != ("message" in body):
+            raise RefusalError(400, 50035, "A forum post has a first message, and no other thread")
+        kind = payloads.PUBLIC_THREAD if is_post else body.get("type", payloads.PRIVATE_THREAD)
+        thread = await self.open_thread(payloads.snowflake(), parent["id"], body["name"], APP, kind)
+        if is_post:
+            thread["applied_tags"] = body.get("applied_tags", [])
+            first = payloads.message(thread["id"], APP) | {"id": thread["id"]}
+            await self.publish(self._fill(first, body["message"], files))
+        return thread
+
+    def _react(self, method: str, message_id: str, emoji: str) -> None:
+        if message_id not in self.messages:
+            raise RefusalError(404, 10008, "Unknown Message", bots_fault=False)
+        others = self.reactions.get(message_id, "").replace(emoji, "")
+        self.reactions[message_id] = others + emoji if method == "PUT" else others
 
     async def answer_interaction(self, interaction: Interaction, body: Json, files: Files) -> None:
         if interaction.callback.done():
@@ -127,10 +173,11 @@ class Guild:
         if place.get("thread_metadata", {}).get("locked"):
             raise RefusalError(403, 160005, "Thread is locked", bots_fault=False)
         nonce = str(body.get("nonce"))
-        if body.get("enforce_nonce") and nonce in self._nonces:
-            return self._nonces[nonce]
+        expiry, earlier = self._nonces.get(nonce, (0, {}))
+        if body.get("enforce_nonce") and time.monotonic() < expiry:
+            return earlier
         message = self._fill(payloads.message(place["id"], APP), body, files)
-        self._nonces[nonce] = message
+        self._nonces[nonce] = time.monotonic() + NONCE_SECONDS, message
         return await self.publish(message)
 
     def _fill(self, message: Json, body: Json, files: Files, *, may_be_empty: bool = False) -> Json:
@@ -140,6 +187,8 @@ class Guild:
         changes["flags"] = changes.get("flags", message["flags"]) | message["flags"] & EPHEMERAL
         if files or body.get("attachments", True) in ([], None):
             changes["attachments"] = [self.attach(name, content) for name, content in files.items()]
+        if len(files) > 10 or any(len(each) > 10 << 20 for each in files.values()):
+            raise RefusalError(413, 40005, "Request entity too large", bots_fault=False)
         if is_empty(message | changes) and not may_be_empty:
             raise RefusalError(400, 50006, "Cannot send an empty message")
         message.update(changes)
