@@ -5,9 +5,11 @@ import json
 import re
 import time
 import uuid
+from contextlib import suppress
 
 import aiohttp
 import nostr_sdk as nostr
+from aiohttp import web
 
 from standins.waiting import free_port, plain, until
 
@@ -23,6 +25,88 @@ def signed(keys, kind, content, *tags, age=0):
     builder = nostr.EventBuilder(nostr.Kind(kind), content).tags([nostr.Tag.parse(t) for t in tags])
     moment = nostr.Timestamp.from_secs(int(time.time()) - age)
     return json.loads(builder.custom_created_at(moment).finalize(keys).as_json())
+
+
+AUTH_TAG = ["auth", hex_of(OWNER), "", "ab" * 64]
+UNANSWERED, UNHEARD = object(), object()
+
+
+class Door:
+    """Stands before the relay, and turns frames away as Buzz's own relay can.
+
+    `verdict` is given each REQ and EVENT. It returns None, a reason to refuse, UNANSWERED for an
+    event that arrives but gets no OK, or UNHEARD for one that is lost on its way.
+    """
+
+    def __init__(self, relay_url):
+        self.verdict = lambda *_frame: None
+        self.frames, self.subscriptions = [], {}
+        self._relay_url, self._unanswered, self._proofs = relay_url, set(), {}
+
+    async def __aenter__(self):
+        app, port = web.Application(), free_port()
+        app.router.add_get("/", self._serve)
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", port).start()
+        self.url = f"ws://127.0.0.1:{port}"
+        return self
+
+    async def __aexit__(self, *_):
+        await self._runner.cleanup()
+
+    def events(self, kind):
+        """Each time that the bot sent one, admitted or not."""
+        sent = (frame[1] for _, frame in self.frames if frame[0] in ("EVENT", "AUTH"))
+        return [each for each in sent if each["kind"] == kind]
+
+    async def close_subscriptions(self, reason):
+        for name in list(self.subscriptions):
+            del self.subscriptions[name]
+            await self._relay.send_json(["CLOSE", name])
+            await self._bot.send_json(["CLOSED", name, reason])
+
+    async def hang_up(self):
+        await self._bot.close()
+
+    async def _serve(self, request):
+        self._bot = bot = web.WebSocketResponse(timeout=0.1)
+        await bot.prepare(request)
+        async with aiohttp.ClientSession() as client, client.ws_connect(self._relay_url) as relay:
+            self._relay, self.subscriptions, self._unanswered = relay, {}, set()
+            answering = asyncio.create_task(self._pass_back(relay, bot))
+            with suppress(ConnectionError):
+                async for frame in bot:
+                    await self._pass_on(frame.json(), bot, relay)
+            answering.cancel()
+        return bot
+
+    async def _pass_on(self, frame, bot, relay):
+        self.frames.append((time.monotonic(), frame))
+        verb, subject, *filters = frame
+        verdict = self.verdict(*frame) if verb in ("REQ", "EVENT") else None
+        if verb == "AUTH":
+            # The bot's proof names the door's address, so the relay needs another.
+            challenge = next(tag for tag in subject["tags"] if tag[0] == "challenge")
+            proof = signed(AGENT, 22242, "", ["relay", self._relay_url], challenge)
+            self._proofs[proof["id"]] = subject["id"]
+            await relay.send_json(["AUTH", proof])
+        elif isinstance(verdict, str):
+            refusal = ["CLOSED", subject] if verb == "REQ" else ["OK", subject["id"], False]
+            await bot.send_json([*refusal, verdict])
+        elif verdict is not UNHEARD:
+            if verdict is UNANSWERED:
+                self._unanswered.add(subject["id"])
+            if verb == "REQ":
+                self.subscriptions[subject] = filters
+            await relay.send_json(frame)
+
+    async def _pass_back(self, relay, bot):
+        with suppress(ConnectionError):
+            async for frame in relay:
+                verb, subject, *rest = frame.json()
+                if not (verb == "OK" and subject in self._unanswered):
+                    await bot.send_json([verb, self._proofs.get(subject, subject), *rest])
 
 
 class Buzz:

@@ -3,7 +3,7 @@ import json
 import nostr_sdk
 import pytest
 
-from standins.buzz import AGENT, CHANNEL, COLLEAGUE, OWNER, Buzz, hex_of, signed
+from standins.buzz import AGENT, CHANNEL, COLLEAGUE, OWNER, Buzz, Door, hex_of, signed
 from standins.waiting import until
 
 
@@ -16,6 +16,14 @@ async def buzz():
     await people.publish(signed(AGENT, 0, json.dumps({"name": "Kiro", "display_name": "Kiro Bot"})))
     yield people
     await people.stop()
+
+
+@pytest.fixture
+async def door(buzz, section):
+    """Puts the door between the bot and the relay."""
+    async with Door(buzz.url) as in_front:
+        section["relay_url"] = in_front.url
+        yield in_front
 
 
 @pytest.fixture

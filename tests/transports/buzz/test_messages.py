@@ -121,3 +121,36 @@ async def test_anybody_answers_a_question_by_number_or_by_reply(start, buzz, kir
     await buzz.say("!answer 2", by=COLLEAGUE)
     await buzz.reply_to(said, "answer 1")
     assert [each["answer"] for each in kiro.replies()] == ["neither", "B"]
+
+
+async def test_the_agent_sees_a_threads_root_once_and_what_is_replied_to(start, buzz, kiro):
+    def unaddressed(keys, text, *tags):
+        return buzz.publish(signed(keys, 9, text, ["h", CHANNEL], *tags))
+
+    await start(sessions="thread")
+    alert = await unaddressed(STRANGER, "THE ALERT")
+    remark = await unaddressed(COLLEAGUE, "THE REMARK", ["e", alert["id"], "", "reply"])
+    await buzz.ask("fix it", "answer 1", ["e", alert["id"], "", "root"], root=remark)
+    await buzz.ask("go on", "answer 2", root=alert)
+    first, second = kiro.prompts()
+    assert first.index("> THE ALERT") < first.index("> THE REMARK") < first.index("fix it")
+    assert first.count("outside") == 1
+    assert "THE ALERT" not in second
+
+
+async def test_a_queued_message_has_a_reaction_until_it_runs_after_a_restart(
+    start, bot, buzz, kiro
+):
+    def published(kind):
+        return [each for each in buzz.from_agent if each["kind"] == kind]
+
+    await start()
+    await buzz.say("[[hold]]")
+    await kiro.prompted()
+    waiting = await buzz.say("next")
+    (reaction,) = await until(lambda: published(7))
+    assert reaction["tags"] == [["e", waiting["id"]]]
+    await bot.stop()
+    await start()
+    await buzz.reply_to(waiting, "answer")
+    await until(lambda: [["e", reaction["id"]]] in [each["tags"] for each in published(5)])

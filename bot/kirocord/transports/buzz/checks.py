@@ -1,24 +1,28 @@
 """What `kirocord doctor` finds out about the agent's place on the relay."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 
-from kirocord.concurrency import first_of
 from kirocord.config.schema import BuzzConfig
 from kirocord.errors import Finding, SetupError
+from kirocord.transports.buzz.connection import RelayError, connect
 from kirocord.transports.buzz.events import Event, Kind
 from kirocord.transports.buzz.identity import Identity
-from kirocord.transports.buzz.relay import Connection, Relay, RelayError, Subscription
+from kirocord.transports.buzz.pace import Pace
 
-_ANSWER_SECONDS = 10
+_NO_AUTH_TAG = (
+    "missing, so the relay passes on nothing from the desktop app's model picker. "
+    "Set [buzz] auth_tag to the owner's NIP-OA tag."
+)
 
 
 async def examine(config: BuzzConfig) -> AsyncIterator[Finding]:
+    """Check the keys, sign in to the relay, and list the agent's channels."""
     identity = Identity.of(config)
     yield Finding("buzz key", f"the agent is {identity.keys.public_key().to_bech32()}")
+    yield Finding("buzz auth_tag", "names the owner" if identity.auth_tag else _NO_AUTH_TAG)
     try:
-        async with Relay(identity).connected() as connection:
-            lists = await _member_lists(connection, identity.agent)
+        lists = await _member_lists(identity)
     except RelayError as error:
         remedy = "Check relay_url, and that the relay admits the agent's key"
         raise SetupError(f"{identity.relay} can't be used: {error}. {remedy}.") from error
@@ -29,13 +33,11 @@ async def examine(config: BuzzConfig) -> AsyncIterator[Finding]:
         yield Finding("buzz channels", "The agent is in none. Add it to one.", is_failure=True)
 
 
-async def _member_lists(connection: Connection, agent: str) -> Sequence[Event]:
-    answer: asyncio.Future[Sequence[Event]] = asyncio.Future()
-    subscription = Subscription(
-        lambda _event: None, answer.set_result, lambda why: answer.set_exception(RelayError(why))
-    )
-    await connection.subscribe("members", {"kinds": [Kind.MEMBERS], "#p": [agent]}, subscription)
-    await first_of(connection.listen(), asyncio.wait([answer], timeout=_ANSWER_SECONDS))
-    if not answer.done():
-        raise RelayError("it didn't answer")
-    return answer.result()
+async def _member_lists(identity: Identity) -> list[Event]:
+    async with connect(identity, Pace()) as connection:
+        listening = asyncio.create_task(connection.listen())
+        try:
+            return await connection.fetch({"kinds": [Kind.MEMBERS], "#p": [identity.agent]})
+        finally:
+            listening.cancel()
+            await asyncio.wait([listening])

@@ -1,17 +1,24 @@
 """Buzz's event kinds and tags."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 from pydantic import TypeAdapter
 
 
 class Kind(IntEnum):
-    """Those that the bot reads or writes."""
+    """The kinds of event that the bot reads or writes."""
 
     PROFILE = 0
+    DELETION = 5
+    REACTION = 7
     MESSAGE = 9
+    LISTING = 10100
     TYPING = 20002
+    AUTH = 22242
     FRAME = 24200
     MEMBERS = 39002
     ADDED = 44100
@@ -19,8 +26,17 @@ class Kind(IntEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class Draft:
+    """An event that is yet to be dated and signed."""
+
+    kind: Kind
+    content: str
+    tags: Sequence[list[str]] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Event:
-    """One whose signature has been verified."""
+    """An event whose signature has been verified."""
 
     id: str
     pubkey: str
@@ -30,18 +46,31 @@ class Event:
     content: str
 
     def values(self, name: str) -> list[str]:
+        """The values of its tags of that name."""
         return [tag[1] for tag in self.tags if tag[:1] == [name] and tag[1:]]
 
     def value(self, name: str) -> str:
+        """The value of its first tag of that name, if it has one."""
         return next(iter(self.values(name)), "")
 
     @property
+    def fields(self) -> dict[str, Any]:
+        """Its content, if that is a JSON object."""
+        try:
+            fields = json.loads(self.content)
+        except (ValueError, RecursionError):
+            return {}
+        return fields if isinstance(fields, dict) else {}
+
+    @property
     def root(self) -> str:
-        """Empty at the top level. A direct reply names the root only as what it replies to."""
+        """The id of its thread's first message, or nothing at the top level."""
+        # A direct reply names the root only as what it replies to.
         return self._marked("root") or self.parent
 
     @property
     def parent(self) -> str:
+        """The id of the message that it replies to, if any."""
         return self._marked("reply")
 
     def _marked(self, marker: str) -> str:
@@ -52,6 +81,7 @@ event_from_json = TypeAdapter(Event).validate_json
 
 
 def reply_tags(root: str, parent: str) -> list[list[str]]:
+    """The tags that put a message under its parent, in a thread."""
     if root and root != parent:
         return [["e", root, "", "root"], ["e", parent, "", "reply"]]
     return [["e", parent, "", "reply"]] if parent else []

@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 from kirocord.chat.hub import Ambiguous, Cancelled, Hub, Switched, Unknown
 from kirocord.concurrency import Tasks
 from kirocord.entities import Person, Place
-from kirocord.transports.buzz.events import Event, Kind
+from kirocord.transports.buzz.events import Draft, Event, Kind
 from kirocord.transports.buzz.identity import Identity
 from kirocord.transports.buzz.messages import Messages
 from kirocord.transports.buzz.relay import Relay
@@ -36,7 +36,7 @@ class _Control(BaseModel):
 
 
 class Frames:
-    """Obeys only what the owner signed, a moment ago, for the first time."""
+    """Carries out the desktop app's requests, and reports their results."""
 
     def __init__(
         self,
@@ -53,6 +53,7 @@ class Frames:
         self._sequence = itertools.count(1)
 
     def take(self, event: Event) -> None:
+        """Obey a frame, but only what the owner signed, a moment ago, for the first time."""
         is_fresh = abs(time.time() - event.created_at) <= MAX_AGE_SECONDS
         is_control = event.pubkey == self._identity.owner and event.value("frame") == "control"
         if not (is_fresh and is_control and self._cursor.claim(event.id, event.created_at)):
@@ -109,4 +110,4 @@ class Frames:
         identity = self._identity
         sealed = identity.keys.nip44_encrypt(self._owner_key, json.dumps(frame))
         tags = [["p", identity.owner], ["agent", identity.agent], ["frame", "telemetry"]]
-        await self._relay.publish(Kind.FRAME, sealed, tags)
+        await self._relay.try_to_publish(Draft(Kind.FRAME, sealed, tags), MAX_AGE_SECONDS)

@@ -1,20 +1,20 @@
 """Messages that address the agent: the owner's commands, and everybody's prompts."""
 
-import json
+import asyncio
 import logging
 import re
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from kirocord.chat.hub import Hub
 from kirocord.chat.ports import Gate
 from kirocord.chat.router import Line, Router, Words
 from kirocord.concurrency import Lanes, Tasks
-from kirocord.entities import Message, Person, Place
+from kirocord.entities import Message, Person, Place, Quote, Relation
 from kirocord.transports.buzz.events import Event
-from kirocord.transports.buzz.identity import Identity
+from kirocord.transports.buzz.relay import Relay
 from kirocord.transports.cursor import Cursor
 
 _log = logging.getLogger(__name__)
@@ -23,45 +23,54 @@ TRANSPORT = "buzz"
 
 _LATE_COMMAND_SECONDS = 10
 _LATE_MESSAGE_SECONDS = 3600
+_QUOTE_SECONDS = 5
 
 
 class Messages:
-    """Each channel's events are handled in order, in a lane that frames use too."""
+    """Hands each channel's messages to the router in order, in a lane that frames use too."""
 
     def __init__(
         self,
         hub: Hub,
         router: Router,
-        identity: Identity,
+        relay: Relay,
+        agent: str,
+        gate: Gate,
         cursor: Cursor,
         tasks: Tasks,
         *,
         has_threads: bool,
     ) -> None:
         self.lanes = Lanes(tasks)
-        self.gate = Gate([identity.owner], identity.users, owner_only_controls=True)
         self._hub, self._router, self._cursor = hub, router, cursor
         self._has_threads = has_threads
-        self._agent = identity.agent
+        self._relay, self._agent, self._gate = relay, agent, gate
         self._names: dict[str, list[str]] = {}
 
     def learn_profile(self, event: Event) -> None:
-        with suppress(ValueError, AttributeError):
-            profile = json.loads(event.content)
-            names = (profile.get(key) for key in ("display_name", "name"))
-            self._names[event.pubkey] = [each for each in names if each and isinstance(each, str)]
+        """Learn somebody's names from their kind 0."""
+        names = map(event.fields.get, ("display_name", "name"))
+        self._names[event.pubkey] = [each for each in names if each and isinstance(each, str)]
+
+    def name_of(self, pubkey: str) -> str:
+        """What somebody's profile calls them, if they have one."""
+        return next(iter(self._names.get(pubkey, ())), "")
 
     def admit(self, pubkey: str, channel: str) -> Person | None:
-        return self.gate.admit(pubkey, next(iter(self._names.get(pubkey, ())), pubkey[:8]), channel)
+        """Put somebody through the gate."""
+        return self._gate.admit(pubkey, self.name_of(pubkey) or pubkey[:8], channel)
 
     def place(self, channel: str, root: str = "") -> Place:
+        """The conversation that a thread belongs to, or the channel where none is named."""
         return Place(TRANSPORT, channel, root if self._has_threads else channel)
 
     def take_stored(self, channel: str, events: Sequence[Event]) -> None:
+        """Take the messages that were sent while the channel wasn't followed."""
         for event in events:
             self.take(channel, event, age=time.time() - event.created_at)
 
     def take(self, channel: str, event: Event, age: float = 0) -> None:
+        """Take a message, if it addresses the agent, passes the gate and is new."""
         if self._agent not in event.values("p") or event.pubkey == self._agent:
             return
         if not (person := self.admit(event.pubkey, channel)):
@@ -86,7 +95,34 @@ class Messages:
             return
         if isinstance(route, Words):
             place = self.place(channel, event.root or event.id)
+            message = replace(message, quotes=await self._pointed_at(place, event))
         self._cursor.done_with(await self._router.take(place, message, route), event.id)
+
+    async def _pointed_at(self, place: Place, event: Event) -> tuple[Quote, ...]:
+        """The thread's root unless the agent has had it, and the message that is replied to."""
+        is_known = self._has_threads and self._hub.preferences(place).is_joined
+        wanted = {event.parent: Relation.REPLY} | {event.root: Relation.STARTER}
+        quotes = []
+        for event_id, relation in wanted.items():
+            is_root = relation is Relation.STARTER
+            if not re.fullmatch("[0-9a-f]{64}", event_id) or (is_root and is_known):
+                continue
+            if quoted := await self._find(place.channel, event_id):
+                is_inside = quoted.pubkey == self._agent or self.admit(quoted.pubkey, place.channel)
+                if not (is_root and is_inside and self._agent in quoted.values("p")):
+                    author = self.name_of(quoted.pubkey) or quoted.pubkey[:8]
+                    quotes.append(
+                        Quote(author, quoted.content, relation, not is_inside, id=event_id)
+                    )
+        return tuple(reversed(quotes))
+
+    async def _find(self, channel: str, event_id: str) -> Event | None:
+        try:
+            async with asyncio.timeout(_QUOTE_SECONDS):
+                return await self._relay.find(channel, event_id)
+        except TimeoutError:
+            _log.warning("A prompt lacks a quotation, as the relay didn't send %s", event_id)
+            return None
 
     def _without_mention(self, text: str) -> str:
         names = sorted(self._names.get(self._agent, ()), key=len, reverse=True)

@@ -1,53 +1,73 @@
 """`chat`'s outlet, in Buzz's terms."""
 
 import asyncio
+import hashlib
+import logging
 import uuid
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
-from kirocord.chat.ports import Mark, Outlet, Reply
+from kirocord.chat.ports import Gate, Mark, Outlet, Reply
 from kirocord.concurrency import Lanes, Tasks
 from kirocord.entities import Message, Place
+from kirocord.markup import cause
 from kirocord.masking import Secrets
+from kirocord.store.database import StoreError
+from kirocord.store.receipts import Receipts
 from kirocord.transports import pages, plain
-from kirocord.transports.buzz.events import Kind, reply_tags
+from kirocord.transports.buzz.connection import RefusalError
+from kirocord.transports.buzz.events import Draft, Kind, reply_tags
+from kirocord.transports.buzz.reactions import Reactions
 from kirocord.transports.buzz.relay import Relay
+
+_log = logging.getLogger(__name__)
 
 # At three bytes a character, a page stays well within the 64 KiB that relays commonly take.
 _PAGE_LIMIT = 15_000
+_FILES_LIMIT = 30_000
 _TYPING_SECONDS = 3
+_PATIENCE_SECONDS = 24 * 3600
+# A page's receipt is the second at which it was last signed, and then this.
+_ACCEPTED = "accepted"
 
 
 class BuzzOutlet(Outlet):
     """Posts to Buzz. A message's origin is its thread's root, and empty at the top level."""
 
-    def __init__(self, relay: Relay, owner: str, secrets: Secrets, tasks: Tasks) -> None:
-        self._relay, self._owner, self._secrets, self._tasks = relay, owner, secrets, tasks
-        self._lanes = Lanes(tasks)
+    def __init__(
+        self,
+        relay: Relay,
+        reactions: Reactions,
+        gate: Gate,
+        channels: Collection[str],
+        receipts: Receipts,
+        secrets: Secrets,
+        tasks: Tasks,
+    ) -> None:
+        self._relay, self._gate, self._channels = relay, gate, channels
+        self._receipts, self._secrets, self._tasks = receipts, secrets, tasks
+        self._reactions, self._lanes = reactions, Lanes(tasks)
         self._requests: dict[str, str] = {}
         self._typing: dict[str, asyncio.Task[None]] = {}
 
     def say(self, place: Place, reply: Reply, about: Message | None = None) -> Awaitable[None]:
+        """Post a reply as text, behind the place's earlier ones."""
+        if reply.is_interim:
+            return self._tasks.spawn(asyncio.sleep(0))
         if typing := self._typing.pop(reply.key, None):
             typing.cancel()
-        pinged = dict.fromkeys(
-            [*(each.id for each in reply.ping), *[self._owner] * reply.is_request]
-        )
-        tags = [*_tags(place, about), *(["p", each] for each in pinged)]
         # A closing line alone isn't worth a message.
-        is_slight = not (reply.text or reply.answer.strip() or reply.small_print[1:])
-        text = "" if is_slight else self._secrets.mask(plain.as_text(reply))
-
-        async def job() -> None:
-            for page in pages.split(text, _PAGE_LIMIT):
-                # Or the same reply twice in a second would be one event.
-                unique = ["nonce", uuid.uuid4().hex[:16], "0"]
-                event_id = await self._relay.publish(Kind.MESSAGE, page, [*tags, unique])
-                if reply.is_request:
-                    self._requests[event_id] = reply.key
-            if reply.is_update:
-                self._requests = {k: key for k, key in self._requests.items() if key != reply.key}
-
-        return asyncio.shield(self._lanes.run(place.channel, job))
+        if replace(reply, small_print=reply.small_print[1:]).is_empty:
+            reply = replace(reply, small_print=())
+        pinged = [each.id for each in reply.ping]
+        if reply.is_request:
+            pinged += self._gate.owners
+        tags = [*_tags(place, about), *(["p", each] for each in dict.fromkeys(pinged))]
+        deadline = asyncio.get_running_loop().time() + _PATIENCE_SECONDS
+        delivery = self._lanes.run(place, partial(self._deliver, reply, tags, deadline))
+        return asyncio.shield(delivery)
 
     def stream(
         self, place: Place, key: str, look: Callable[[], Reply], about: Message | None
@@ -57,17 +77,78 @@ class BuzzOutlet(Outlet):
             self._typing[key] = self._tasks.spawn(self._type(_tags(place, about)))
 
     def mark(self, message: Message, mark: Mark) -> None:
-        """Do nothing: typing shows that the agent is at work."""
+        """Show whether a message waits. The relay takes too few events for more than that."""
+        self._reactions.follow(message, mark)
+
+    async def recheck(self, place: Place, message: Message) -> Message | None:
+        """Put a message that an earlier run queued through the gate again."""
+        self._reactions.recall(message)
+        author = self._gate.admit(message.author.id, message.author.name, place.channel)
+        is_served = not self._channels or place.channel in self._channels
+        return replace(message, author=author) if author and is_served else None
 
     def request_at(self, message_id: str) -> str:
+        """The key of the waiting request that an event shows, if any."""
         return self._requests.get(message_id, "")
 
     async def open_thread(self, place: Place, title: str, on: Message | None = None) -> Place:
+        """Make a message the root of a thread. There is no thread without one."""
         return place.within(on.id) if on else await super().open_thread(place, title)
+
+    async def _deliver(self, reply: Reply, tags: list[list[str]], deadline: float) -> None:
+        text = self._secrets.mask(plain.as_text(reply, _FILES_LIMIT))
+        try:
+            async with asyncio.timeout_at(deadline):
+                for number, page in enumerate(pages.split(text, _PAGE_LIMIT)):
+                    try:
+                        await self._post(reply, number, page, tags)
+                    except RefusalError as refusal:
+                        _log.error("The relay refused a part of a reply: %s", refusal)
+                        with suppress(RefusalError):
+                            gap = f"A part of this reply could not be posted: {cause(refusal)}."
+                            await self._post(reply, number, gap, tags)
+        except TimeoutError:
+            _log.error("A reply is given up, as the relay hasn't taken it in a day")
+        if reply.is_update:
+            self._requests = {k: key for k, key in self._requests.items() if key != reply.key}
+
+    async def _post(self, reply: Reply, number: int, page: str, tags: list[list[str]]) -> None:
+        """Publish a page, unless an earlier run has."""
+        # The nonce keeps equal replies in one second apart. With a key, a restart finds it again.
+        source = f"{reply.key or uuid.uuid4()} {number} {page}".encode(errors="replace")
+        nonce = hashlib.sha256(source).hexdigest()[:16]
+        # The relay's database takes no NUL, and the SDK no half of a surrogate pair.
+        content = page.replace("\0", "").encode(errors="replace").decode()
+        draft = Draft(Kind.MESSAGE, content, [*tags, ["nonce", nonce, "0"]])
+        if not reply.key:
+            await self._relay.publish(draft)
+            return
+        key = f"{reply.key} {nonce}"
+        receipt = await self._receipt(key) if reply.is_repeat else ""
+        if receipt == _ACCEPTED:
+            return
+        signed_at = int(receipt) if receipt.isdecimal() else 0
+        event_id = await self._relay.publish(draft, signed_at, partial(self._note, key))
+        if reply.is_request:
+            self._requests[event_id] = reply.key
+        await self._note(key, _ACCEPTED)
+
+    async def _receipt(self, key: str) -> str:
+        try:
+            return (await self._receipts.starting(key)).get(key, "")
+        except StoreError as error:
+            _log.error("A reply may appear twice, as its receipt can't be read: %s", error)
+            return ""
+
+    async def _note(self, key: str, receipt: int | str) -> None:
+        try:
+            await self._receipts.note(key, str(receipt))
+        except StoreError as error:
+            _log.error("A reply's receipt was not stored: %s", error)
 
     async def _type(self, tags: Sequence[list[str]]) -> None:
         while True:
-            await self._relay.publish(Kind.TYPING, "", tags, is_fleeting=True)
+            await self._relay.show_typing(Draft(Kind.TYPING, "", tags))
             await asyncio.sleep(_TYPING_SECONDS)
 
 

@@ -1,146 +1,129 @@
-"""The connection to the relay. The SDK signs, verifies, and answers the NIP-42 challenge."""
+"""Publishes events once each, through refusals, silence and lost connections."""
 
 import asyncio
-import json
 import logging
-from collections.abc import AsyncIterator, Callable, Sequence
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
-from datetime import timedelta
-from typing import Any, cast
 
 import nostr_sdk as nostr
 
-from kirocord.concurrency import first_of
-from kirocord.transports.buzz.events import Event, Kind, event_from_json
+from kirocord.transports.buzz.connection import Connection, RefusalError, RelayError, connect
+from kirocord.transports.buzz.events import Draft, Event, Kind
 from kirocord.transports.buzz.identity import Identity
+from kirocord.transports.buzz.pace import Pace
 
 _log = logging.getLogger(__name__)
 
-_CONNECT_TIME = timedelta(seconds=10)
-_LOOK_SECONDS = 0.25
-_PUBLISH_PAUSES = (0.5, 1, 2, 4)
+_FIRST_PAUSE_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 30
 
 
-class RelayError(Exception):
-    """The relay can't be reached, or has refused something."""
-
-
-@dataclass
-class Subscription:
-    """Stored events are held back until all are there, as a relay sends the newest first."""
-
-    on_event: Callable[[Event], None]
-    on_stored: Callable[[Sequence[Event]], None]
-    on_refusal: Callable[[str], None]
-    stored: list[Event] | None = field(default_factory=list)
-
-
-class Connection:
-    """One socket's life. A new one starts with no subscriptions."""
-
-    def __init__(self, client: nostr.Client, url: nostr.RelayUrl) -> None:
-        self._client, self._url = client, url
-        self._notifications = client.notifications()
-        self._subscriptions: dict[str, Subscription] = {}
-
-    async def subscribe(self, name: str, query: dict[str, Any], subscription: Subscription) -> None:
-        self._subscriptions[name] = subscription
-        target = nostr.ReqTarget.auto([nostr.Filter.from_json(json.dumps(query))])
-        with suppress(nostr.NostrSdkError):
-            await self._client.subscribe(target, id=name)
-
-    async def unsubscribe(self, name: str) -> None:
-        if self._subscriptions.pop(name, None):
-            with suppress(nostr.NostrSdkError):
-                await self._client.unsubscribe(name)
-
-    async def send(self, event: nostr.Event) -> None:
-        try:
-            outcome = await self._client.send_event(event)
-        except nostr.NostrSdkError as error:
-            raise RelayError(str(error)) from error
-        if not outcome.success:
-            raise RelayError("; ".join(outcome.failed.values()))
-
-    async def listen(self) -> None:
-        """Until the socket is gone."""
-        await first_of(self._read(), self._watch())
-
-    async def _watch(self) -> None:
-        """The SDK has no event for a lost connection."""
-        relay = await self._client.relay(self._url)
-        while relay and relay.status() is nostr.RelayStatus.CONNECTED:  # noqa: ASYNC110
-            await asyncio.sleep(_LOOK_SECONDS)
-
-    async def _read(self) -> None:
-        while notification := await self._notifications.next():
-            if isinstance(notification, nostr.ClientNotification.MESSAGE):
-                self._take(json.loads(notification.message.as_json()))
-
-    def _take(self, message: list[Any]) -> None:
-        verb, name, *rest = message
-        if not (isinstance(name, str) and (subscription := self._subscriptions.get(name))):
-            return
-        if verb == "EVENT" and nostr.Event.from_json(text := json.dumps(rest[0])).verify():
-            if subscription.stored is None:
-                subscription.on_event(event_from_json(text))
-            else:
-                subscription.stored.append(event_from_json(text))
-        elif verb == "EOSE" and (stored := subscription.stored) is not None:
-            subscription.stored = None
-            # Times are in whole seconds, so within one the relay's order is all there is.
-            stored.reverse()
-            subscription.on_stored(sorted(stored, key=lambda each: each.created_at))
-        # The SDK signs in, and asks again by itself.
-        elif verb == "CLOSED" and not rest[0].startswith("auth-required"):
-            del self._subscriptions[name]
-            subscription.on_refusal(rest[0])
+def pauses() -> Iterator[float]:
+    """The seconds to wait after each failure in a row."""
+    pause = _FIRST_PAUSE_SECONDS
+    while True:
+        yield pause
+        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
 
 class Relay:
-    """While it is disconnected, what is to be published waits."""
+    """The relay, whichever connection leads to it. While there is none, events wait."""
 
     def __init__(self, identity: Identity) -> None:
-        self._identity = identity
+        self._identity, self._pace = identity, Pace()
         self._connection: Connection | None = None
         self._is_up = asyncio.Event()
 
     @asynccontextmanager
-    async def connected(self) -> AsyncIterator[Connection]:
-        # The SDK signs the NIP-42 challenge from a thread of its own, which must find this loop.
-        nostr.uniffi_set_event_loop(cast("asyncio.BaseEventLoop", asyncio.get_running_loop()))
-        url, signer = self._identity.relay, nostr.SignerAuthenticator(self._identity.keys)
-        client = nostr.ClientBuilder().authenticator(signer).build()
-        try:
-            # Left to itself, the SDK would subscribe again from where it first started.
-            await client.add_relay(url, opts=nostr.RelayOptions().reconnect(False))
-            connection = Connection(client, url)
-            if failures := (await client.try_connect(_CONNECT_TIME)).failed:
-                raise RelayError("; ".join(failures.values()))
+    async def connection(self) -> AsyncIterator[Connection]:
+        """Hold a connection, and publish over it."""
+        async with connect(self._identity, self._pace) as connection:
             self._connection = connection
             self._is_up.set()
-            yield connection
-        finally:
-            self._connection = None
-            self._is_up.clear()
-            await client.shutdown()
+            try:
+                yield connection
+            finally:
+                self._connection = None
+                self._is_up.clear()
 
     async def publish(
-        self, kind: Kind, content: str, tags: Sequence[list[str]], *, is_fleeting: bool = False
+        self,
+        draft: Draft,
+        signed_at: int = 0,
+        on_signed: Callable[[int], Awaitable[None]] | None = None,
     ) -> str:
-        """Each try sends the same signed event, so none is a duplicate. A failure is logged."""
-        builder = nostr.EventBuilder(nostr.Kind(kind), content)
-        event = builder.tags([nostr.Tag.parse(tag) for tag in tags]).finalize(self._identity.keys)
-        for pause in (0, *(() if is_fleeting else _PUBLISH_PAUSES)):
-            await asyncio.sleep(pause)
-            while not self._connection:
-                await self._is_up.wait()
+        """Try until the relay has the event, and return its id, or raise a final `RefusalError`.
+
+        An unanswered event may have arrived, so it is sent again unchanged, and so is one that an
+        earlier run signed at `signed_at`. A refused one is signed again, as the relay takes no old
+        ones. `on_signed` is given each new date before the event leaves.
+        """
+        backoff = pauses()
+        while True:
+            connection, is_in_doubt = await self._admitted(), bool(signed_at)
+            if not is_in_doubt:
+                signed_at = int(time.time())
+                if on_signed:
+                    await on_signed(signed_at)
+            event = self._identity.sign(draft, signed_at)
             try:
-                await self._connection.send(event)
+                await connection.send(event)
             except RelayError as error:
-                level = logging.DEBUG if is_fleeting else logging.WARNING
-                _log.log(level, "A Buzz event of kind %d was not published: %s", kind, error)
+                if isinstance(error, RefusalError):
+                    if is_in_doubt and await self._has_stored(draft, event):
+                        break
+                    # One in doubt may have been refused only for its age.
+                    if error.is_final and not is_in_doubt:
+                        raise
+                    signed_at = 0
+                _log.warning("A Buzz event of kind %d will be sent again: %s", draft.kind, error)
+                await asyncio.sleep(next(backoff))
             else:
                 break
         return event.id().to_hex()
+
+    async def try_to_publish(self, draft: Draft, seconds: float, signed_at: int = 0) -> str:
+        """Publish an event that is worth only so long a wait. Return its id, or log a failure."""
+        try:
+            async with asyncio.timeout(seconds):
+                return await self.publish(draft, signed_at)
+        except (RefusalError, TimeoutError) as error:
+            cause = str(error) or "the relay didn't take it in time"
+            _log.warning("A Buzz event of kind %d was not published: %s", draft.kind, cause)
+            return ""
+
+    async def find(self, channel: str, event_id: str) -> Event | None:
+        """Ask for one of a channel's messages until the relay says whether it has it."""
+        query = {"ids": [event_id], "kinds": [Kind.MESSAGE], "#h": [channel]}
+        backoff = pauses()
+        while True:
+            try:
+                return next(iter(await (await self._connected()).fetch(query)), None)
+            except RelayError as error:
+                if isinstance(error, RefusalError) and error.is_final:
+                    return None
+            await asyncio.sleep(next(backoff))
+
+    async def show_typing(self, draft: Draft) -> None:
+        """Send a typing notice if there is room for it now, and never mind how that goes."""
+        if self._connection and self._pace.admits_typing():
+            with suppress(RelayError):
+                await self._connection.send(self._identity.sign(draft))
+
+    async def _connected(self) -> Connection:
+        while not self._connection:
+            await self._is_up.wait()
+        return self._connection
+
+    async def _admitted(self) -> Connection:
+        """A connection on which the pace has just admitted a frame."""
+        while True:
+            connection = await self._connected()
+            await self._pace.admit()
+            if connection is self._connection:
+                return connection
+
+    async def _has_stored(self, draft: Draft, event: nostr.Event) -> bool:
+        channel = next((tag[1] for tag in draft.tags if tag[0] == "h"), "")
+        return bool(channel and await self.find(channel, event.id().to_hex()))

@@ -1,24 +1,29 @@
 """What one connection listens to: profiles, membership, frames, and each channel."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
-from kirocord.concurrency import Lanes, Tasks
+from kirocord.concurrency import Tasks
+from kirocord.transports.buzz.connection import Connection, RefusalError, RelayError
 from kirocord.transports.buzz.events import Event, Kind
 from kirocord.transports.buzz.frames import Frames
 from kirocord.transports.buzz.identity import Identity
+from kirocord.transports.buzz.listing import Listing
 from kirocord.transports.buzz.messages import Messages
-from kirocord.transports.buzz.relay import Connection, Subscription
+from kirocord.transports.buzz.relay import pauses
 from kirocord.transports.cursor import Cursor
 
 _log = logging.getLogger(__name__)
 
+_PROFILES = "profiles"
+
 
 class Subscriptions:
-    """With no channels configured, it follows every channel that the agent is a member of."""
+    """Keeps each subscription open. With no channels configured, it follows all the agent's."""
 
     def __init__(
         self,
@@ -27,85 +32,119 @@ class Subscriptions:
         configured: Collection[str],
         messages: Messages,
         frames: Frames,
+        listing: Listing,
         cursor: Cursor,
-        tasks: Tasks,
     ) -> None:
-        self.is_current = False
+        self.is_current = self.has_been_current = False
         self._connection, self._identity, self._configured = connection, identity, configured
-        self._messages, self._frames, self._cursor = messages, frames, cursor
-        self._requests = Lanes(tasks)
-        self._channels: set[str] = set()
-        self._unfinished: set[str] = set()
+        self._messages, self._frames, self._listing = messages, frames, listing
+        self._cursor, self._tasks = cursor, Tasks()
+        self._channels: dict[str, asyncio.Task[None]] = {}
+        self._awaited: set[str] = set()
+        self._has_profiles = asyncio.Event()
 
-    def start(self) -> None:
-        """Profiles come first, as a message starts with the agent's name."""
-
-        def then_the_rest(profiles: Sequence[Event]) -> None:
-            _each(self._messages.learn_profile, profiles)
-            self._follow_the_rest()
-
+    async def keep(self) -> None:
+        """Subscribe to everything, and stay subscribed until cancelled."""
         people = [self._identity.agent, self._identity.owner, *self._identity.users]
-        query = {"kinds": [Kind.PROFILE], "authors": people}
-        self._subscribe("profiles", query, self._messages.learn_profile, then_the_rest)
+        profiles = {"kinds": [Kind.PROFILE, Kind.LISTING], "authors": people}
+        mine = {"#p": [self._identity.agent]}
+        changes = mine | {"kinds": [Kind.ADDED, Kind.REMOVED], "since": int(time.time())}
+        try:
+            self._follow(_PROFILES, lambda: profiles, self._note_profile)
+            self._follow("frames", lambda: mine | {"kinds": [Kind.FRAME]}, self._frames.take)
+            self._follow("changes", lambda: changes, self._note_membership)
+            self._follow("members", lambda: mine | {"kinds": [Kind.MEMBERS]}, self._note_membership)
+            for channel in self._configured:
+                self._join(channel)
+            await self._listing.keep()
+        finally:
+            self.is_current = False
+            self._cursor.fell_behind()
+            await self._tasks.close()
 
-    def _follow_the_rest(self) -> None:
-        mine, now = {"#p": [self._identity.agent]}, int(time.time())
-        self._subscribe("frames", mine | {"kinds": [Kind.FRAME]}, self._frames.take)
-        changes = mine | {"kinds": [Kind.ADDED, Kind.REMOVED], "since": now}
-        self._subscribe("changes", changes, self._note_membership)
-        self._subscribe("members", mine | {"kinds": [Kind.MEMBERS]}, self._note_membership)
-        for channel in self._configured:
-            self._join(channel)
+    def _note_profile(self, event: Event) -> None:
+        if event.kind == Kind.PROFILE:
+            self._messages.learn_profile(event)
+            self._describe()
+        elif event.pubkey == self._identity.agent:
+            self._listing.learn(event)
 
     def _note_membership(self, event: Event) -> None:
         channel = event.value("d" if event.kind == Kind.MEMBERS else "h")
         if event.kind == Kind.REMOVED:
-            self._channels.discard(channel)
-            self._requests.run(channel, partial(self._connection.unsubscribe, channel))
-            self._finish(channel)
+            if following := self._channels.get(channel):
+                following.cancel()
+                self._give_up(channel)
         elif channel and (channel in self._configured or not self._configured):
             self._join(channel)
 
     def _join(self, channel: str) -> None:
         if channel in self._channels:
             return
-        self._channels.add(channel)
         # A subscription without #h gets no live events.
         query = {"kinds": [Kind.MESSAGE], "#h": [channel], "#p": [self._identity.agent]}
-        self._subscribe(
+        self._channels[channel] = self._follow(
             channel,
-            query | {"since": int(self._cursor.position)},
+            lambda: query | {"since": int(self._cursor.position)},
             partial(self._messages.take, channel),
             partial(self._messages.take_stored, channel),
         )
 
-    def _subscribe(
+    def _follow(
         self,
         name: str,
-        query: dict[str, Any],
+        query: Callable[[], dict[str, Any]],
         on_event: Callable[[Event], None],
         on_stored: Callable[[Sequence[Event]], None] | None = None,
-    ) -> None:
-        def stored(events: Sequence[Event]) -> None:
-            (on_stored or partial(_each, on_event))(events)
-            self._finish(name)
+    ) -> asyncio.Task[None]:
+        async def stay_subscribed() -> None:
+            # A message starts with the agent's name, so that must be known first.
+            if name != _PROFILES:
+                await self._has_profiles.wait()
+            backoff = pauses()
+            while True:
+                try:
+                    async with self._connection.subscribe(query()) as subscription:
+                        (on_stored or partial(_each, on_event))(await subscription.stored())
+                        self._note_settled(name)
+                        backoff = pauses()
+                        while True:
+                            on_event(await subscription.live())
+                except RelayError as error:
+                    _log.warning("The relay closed the subscription to %s: %s", name, error)
+                    is_final = isinstance(error, RefusalError) and error.is_final
+                    if is_final and name not in self._configured:
+                        self._give_up(name)
+                        return
+                self._note_awaited(name)
+                await asyncio.sleep(next(backoff))
 
-        def refused(reason: str) -> None:
-            _log.warning("The relay closed the subscription to %s: %s", name, reason)
-            self._channels.discard(name)
-            if name in self._unfinished:
-                stored([])
+        self._note_awaited(name)
+        return self._tasks.spawn(stay_subscribed())
 
-        self._unfinished.add(name)
-        subscription = Subscription(on_event, stored, refused)
-        self._requests.run(name, partial(self._connection.subscribe, name, query, subscription))
+    def _give_up(self, name: str) -> None:
+        self._channels.pop(name, None)
+        self._note_settled(name)
 
-    def _finish(self, name: str) -> None:
-        self._unfinished.discard(name)
-        if not (self._unfinished or self.is_current):
-            self.is_current = True
+    def _note_awaited(self, name: str) -> None:
+        self._awaited.add(name)
+        self.is_current = False
+        self._cursor.fell_behind()
+
+    def _note_settled(self, name: str) -> None:
+        self._awaited.discard(name)
+        if name == _PROFILES:
+            self._has_profiles.set()
+        if not (self._awaited or self.is_current):
+            self.is_current = self.has_been_current = True
             self._cursor.caught_up()
             _log.info("Connected to Buzz, in channels: %s", ", ".join(self._channels) or "none")
+        self._describe()
+
+    def _describe(self) -> None:
+        """List the agent as soon as its channels are known, followed yet or not."""
+        if self._awaited <= self._channels.keys():
+            self._listing.describe(self._messages.name_of(self._identity.agent), self._channels)
 
 
 def _each(take: Callable[[Event], None], events: Sequence[Event]) -> None:
