@@ -1,6 +1,9 @@
+import asyncio
 import json
+import os
 import re
 import signal
+import socket
 
 import pytest
 
@@ -9,18 +12,18 @@ from standins.waiting import until
 
 
 @pytest.mark.parametrize(
-    ("sections", "cause"),
+    ("sections", "status", "cause"),
     [
-        ({"discord": {"alowed_users": ["1"]}}, "alowed_users.*allowed_users"),
-        ({"discord": {"bot_token": ""}}, "token is empty"),
-        ({"discord": {"bot_token": TOKEN[:-3] + "bad"}}, "refused the bot token.*Reset Token"),
-        ({"agent": {"command": "no-such-agent"}}, "no-such-agent was not found"),
-        ({"agent": {"working_dir": "absent"}}, "absent is not a folder"),
+        ({"discord": {"alowed_users": ["1"]}}, 78, "alowed_users.*allowed_users"),
+        ({"discord": {"bot_token": ""}}, 78, "token is empty"),
+        ({"discord": {"bot_token": TOKEN[:-3] + "bad"}}, 77, "refused the bot token.*Reset Token"),
+        ({"agent": {"command": "no-such-agent"}}, 78, "no-such-agent was not found"),
+        ({"agent": {"working_dir": "absent"}}, 78, "absent is not a folder"),
     ],
 )
-async def test_a_bad_setup_ends_with_its_cause(command, kiro, sections, cause):
+async def test_a_bad_setup_ends_with_its_cause(command, kiro, sections, status, cause):
     command.launch("run", **sections)
-    assert await command.exit_status() == 1
+    assert await command.exit_status() == status
     assert re.search(cause, command.log)
     assert not kiro.running()
 
@@ -28,14 +31,14 @@ async def test_a_bad_setup_ends_with_its_cause(command, kiro, sections, cause):
 async def test_a_refused_intent_ends_with_its_remedy(command, discord):
     discord.gateway.refuse_with = 4014
     command.launch("run")
-    assert await command.exit_status() == 1
+    assert await command.exit_status() == os.EX_NOPERM
     assert "Message Content intent is off" in command.log
 
 
 async def test_a_token_that_is_reset_while_running_ends_with_its_remedy(command, discord):
     await command.start()
     await discord.gateway.drop(resumable=False, code=4004)
-    assert await command.exit_status() == 1
+    assert await command.exit_status() == os.EX_NOPERM
     assert "refused the bot token" in command.log
 
 
@@ -74,3 +77,23 @@ async def test_the_demo_keeps_its_state_apart_and_loads_no_buzz(command, discord
     assert not kiro.journal("start")
     assert "kirocord.transports.discord" in command.log
     assert not re.search("nostr|kirocord.transports.buzz", command.log)
+
+
+async def test_a_service_reads_dot_env_says_when_it_is_ready_and_logs_json(command, discord, kiro):
+    del command.env["DISCORD_BOT_TOKEN"]
+    secrets = f'DISCORD_BOT_TOKEN="Bot {TOKEN}"\nKIRO_API_KEY=a-key-for-kiro\nOTHER=1\n'
+    (command.folder / ".env").write_text(secrets)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(name := f"\0kirocord-test-{os.getpid()}")
+        systemd.settimeout(60)
+        command.env["NOTIFY_SOCKET"] = name.replace("\0", "@")
+        command.launch("run", "--log-format", "json", "--log-level", "DEBUG")
+        assert await asyncio.to_thread(systemd.recv, 100) == b"READY=1"
+    assert discord.gateway.sessions_opened == 1
+    thread = await discord.converse(kiro.script(f"{TOKEN} a-key-for-kiro ") + " PRIVATE")
+    assert "[secret] [secret]" in discord.text_in(thread).replace("\\", "")
+    given = kiro.journal("start")[0]["env"]
+    assert given.keys() & {"KIRO_API_KEY", "OTHER", "NOTIFY_SOCKET"} == {"KIRO_API_KEY"}
+    assert await command.stop() == 0
+    assert "Shutting down" in [json.loads(each)["message"] for each in command.log.splitlines()]
+    assert "PRIVATE" not in command.log

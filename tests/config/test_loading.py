@@ -79,7 +79,7 @@ def test_an_unset_variable_matters_only_where_it_is_used(load):
 
 
 def test_a_file_that_was_asked_for_must_exist(tmp_path):
-    with pytest.raises(SetupError, match="can't be read"):
+    with pytest.raises(SetupError, match=r"absent\.toml can't be used.*Check the path"):
         loading.load(tmp_path / "absent.toml", ENVIRONMENT, EVERYTHING)
 
 

@@ -1,5 +1,6 @@
 """Starts an agent in its folder, on this machine or on a host."""
 
+import json
 import os
 import shutil
 from dataclasses import asdict, dataclass, replace
@@ -22,6 +23,15 @@ def locate(agent: Agent, config: Config) -> str:
     written = str(config.path(command)) if os.sep in command else command
     if found := shutil.which(written, path=agent.environment.get("PATH")):
         return str(Path(found).absolute())
+    if os.sep in command and os.access(written, os.F_OK):
+        raise AgentError(f"The agent's program {written} can't be run. Make it an executable file.")
+    program, *arguments = command.split()
+    if arguments:
+        apart = f"command = {json.dumps(program)} and args = {json.dumps(arguments)}"
+        raise AgentError(
+            f"The agent's program {command} was not found. If that includes its arguments, "
+            f"write {apart} in {agent.table}."
+        )
     raise AgentError(
         f"The agent's program {command} was not found. Install it (Kiro CLI: "
         f"https://kiro.dev/cli), set command in {agent.table}, or try kirocord with --demo."

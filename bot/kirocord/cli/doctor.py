@@ -1,61 +1,107 @@
 """`kirocord doctor`."""
 
-import logging
 import os
+import shutil
+import stat
+import sys
 from argparse import Namespace
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
-from kirocord.cli import process, tables
+from kirocord.agents.catalog import explained
+from kirocord.agents.profiles import Agent
+from kirocord.cli import host, logs, process, run, tables
 from kirocord.cli.extras import require_buzz
 from kirocord.cli.machine import open_machine
-from kirocord.cli.run import USES, state_folder
 from kirocord.config import loading
 from kirocord.config.schema import Config
-from kirocord.errors import Finding, SetupError
+from kirocord.errors import Finding, SetupError, explain
+from kirocord.markup import clip
 from kirocord.models.offer import Naming, Offer
 from kirocord.workspace.base import WorkspaceError
+from kirocord.workspace.git import Git
+from kirocord_acp import events
 from kirocord_acp.catalog import Setting
+from kirocord_acp.errors import AgentError
+from kirocord_acp.session import Session
 from kirocord_acp.transports.base import DEFAULT_PROJECT
 from kirocord_acp.transports.websocket import printable
 
+_PROMPT = "This checks that you can answer. Use no tools, and reply with one word: ready"
+
 
 async def main(arguments: Namespace) -> int:
-    findings = await examine(arguments.config)
-    rows = [
-        (
-            "red" if each.is_failure else "",
-            ["FAIL" if each.is_failure else "ok", each.subject, each.detail],
-        )
-        for each in findings
-    ]
-    tables.show(["", "check", "result"], rows)
+    """Check the set-up, and print what was found."""
+    return report(await examine(arguments.config, with_prompt=arguments.prompt))
+
+
+def report(findings: Sequence[Finding]) -> int:
+    """Print the findings, and return the exit status."""
+    # A terminal's table would fold a link, which then can't be clicked.
+    links = [each for each in findings if each.is_link and sys.stdout.isatty()]
+    tables.show(["", "check", "result"], [_row(each) for each in findings if each not in links])
+    for link in links:
+        sys.stdout.write(f"\nThe {link.subject}: {link.detail}\n")
     return int(any(each.is_failure for each in findings))
 
 
-async def examine(path: Path | None) -> list[Finding]:
-    """A missing token doesn't keep the agent from being checked."""
+def _row(finding: Finding) -> tuple[str, list[str]]:
+    passed = ("yellow", "warn") if finding.is_warning else ("", "ok")
+    style, verdict = ("red", "FAIL") if finding.is_failure else passed
+    return style, [verdict, finding.subject, finding.detail]
+
+
+async def examine(path: Path | None, *, with_prompt: bool = False) -> list[Finding]:
+    """Run every check that applies. One that fails, as for a missing token, stops no other."""
     try:
-        config = loading.load(path, os.environ, set(USES) - {loading.TRANSPORTS})
+        is_host = loading.load(path, os.environ, ()).is_for_host_alone
+        uses = host.USES if is_host else set(run.USES) - {loading.TRANSPORTS}
+        config = loading.load(path, os.environ, uses)
     except SetupError as error:
         return [Finding("configuration", str(error), is_failure=True)]
     secrets = process.secrets_in(config)
-    process.start_logging(secrets, logging.CRITICAL)
+    logs.start(secrets, "critical")
     checks: dict[str, Callable[[Config], AsyncIterator[Finding]]] = {
-        "aliases": _aliases,
-        "state": _state,
+        "configuration": _files,
+        **({"host": _host} if is_host else {"aliases": _aliases, "state": _state}),
         "working folder": _projects,
-        "agent": _agents,
-        **{name: _transport(name, path) for name in config.transports},
+        "agent": partial(_agents, with_prompt=with_prompt),
+        **{name: _transport(name, path) for name in config.transports if not is_host},
     }
-    findings = [Finding("configuration", "valid")]
+    findings = []
     for subject, check in checks.items():
         try:
             async for finding in check(config):
                 findings.append(finding)  # noqa: PERF401 - those before a failure count too
-        except SetupError as error:
-            findings.append(Finding(subject, secrets.mask(str(error)), is_failure=True))
-    return findings
+        except (SetupError, AgentError) as error:
+            findings.append(Finding(subject, str(error), is_failure=True))
+        except OSError as error:
+            findings.append(Finding(subject, explain(error), is_failure=True))
+    return [secrets.mask_all(each) for each in findings]
+
+
+async def _files(config: Config) -> AsyncIterator[Finding]:
+    if config.file:
+        yield Finding("configuration", f"read {config.file}")
+    else:
+        problem = f"Found no {loading.FILE_NAME} in {config.folder}, so the defaults apply."
+        remedy = "`kirocord init` writes one, and --config names one elsewhere."
+        yield Finding("configuration", f"{problem} {remedy}", is_warning=True)
+    if config.env_file_values:
+        if config.env_file.stat().st_mode & stat.S_IROTH:
+            remedy = f"Every user can read it. Run: chmod 600 {config.env_file}"
+            yield Finding(".env", remedy, is_warning=True)
+        else:
+            yield Finding(".env", f"read {config.env_file}")
+    for name, value in config.env_file_values.items():
+        if config.environment[name] != value:
+            problem = f"{name} is also in the environment, with another value, which wins."
+            yield Finding(".env", problem, is_warning=True)
+
+
+async def _host(config: Config) -> AsyncIterator[Finding]:
+    yield Finding("host", f"it will listen on {host.address_of(config)}")
 
 
 async def _aliases(config: Config) -> AsyncIterator[Finding]:
@@ -63,9 +109,9 @@ async def _aliases(config: Config) -> AsyncIterator[Finding]:
 
 
 async def _state(config: Config) -> AsyncIterator[Finding]:
-    folder = state_folder(config)
+    folder = config.state_folder
     nearest = next(each for each in (folder, *folder.parents) if os.access(each, os.F_OK))
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         raise SetupError(f"{nearest} is not a writable folder. Fix that, or set [state] dir.")
     yield Finding("state", str(folder))
 
@@ -74,7 +120,8 @@ async def _projects(config: Config) -> AsyncIterator[Finding]:
     async with open_machine(config) as machine:
         for name, table in config.all_projects.items():
             subject = "working folder" if name == DEFAULT_PROJECT else f"project {name}"
-            if (machine.agents.named(table.agent) or machine.agents.default).config.urls:
+            agent = machine.agents.named(table.agent) or machine.agents.default
+            if agent.config.urls:
                 yield Finding(subject, "the host's")
                 continue
             try:
@@ -82,7 +129,11 @@ async def _projects(config: Config) -> AsyncIterator[Finding]:
             except WorkspaceError as error:
                 yield Finding(subject, str(error), is_failure=True)
                 continue
-            yield Finding(subject, str(machine.workspace.projects[name].root))
+            root = machine.workspace.projects[name].root
+            yield Finding(subject, str(root))
+            if await _lacks_git_identity(Git(root, agent.environment)):
+                remedy = "As the agent's user, set user.name and user.email with `git config`."
+                yield Finding("git", f"The agent can't commit in {root}. {remedy}", is_warning=True)
             for tree in removed:
                 remedy = (
                     "Its thread's next message restores it, or `git worktree prune` forgets it."
@@ -90,24 +141,61 @@ async def _projects(config: Config) -> AsyncIterator[Finding]:
                 yield Finding("worktree", f"{tree} was removed by hand. {remedy}", is_failure=True)
 
 
-async def _agents(config: Config) -> AsyncIterator[Finding]:
-    offers = {}
+async def _lacks_git_identity(git: Git) -> bool:
+    if not (shutil.which("git") and git.is_in_a_repository()):
+        return False
+    roles = ("GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT")
+    return not all([await git.text("var", each, accept=(0, 128)) for each in roles])
+
+
+async def _agents(config: Config, *, with_prompt: bool) -> AsyncIterator[Finding]:
+    offers, secrets = {}, process.secrets_in(config)
     async with open_machine(config) as machine:
         for agent in machine.agents:
             for url in agent.config.urls or [""]:
                 subject = f"agent {agent.key}".strip() + (url and f" at {printable(url)}")
                 try:
-                    secrets = process.secrets_in(config)
-                    catalog = await machine.catalog_of(agent, secrets, [url] if url else [])
+                    async with machine.trial_session(agent, secrets, [url] if url else []) as trial:
+                        models = trial.catalog.choices[Setting.MODEL]
+                        offers[agent.name.casefold()] = Offer.of(
+                            models, _naming(config), agent.name
+                        )
+                        yield Finding(subject, f"it opens a session, with {len(models)} models")
+                        if with_prompt:
+                            answer = secrets.mask(await _answer_of(agent, trial))
+                            yield Finding(subject, f"it answers: {clip(answer, 80)}")
                 except SetupError as error:
                     yield Finding(subject, str(error), is_failure=True)
-                    continue
-                models = catalog.choices[Setting.MODEL]
-                offers[agent.name.casefold()] = Offer.of(models, _naming(config), agent.name)
-                yield Finding(subject, f"it opens a session, with {len(models)} models")
         if len(offers) == len(machine.agents):
             for finding in _configured_models(config, offers):
                 yield finding
+
+
+class _Answer:
+    """Collects a turn's text, and allows nothing."""
+
+    text = ""
+
+    def hear(self, event: events.Event) -> None:
+        if isinstance(event, events.Text):
+            self.text += event.text
+
+    async def permit(self, request: events.PermissionRequest) -> None:
+        return None
+
+    async def ask(self, question: events.Question) -> None:
+        return None
+
+
+async def _answer_of(agent: Agent, session: Session) -> str:
+    answer = _Answer()
+    try:
+        await session.prompt([events.Text(_PROMPT)], answer)
+    except AgentError as error:
+        raise SetupError(f"It doesn't answer: {explained(error, agent)}") from error
+    if not answer.text.strip():
+        raise SetupError("Its answer is empty. Try it in `kirocord console`.")
+    return answer.text
 
 
 def _naming(config: Config) -> Naming:

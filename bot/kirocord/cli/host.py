@@ -2,16 +2,15 @@
 
 import asyncio
 import logging
-import os
 from argparse import Namespace
 
 from aiohttp import web
 
 from kirocord.cli import process
 from kirocord.cli.machine import Machine, open_machine
-from kirocord.config import loading
 from kirocord.config.schema import Config
-from kirocord.errors import SetupError
+from kirocord.config.values import Address
+from kirocord.errors import ConfigError
 from kirocord.transports.http.server import listening
 from kirocord.workspace import remote
 from kirocord.workspace.worktrees import digest
@@ -24,34 +23,38 @@ USES = ("agent", "agents", "projects", "pool", "host")
 
 async def main(arguments: Namespace) -> int:
     """Serve the agents until a signal comes."""
-    config = loading.load(arguments.config, os.environ, USES)
-    process.start_logging(process.secrets_in(config), logging.INFO)
+    config, _ = process.set_up(arguments, USES)
     stop = asyncio.Event()
     process.on_termination(stop.set)
     await serve(config, stop)
     return 0
 
 
-async def serve(config: Config, stop: asyncio.Event) -> None:
-    """Serve the agents until `stop` is set."""
+def address_of(config: Config) -> Address:
+    """Where to listen. A host with no token must not."""
     if not (config.host.token and config.host.listen):
-        raise SetupError(
+        raise ConfigError(
             "[host] needs listen and token: whoever can connect can run commands here. "
             "Make a token with `openssl rand -hex 32`, and give the bot the same in [agent] token."
         )
-    owner = digest(f"{config.host.listen} {config.path(config.agent.working_dir)}")
+    return config.host.listen
+
+
+async def serve(config: Config, stop: asyncio.Event) -> None:
+    """Serve the agents until `stop` is set."""
+    address = address_of(config)
+    owner = digest(f"{address} {config.path(config.agent.working_dir)}")
     async with open_machine(config.as_host(), owner) as machine:
         await machine.check()
         launchers = {each.key: machine.launcher(each) for each in machine.agents}
         host = Host(launchers, config.host.token, config.pool.max_sessions)
-        async with listening(_application(host, machine), config.host.listen):
+        async with listening(_application(host, machine), address):
             # Only now: while another host had this address, these would have been its agents.
             await machine.clear_leftovers()
             host.open()
             folders = ", ".join(str(each.root) for each in machine.workspace.projects.values())
-            _log.info(
-                "Serving the agent at ws://%s/acp. It works in %s", config.host.listen, folders
-            )
+            _log.info("Serving the agent at ws://%s/acp. It works in %s", address, folders)
+            await process.report_ready()
             await stop.wait()
 
 

@@ -1,28 +1,69 @@
 """`kirocord init`."""
 
+import json
+import os
+import re
 import sys
 from argparse import Namespace
+from collections.abc import Mapping
 from pathlib import Path
 
-from kirocord.config import aliases, loading
-from kirocord.errors import SetupError
+from kirocord.config import aliases, env_file, files, loading, tokens
+from kirocord.config.values import expanded
 
 
 async def main(arguments: Namespace) -> int:
-    config = (arguments.config or Path(loading.FILE_NAME)).expanduser()
-    _copy(Path(loading.__file__).with_name(loading.FILE_NAME), config)
-    _copy(aliases.shipped_file(), config.with_name(aliases.FILE_NAME))
-    return 0
+    """Write the files that are missing. On a terminal, ask what goes in them, and check it."""
+    file = loading.location(arguments.config)
+    has_flags = arguments.agent or arguments.working_dir
+    if has_flags or not (sys.stdin.isatty() and sys.stdout.isatty()):
+        folder = arguments.working_dir and str(expanded(arguments.working_dir).absolute())
+        _write_files(file, {"preset": arguments.agent, "working_dir": folder})
+        return 0
+    from kirocord.cli import doctor, interview
+
+    keys: dict[str, object] = {}
+    if not files.is_present(file):
+        keys |= await interview.ask_for_agent()
+        keys["working_dir"] = await interview.ask_for_repository()
+    _write_files(file, keys)
+    config = loading.load(file, os.environ, ())
+    is_needed = "discord" in config.transports and not config.is_for_host_alone
+    is_lacking = is_needed and not config.environment.get(tokens.VARIABLE)
+    if is_lacking and (token := await interview.ask_for_token()):
+        env_file.append(config.env_file, tokens.VARIABLE, token)
+        sys.stdout.write(f"Wrote the token to {config.env_file}, which only you can read.\n")
+    sys.stdout.write("\nChecking the set-up, as `kirocord doctor` does.\n")
+    status = doctor.report(await doctor.examine(file))
+    sys.stdout.write(
+        f"\n{'Mend what failed. Then start' if status else 'Start'} the bot with `kirocord run`, "
+        "and mention it in a channel.\nIt serves only the application's owner, until you list "
+        f"allowed_users or allowed_roles in {file.name}.\n"
+    )
+    return status
 
 
-def _copy(template: Path, target: Path) -> None:
+def _write_files(file: Path, keys: Mapping[str, object]) -> None:
+    template = files.read_text(Path(loading.__file__).with_name(loading.FILE_NAME))
+    _write(file, _filled(template, keys))
+    _write(file.with_name(aliases.FILE_NAME), files.read_text(aliases.shipped_file()))
+
+
+def _filled(template: str, keys: Mapping[str, object]) -> str:
+    """Put each value in the place of its commented default. `[agent]`'s keys come first."""
+    for key, value in keys.items():
+        if value and (found := re.search(rf"(?m)^# {key} = \S+ *", template)):
+            line = f"{key} = {json.dumps(value, ensure_ascii=False)} ".ljust(len(found[0]))
+            template = template[: found.start()] + line + template[found.end() :]
+    return template
+
+
+def _write(target: Path, text: str) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with target.open("xb") as file:
-            file.write(template.read_bytes())
+        with target.open("x", encoding="utf-8") as file:
+            file.write(text)
     except FileExistsError:
         sys.stdout.write(f"{target} exists, and is left as it is.\n")
-    except OSError as error:
-        raise SetupError(f"{target} can't be written: {error.strerror}.") from error
     else:
         sys.stdout.write(f"Wrote {target}.\n")

@@ -14,15 +14,15 @@ from kirocord.agents.launchers import LocalLauncher, RemoteLauncher, locate
 from kirocord.agents.profiles import Agent, Agents
 from kirocord.concurrency import Tasks
 from kirocord.config.schema import AgentConfig, Config, ProjectConfig
-from kirocord.errors import SetupError
+from kirocord.errors import ConfigError, SetupError
 from kirocord.masking import Secrets, is_secret_name
 from kirocord.workspace.base import WorkspaceError
 from kirocord.workspace.folders import Project
 from kirocord.workspace.local import LocalWorkspace
 from kirocord.workspace.remote import HostWorkspaces
-from kirocord_acp.catalog import Catalog
 from kirocord_acp.errors import AgentError
 from kirocord_acp.opener import Opener
+from kirocord_acp.session import Session
 from kirocord_acp.transports import processes
 from kirocord_acp.transports.base import DEFAULT_PROJECT, Site
 from kirocord_acp.transports.hosts import Hosts
@@ -71,7 +71,7 @@ class Machine:
                 await self.workspace.check(DEFAULT_PROJECT)
                 locate(self.agents.default, self.config)
             except AgentError as error:
-                raise SetupError(str(error)) from error
+                raise ConfigError(str(error)) from error
 
     async def clear_leftovers(self, recorded: Collection[processes.ProcessId] = ()) -> None:
         """Stop the processes that this owner's last run left, and remove its spare worktrees."""
@@ -79,17 +79,20 @@ class Machine:
             _log.warning("Stopped %d processes that an earlier run left behind", count)
         await self.workspace.sweep()
 
-    async def catalog_of(
+    @asynccontextmanager
+    async def trial_session(
         self, agent: Agent, secrets: Secrets, urls: Collection[str] = ()
-    ) -> Catalog:
-        """Open one session, to learn what the agent offers."""
+    ) -> AsyncIterator[Session]:
+        """Open one session outside any pool, to learn what the agent offers."""
         try:
             session = await Opener(self.launcher(agent, urls), agent.habits).open(Site())
         except AgentError as error:
             cause = secrets.mask(explained(error, agent))
             raise SetupError(f"No session could be opened: {cause}") from error
-        await session.close()
-        return session.catalog
+        try:
+            yield session
+        finally:
+            await session.close()
 
     def _project(self, table: ProjectConfig) -> Project:
         agent = self.agents.named(table.agent) or self.agents.default

@@ -1,7 +1,6 @@
 """`kirocord models`."""
 
 import json
-import os
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -10,7 +9,6 @@ from tempfile import TemporaryDirectory
 from kirocord.chat.wording.choices import nothing_offered
 from kirocord.cli import process, tables
 from kirocord.cli.machine import as_demo, open_machine
-from kirocord.config import loading
 from kirocord.errors import SetupError
 from kirocord.models.offer import Offer
 from kirocord_acp.catalog import Setting
@@ -18,7 +16,7 @@ from kirocord_acp.catalog import Setting
 
 async def main(arguments: Namespace) -> int:
     """Print one agent's models and aliases."""
-    config = loading.load(arguments.config, os.environ, ("agent", "agents", "projects", "models"))
+    config, secrets = process.set_up(arguments, ("agent", "agents", "projects", "models"))
     naming = config.alias_file().naming
     with TemporaryDirectory() as scratch:
         async with open_machine(
@@ -28,7 +26,8 @@ async def main(arguments: Namespace) -> int:
             if not agent:
                 names = ", ".join(each.name for each in here.agents)
                 raise SetupError(f"There is no agent {arguments.agent}. Configured: {names}.")
-            catalog = await here.catalog_of(agent, process.secrets_in(config))
+            async with here.trial_session(agent, secrets) as session:
+                catalog = session.catalog
     offer = Offer.of(catalog.choices[Setting.MODEL], naming, agent.name)
     default = offer.resolve(config.models.default.removesuffix(f"@{agent.name}"))
     current = default.id if default else catalog.current[Setting.MODEL]

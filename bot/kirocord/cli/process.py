@@ -1,29 +1,56 @@
-"""What every long-running subcommand sets up: its log, its secrets and its signals."""
+"""What every subcommand sets up: its configuration, its secrets, its log and its signals."""
 
 import asyncio
 import logging
+import os
 import signal
-from collections.abc import Callable
+import socket
+from argparse import Namespace
+from collections.abc import Callable, Collection
 
+from kirocord.cli import logs
+from kirocord.config import loading
 from kirocord.config.schema import Config
-from kirocord.masking import MaskingFormatter, Secrets, is_secret_name
+from kirocord.masking import Secrets, is_secret_name
+
+_log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.1
+
+
+def set_up(arguments: Namespace, uses: Collection[str]) -> tuple[Config, Secrets]:
+    """Load the configuration, and start a log that masks its secrets."""
+    config = loading.load(arguments.config, os.environ, uses)
+    secrets = secrets_in(config)
+    logs.start(secrets, arguments.log_level, arguments.log_format)
+    return config, secrets
 
 
 def secrets_in(config: Config) -> Secrets:
     """The bot's own secrets, and the agents': they could read those out in an answer."""
-    tables = (config.environment, *(each.env for each in (config.agent, *config.agents.values())))
+    agents = (config.agent, *config.agents.values())
+    tables = (config.environment, config.env_file_values, *(each.env for each in agents))
     named = (value for each in tables for name, value in each.items() if is_secret_name(name))
     return Secrets(*config.secrets, *named)
 
 
-def start_logging(secrets: Secrets, level: int) -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(MaskingFormatter(secrets, "%(asctime)s %(levelname)s %(message)s"))
-    logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler])
-    for package in ("kirocord", "kirocord_acp"):
-        logging.getLogger(package).setLevel(level)
-
-
 def on_termination(action: Callable[[], object]) -> None:
+    """Have the signals that would end the process call this instead."""
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, action)
+
+
+async def report_ready(is_ready: Callable[[], bool] = lambda: True) -> None:
+    """Tell systemd once the service is ready, if it has asked to be told. See sd_notify(3)."""
+    if not (address := os.environ.get("NOTIFY_SOCKET")):
+        return
+    while not is_ready():  # noqa: ASYNC110 - a transport has a state, and no event for it
+        await asyncio.sleep(_POLL_SECONDS)
+    if address.startswith("@"):
+        address = "\0" + address.removeprefix("@")
+    try:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+            manager.setblocking(False)
+            manager.sendto(b"READY=1", address)
+    except OSError as error:
+        _log.warning("systemd could not be told that the service is ready: %s", error)

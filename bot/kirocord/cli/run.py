@@ -2,12 +2,9 @@
 
 import asyncio
 import logging
-import os
 from argparse import Namespace
 from contextlib import AsyncExitStack
 from pathlib import Path
-
-from platformdirs import user_state_path
 
 from kirocord.chat.hub import Hub
 from kirocord.chat.ports import Meter, Transport
@@ -37,10 +34,9 @@ USES = (
 
 
 async def main(arguments: Namespace) -> int:
-    config = loading.load(arguments.config, os.environ, USES)
-    secrets = process.secrets_in(config)
-    process.start_logging(secrets, logging.INFO)
-    state = state_folder(config)
+    """Run the bot until a signal comes."""
+    config, secrets = process.set_up(arguments, USES)
+    state = config.state_folder
     if arguments.demo:
         _log.warning("This is the demo agent: it calls no model")
         state /= "demo"
@@ -51,13 +47,8 @@ async def main(arguments: Namespace) -> int:
     return 0
 
 
-def state_folder(config: Config) -> Path:
-    written = config.state.dir
-    return (config.path(written) if written else user_state_path("kirocord")).resolve()
-
-
 async def serve(config: Config, state: Path, secrets: Secrets, stop: asyncio.Event) -> None:
-    """Until `stop` is set, an owner says so, or a transport fails for good."""
+    """Run the bot until `stop` is set, an owner says so, or a transport fails for good."""
     meter = Meter()
     if config.http.listen:
         from kirocord.transports.http.metrics import PrometheusMeter
@@ -69,10 +60,16 @@ async def serve(config: Config, state: Path, secrets: Secrets, stop: asyncio.Eve
             transports = await _transports(config, hub, store, secrets, meter, stack)
             # First on the way out, while the transports can still post its last words.
             stack.push_async_callback(hub.close)
-            await first_of(*(transport.run() for transport in transports))
+            await first_of(*(each.run() for each in transports), _report_ready(transports))
 
         await first_of(stop.wait(), hub.stop_requested.wait(), run())
         _log.info("Shutting down")
+
+
+async def _report_ready(transports: list[Transport]) -> None:
+    await process.report_ready(lambda: all(each.is_connected for each in transports))
+    # Returning would end the run.
+    await asyncio.Event().wait()
 
 
 async def _transports(

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from kirocord.config import files
-from kirocord.errors import SetupError
+from kirocord.errors import ConfigError
 from kirocord.models.offer import Naming
 
 _log = logging.getLogger(__name__)
@@ -20,16 +20,18 @@ _EXAMPLE = 'opus = "claude-opus-*"'
 
 
 def shipped_file() -> Path:
-    """A wheel has it beside this module, and a checkout at its root."""
+    """Find the shipped aliases: beside this module in a wheel, and at a checkout's root."""
     here = Path(__file__)
     return beside if (beside := here.with_name(FILE_NAME)).exists() else here.parents[3] / FILE_NAME
 
 
 def parse(text: str, path: Path) -> dict[str, tuple[str, ...]]:
-    def error(key: str, problem: str) -> SetupError:
+    """Read each alias's ids and globs from the file's text."""
+
+    def error(key: str, problem: str) -> ConfigError:
         found = re.search(rf"^[ \t\[\"']*{re.escape(key)}[ \t\"']*[=.\]]", text, re.MULTILINE)
         line = text.count("\n", 0, found.start()) + 1 if found else 1
-        return SetupError(f"{path}, line {line}: {problem}")
+        return ConfigError(f"{path}, line {line}: {problem}")
 
     document = files.parse(text, path)
     table = document.pop("aliases", None)
@@ -52,7 +54,7 @@ def parse(text: str, path: Path) -> dict[str, tuple[str, ...]]:
 
 
 class AliasFile:
-    """Always holds the last good aliases. A bad file at start is an error."""
+    """The last good aliases of a file that may change. A bad file at start is an error."""
 
     def __init__(self, path: Path, hide: Sequence[str], *, is_optional: bool) -> None:
         self._path, self._hide, self._is_optional = path, hide, is_optional
@@ -61,20 +63,21 @@ class AliasFile:
         self.naming = Naming(parse(self._text, path), hide)
 
     async def follow(self, on_reload: Callable[[], None]) -> None:
-        """Reading by name finds an editor's rename and a symlink swap, which watchers miss."""
+        """Reload the file whenever it changes, until cancelled."""
+        # Reading by name finds an editor's rename and a symlink swap, which watchers miss.
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             if await asyncio.to_thread(self.reload):
                 on_reload()
 
     def reload(self) -> bool:
-        """Whether the aliases have changed."""
+        """Read the file again, and return whether the aliases have changed."""
         try:
             text = self._read()
             is_changed = text != self._text
             if is_changed:
                 self.naming, self._text = Naming(parse(text, self._path), self._hide), text
-        except SetupError as error:
+        except ConfigError as error:
             if str(error) != self.problem:
                 _log.error("%s The last good aliases stay.", error)
             self.problem = str(error)
@@ -83,5 +86,5 @@ class AliasFile:
         return is_changed
 
     def _read(self) -> str:
-        is_absent = self._is_optional and not self._path.exists()
+        is_absent = self._is_optional and not files.is_present(self._path)
         return files.read_text(shipped_file() if is_absent else self._path)

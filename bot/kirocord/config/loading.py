@@ -8,9 +8,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from kirocord.config import files
+from kirocord.config import env_file, files, tokens
 from kirocord.config.schema import Config, ProgramConfig, ProjectConfig, Section, Sections
-from kirocord.errors import SetupError
+from kirocord.config.values import expanded
+from kirocord.errors import ConfigError
 
 FILE_NAME = "kirocord.toml"
 # Stands for whichever of [discord] and [buzz] the file turns on.
@@ -26,10 +27,13 @@ _SECRET_KEYS = {"discord": "bot_token", "agent": "token", "host": "token", "buzz
 
 
 def load(path: Path | None, environment: Mapping[str, str], uses: Collection[str]) -> Config:
-    """An unset variable is an error only in the sections that the subcommand uses."""
-    file = path.expanduser() if path else Path(FILE_NAME)
-    document = files.parse(files.read_text(file), file) if path or file.exists() else {}
+    """Read the file and its `.env`. A variable must be set only in a section that is used."""
+    wanted = location(path)
+    file = wanted if path or files.is_present(wanted) else None
+    document = files.parse(files.read_text(file), file) if file else {}
     _refuse(file, _unknown_keys(document))
+    from_file = env_file.read(wanted.with_name(env_file.FILE_NAME))
+    environment = {**from_file, **environment}
     transports = [name for name in ("discord", "buzz") if name in document] or ["discord"]
     used = {*uses, *(transports if TRANSPORTS in uses else ())}
     sections = {name: _secret_default(name) | document.get(name, {}) for name in KEYS}
@@ -37,21 +41,44 @@ def load(path: Path | None, environment: Mapping[str, str], uses: Collection[str
         file, (each for name in used & KEYS.keys() for each in _unset(name, sections, environment))
     )
     sections = _expand(sections, environment)
-    secrets = [str(sections[name][key]).strip() for name, key in _SECRET_KEYS.items()]
-    secrets += [str(each.get("token", "")).strip() for each in sections["agents"].values()]
     given = {name: sections[name] if name in used else _literal(document, name) for name in KEYS}
-    derived = {"folder": file.absolute().parent, "transports": transports, "secrets": secrets}
+    derived = {
+        "file": file,
+        "folder": wanted.parent,
+        "transports": transports,
+        "is_for_host_alone": _is_for_host_alone(document),
+        "secrets": _secrets(sections),
+        "environment": environment,
+        "env_file_values": from_file,
+    }
     try:
-        return Config.model_validate(given | derived | {"environment": dict(environment)})
+        return Config.model_validate(given | derived)
     except ValidationError as error:
         _refuse(file, _invalid_values(error))
         raise
 
 
-def _refuse(file: Path, problems: Iterator[str]) -> None:
+def location(path: Path | None) -> Path:
+    """Where the file that `--config` names is, or else the default one."""
+    return expanded(path or FILE_NAME).absolute()
+
+
+def _secrets(sections: dict[str, Any]) -> list[str]:
+    written = [sections[name][key] for name, key in _SECRET_KEYS.items()]
+    written += [each.get("token", "") for each in sections["agents"].values()]
+    return [tokens.unwrapped(str(each)) for each in written]
+
+
+def _is_for_host_alone(document: dict[str, Any]) -> bool:
+    has_chat = document.get("discord") or document.get("buzz")
+    has_urls = document.get("agent", {}).get("urls")
+    return bool(document.get("host")) and not (has_chat or has_urls)
+
+
+def _refuse(file: Path | None, problems: Iterator[str]) -> None:
     if listed := sorted(set(problems)):
-        prefix = f"{file}: " if file.exists() else ""
-        raise SetupError("\n".join(prefix + problem for problem in listed))
+        prefix = f"{file}: " if file else ""
+        raise ConfigError("\n".join(prefix + problem for problem in listed))
 
 
 def _secret_default(name: str) -> dict[str, str]:
@@ -92,7 +119,9 @@ def _tables(name: str, section: dict[str, Any]) -> dict[str, Any]:
 
 def _suggest(key: str, section: str) -> str:
     if homes := [
-        f"[{name}{'.NAME' * (name in _NAMED)}]" for name, keys in KEYS.items() if key in keys
+        f"[{name}.NAME]" if name in _NAMED else f"[{name}]"
+        for name, keys in KEYS.items()
+        if key in keys
     ]:
         return f"It belongs in {' or '.join(homes)}."
     known = KEYS.get(section) or [key for keys in KEYS.values() for key in keys]
@@ -110,7 +139,7 @@ def _unset(name: str, sections: dict[str, Any], environment: Mapping[str, str]) 
                 if variable not in environment:
                     yield (
                         f"{variable} is not set, and [{title}] {key} needs it. "
-                        f"Set it with: export {variable}=..."
+                        f"Put {variable}=... in {env_file.FILE_NAME}, or export it."
                     )
 
 

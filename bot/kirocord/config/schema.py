@@ -1,11 +1,12 @@
 """Every key of `kirocord.toml`, with its type and its default."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias, get_args
 
+from platformdirs import user_state_path
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from kirocord.config import aliases
+from kirocord.config import aliases, env_file, tokens
 from kirocord.config.values import (
     ANY_CASE,
     ONE_OR_MANY,
@@ -20,9 +21,13 @@ from kirocord.config.values import (
     Word,
     Words,
     checked_name,
+    expanded,
     url_with,
 )
 from kirocord_acp.transports.base import DEFAULT_PROJECT
+
+_Preset: TypeAlias = Literal["kiro", "claude", "codex", "gemini", "opencode"]
+PRESET_NAMES = get_args(_Preset)
 
 
 class Section(BaseModel):
@@ -34,7 +39,9 @@ class Section(BaseModel):
 class DiscordConfig(Section):
     """Who may use the bot on Discord, and how."""
 
-    bot_token: Word = Field(default="${DISCORD_BOT_TOKEN}", repr=False)
+    bot_token: Annotated[Word, AfterValidator(tokens.unwrapped)] = Field(
+        default="${DISCORD_BOT_TOKEN}", repr=False
+    )
     api_url: Annotated[Word, url_with("https", "http")] = "https://discord.com/api/v10"
     allowed_channels: DiscordIds = ()
     allowed_users: DiscordIds = ()
@@ -60,7 +67,7 @@ class DiscordConfig(Section):
 class ProgramConfig(Section):
     """An agent, and what it may do."""
 
-    preset: Annotated[Literal["", "kiro", "claude", "codex", "gemini", "opencode"], ANY_CASE] = ""
+    preset: Annotated[Literal["", _Preset], ANY_CASE] = ""
     command: Annotated[Word, Field(min_length=1)] = "kiro-cli"
     args: Annotated[tuple[Text, ...], ONE_OR_MANY] = ("acp",)
     env: dict[Annotated[str, Field(pattern="^[^=]+$")], Text] = Field(default={}, repr=False)
@@ -102,6 +109,7 @@ class AgentConfig(ProgramConfig):
 
     @property
     def known_as(self) -> str:
+        """Its name in chat."""
         return self.name or self.preset or Path(self.command).name
 
 
@@ -129,7 +137,7 @@ class ModelsConfig(Section):
 
 
 class BudgetConfig(Section):
-    """Zero is no limit."""
+    """What may be spent. Zero is no limit."""
 
     daily_credits: Amount = 0
     user_daily_credits: Amount = 0
@@ -162,14 +170,14 @@ class HttpConfig(Section):
 
 
 class HostConfig(Section):
-    """For `kirocord host`."""
+    """Where `kirocord host` listens, and for whom."""
 
     listen: Listen = Address("127.0.0.1", 8765)
     token: Word = Field(default="", repr=False)
 
 
 class BuzzConfig(Section):
-    """The Buzz transport checks the keys and the address itself."""
+    """Who may use the bot on Buzz. The transport checks the keys and the address itself."""
 
     relay_url: Word = ""
     private_key: Word = Field(default="${BUZZ_PRIVATE_KEY}", repr=False)
@@ -199,10 +207,16 @@ class Sections(Section):
 class Config(Sections):
     """The file, and what follows from where it is and which sections it has."""
 
+    # None if there is none, and the defaults apply.
+    file: Path | None
     folder: Path
     transports: tuple[str, ...]
+    # It has keys in [host], and none that only a bot would use.
+    is_for_host_alone: bool
     secrets: tuple[str, ...] = Field(repr=False)
-    environment: dict[str, str] = Field(default={}, repr=False)
+    # The process's variables, and those of `.env` that it lacks.
+    environment: dict[str, str] = Field(repr=False)
+    env_file_values: dict[str, str] = Field(repr=False)
 
     @model_validator(mode="after")
     def _http_interactions_need_a_listener(self) -> Self:
@@ -249,6 +263,17 @@ class Config(Sections):
             DEFAULT_PROJECT: default.model_copy(update=written)
         }
 
+    @property
+    def env_file(self) -> Path:
+        """Where the `.env` is, or would be."""
+        return self.folder / env_file.FILE_NAME
+
+    @property
+    def state_folder(self) -> Path:
+        """Where the store is, or would be."""
+        written = self.state.dir
+        return (self.path(written) if written else user_state_path("kirocord")).resolve()
+
     def as_host(self) -> "Config":
         """The same with every agent local, for a host that shares its file with a bot."""
         local = {name: each.model_copy(update={"urls": ()}) for name, each in self.agents.items()}
@@ -256,9 +281,11 @@ class Config(Sections):
         return self.model_copy(update={"agent": agent, "agents": local})
 
     def path(self, written: str) -> Path:
-        return self.folder / Path(written).expanduser()
+        """Where a path that is written in the file leads."""
+        return self.folder / expanded(written)
 
     def alias_file(self) -> aliases.AliasFile:
+        """Read the aliases."""
         written = self.models.aliases or aliases.FILE_NAME
         is_default = written == aliases.FILE_NAME
         return aliases.AliasFile(self.path(written), self.models.hide, is_optional=is_default)

@@ -1,6 +1,8 @@
 """The kinds of value in `kirocord.toml`, each as forgiving as it can be without guessing."""
 
+import os
 import re
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeAlias
 from urllib.parse import urlsplit
 
@@ -39,6 +41,12 @@ def checked_name(name: str) -> str:
     return name
 
 
+def expanded(path: str | Path) -> Path:
+    """Put the home folder in place of `~`, as a shell does."""
+    # `Path.expanduser` raises for a user who doesn't exist.
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def _address(value: Any) -> Address | None:
     if value == "":
         return None
@@ -49,6 +57,8 @@ def _address(value: Any) -> Address | None:
 
 
 def url_with(*schemes: str) -> AfterValidator:
+    """Make a check that a URL has a host, and one of these schemes."""
+
     def check(url: str) -> str:
         parts = urlsplit(url)
         if parts.scheme not in schemes or not parts.hostname or parts.port == 0:

@@ -5,14 +5,15 @@ import logging
 import sqlite3
 from collections import deque
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
 import aiosqlite
 from filelock import FileLock, Timeout
 
-from kirocord.errors import SetupError
+from kirocord.errors import ConfigError, SetupError
 
 _log = logging.getLogger(__name__)
 
@@ -123,9 +124,15 @@ async def open_database(folder: Path | None) -> AsyncIterator[Database]:
     """Open the store in a folder, or with none in memory, and bring its schema up to date."""
     async with AsyncExitStack() as stack:
         try:
-            path = stack.enter_context(_claim(folder)) if folder else ":memory:"
+            path = None
+            if folder:
+                stack.enter_context(claim(folder))
+                if not (path := folder / FILE_NAME).exists():
+                    path.touch(mode=0o600)
             # Waiting on a reader, such as a backup, would hold up every conversation.
-            connection = await stack.enter_async_context(aiosqlite.connect(path, timeout=0.1))
+            connection = await stack.enter_async_context(
+                aiosqlite.connect(path or ":memory:", timeout=0.1)
+            )
             # A damaged value then fails where it is parsed, and not the whole query.
             connection.text_factory = lambda data: data.decode(errors="replace")
             await _migrate(connection, path)
@@ -140,7 +147,8 @@ async def open_database(folder: Path | None) -> AsyncIterator[Database]:
 
 
 @contextmanager
-def _claim(folder: Path) -> Iterator[Path]:
+def claim(folder: Path) -> Iterator[None]:
+    """Hold a state folder's lock, which only one process can."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / "run.lock", mode=0o600).acquire(timeout=0)
@@ -149,19 +157,35 @@ def _claim(folder: Path) -> Iterator[Path]:
             f"kirocord is already running on {folder}. Stop that one, or set another [state] dir."
         ) from None
     with lock:
-        path = folder / FILE_NAME
-        if not path.exists():
-            path.touch(mode=0o600)
-        yield path
+        yield
 
 
-async def _migrate(connection: aiosqlite.Connection, path: Path | str) -> None:
+def read_only(store: Path) -> closing[sqlite3.Connection]:
+    """Connect to a store beside whoever writes it."""
+    return closing(sqlite3.connect(f"{store.absolute().as_uri()}?mode=ro", uri=True))
+
+
+def copy(store: Path, target: Path) -> None:
+    """Copy a store as it is at one moment, log included, to one file of mode 0600."""
+    with TemporaryDirectory(dir=target.parent, prefix=".kirocord-") as scratch:
+        (draft := Path(scratch, FILE_NAME)).touch(mode=0o600)
+        with read_only(store) as source, closing(sqlite3.connect(draft)) as duplicate:
+            source.backup(duplicate)
+            duplicate.execute("PRAGMA journal_mode = DELETE")
+        draft.replace(target)
+
+
+async def _migrate(connection: aiosqlite.Connection, path: Path | None) -> None:
     ((version,),) = await connection.execute_fetchall("PRAGMA user_version")
     if version > len(MIGRATIONS):
-        raise SetupError(
+        raise ConfigError(
             f"{path} is from a newer release of kirocord (schema {version}; this one knows "
             f"{len(MIGRATIONS)}), and was left untouched. Upgrade kirocord, or restore a backup."
         )
+    if path and 0 < version < len(MIGRATIONS):
+        earlier = path.with_name(f"before-upgrade-{version}.sqlite3")
+        await asyncio.to_thread(copy, path, earlier)
+        _log.info("Migrating the store. To roll back, restore %s", earlier)
     await connection.executescript(_SETTINGS)
     for number, migration in enumerate(MIGRATIONS[version:], start=version + 1):
         script = f"BEGIN; {migration.read_text()} PRAGMA user_version = {number}; COMMIT;"

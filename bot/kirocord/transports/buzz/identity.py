@@ -10,7 +10,7 @@ from nostr_sdk import Keys, NostrSdkError, PublicKey, RelayUrl
 from pydantic import TypeAdapter, ValidationError
 
 from kirocord.config.schema import BuzzConfig
-from kirocord.errors import SetupError
+from kirocord.errors import ConfigError
 from kirocord.transports.buzz.events import Draft
 
 _T = TypeVar("_T")
@@ -31,7 +31,7 @@ class Identity:
 
     @classmethod
     def of(cls, config: BuzzConfig) -> "Identity":
-        """Check the section, or raise `SetupError`."""
+        """Check the section, or raise `ConfigError`."""
 
         def person(key: str, written: str) -> str:
             return _parsed(PublicKey.parse, written, key, _PUBLIC_KEY).to_hex()
@@ -72,9 +72,9 @@ def _auth_tag(written: str, owner: str) -> list[str]:
     match tag:
         case ["auth", signer, _, signature] if re.fullmatch("[0-9a-f]{128}", signature):
             if signer != owner:
-                raise SetupError("[buzz] auth_tag must be made by the key in [buzz] owner.")
+                raise ConfigError("[buzz] auth_tag must be made by the key in [buzz] owner.")
             return tag
-    raise SetupError(
+    raise ConfigError(
         '[buzz] auth_tag must be JSON: ["auth", "OWNER IN HEX", "CONDITIONS", "SIGNATURE"].'
     )
 
@@ -84,4 +84,4 @@ def _parsed(parse: Callable[[str], _T], written: str, key: str, expected: str) -
         return parse(written)
     except NostrSdkError:
         # The value stays out of the message: people paste private keys in the wrong place.
-        raise SetupError(f"[buzz] {key} must be {expected}.") from None
+        raise ConfigError(f"[buzz] {key} must be {expected}.") from None

@@ -6,8 +6,9 @@ from contextlib import asynccontextmanager, contextmanager
 import hikari
 
 from kirocord.chat.ports import Gate
+from kirocord.config import tokens
 from kirocord.config.schema import DiscordConfig
-from kirocord.errors import SetupError
+from kirocord.errors import ConfigError, RefusedError, SetupError
 
 THREAD_PERMISSIONS = (
     hikari.Permissions.CREATE_PUBLIC_THREADS | hikari.Permissions.CREATE_PRIVATE_THREADS
@@ -22,10 +23,8 @@ NEEDED_PERMISSIONS = (
     | hikari.Permissions.ATTACH_FILES
 )
 
-_REFUSED = (
-    "Discord refused the bot token. In the Developer Portal, open Bot, choose Reset Token, "
-    "and put the new one in DISCORD_BOT_TOKEN."
-)
+_REMEDY = f"{tokens.WHERE_TO_GET_ONE} into {tokens.VARIABLE}."
+_REFUSED = f"Discord refused the bot token. {_REMEDY}"
 INTENT_IS_OFF = (
     "The Message Content intent is off. Switch it on under Bot in the Developer Portal, "
     "or set message_content = false in [discord]."
@@ -34,16 +33,19 @@ INTENT_IS_OFF = (
 
 @contextmanager
 def explained_failures() -> Iterator[None]:
+    """Turn hikari's errors at the start into a cause and a remedy."""
     try:
         yield
     except hikari.UnauthorizedError as error:
-        raise SetupError(_REFUSED) from error
+        raise RefusedError(_REFUSED) from error
     except hikari.GatewayServerClosedConnectionError as error:
         causes: dict[int | None, str] = {
             hikari.ShardCloseCode.AUTHENTICATION_FAILED: _REFUSED,
             hikari.ShardCloseCode.DISALLOWED_INTENT: INTENT_IS_OFF,
         }
-        raise SetupError(causes.get(error.code, f"Discord closed the Gateway: {error}")) from error
+        if error.code in causes:
+            raise RefusedError(causes[error.code]) from error
+        raise SetupError(f"Discord closed the Gateway: {error}") from error
     except (hikari.HTTPError, hikari.GatewayError) as error:
         raise SetupError(
             f"Discord can't be reached: {error}. Check the network and [discord] api_url."
@@ -55,8 +57,9 @@ def explained_failures() -> Iterator[None]:
 
 @asynccontextmanager
 async def rest_client(config: DiscordConfig) -> AsyncIterator[hikari.api.RESTClient]:
-    if not (config.bot_token and config.bot_token.isascii() and config.bot_token.isprintable()):
-        raise SetupError("The bot token is empty or garbled. Put it in DISCORD_BOT_TOKEN.")
+    """Open a client for Discord's REST API alone."""
+    if flaw := tokens.flaw_in(config.bot_token):
+        raise ConfigError(f"{flaw} {_REMEDY}")
     app = hikari.RESTApp(url=config.api_url.rstrip("/"))
     await app.start()
     try:
@@ -68,11 +71,13 @@ async def rest_client(config: DiscordConfig) -> AsyncIterator[hikari.api.RESTCli
 
 
 async def fetch_application(config: DiscordConfig) -> hikari.Application:
+    """Ask Discord whose bot this is, which also checks the token."""
     async with rest_client(config) as rest:
         return await rest.fetch_application()
 
 
 def gate_for(config: DiscordConfig, application: hikari.Application) -> Gate:
+    """Make the gate. With no owners listed, the application's owner is one."""
     # A team's list includes read-only and invited people, so only its owner counts.
     owner = application.team.owner_id if application.team else application.owner.id
     return Gate(
@@ -88,6 +93,7 @@ def gate_for(config: DiscordConfig, application: hikari.Application) -> Gate:
 
 
 def invite_link(application: hikari.Application) -> str:
+    """The link that adds the bot to a server, with the permissions that it needs."""
     return (
         f"https://discord.com/oauth2/authorize?client_id={application.id}"
         f"&scope=bot+applications.commands&permissions={NEEDED_PERMISSIONS.value}"

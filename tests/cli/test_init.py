@@ -1,0 +1,60 @@
+import shlex
+import stat
+import tomllib
+
+from kirocord.cli.main import main
+from standins.discord.payloads import APP, TOKEN
+from standins.terminal import ENTER, Terminal, pasted
+
+
+def test_flags_fill_the_file_and_nothing_is_overwritten(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (repository := tmp_path / 'a "repo" \\ é').mkdir()
+    (tmp_path / "aliases.toml").write_text("mine")
+    for agent in ("Claude", "codex"):
+        assert main(["init", "--agent", agent, "--working-dir", repository.name]) == 0
+    written = tomllib.loads((tmp_path / "kirocord.toml").read_text())["agent"]
+    assert (written["preset"], written["working_dir"]) == ("claude", str(repository))
+    assert (tmp_path / "aliases.toml").read_text() == "mine"
+    assert "kirocord.toml exists" in capsys.readouterr().out
+
+
+async def test_it_asks_for_the_agent_and_the_repository(command, kiro):
+    """With no token, as the new file names the real Discord."""
+    del command.env["DISCORD_BOT_TOKEN"]
+    (program := command.folder / "bin" / "claude-code-acp").parent.mkdir()
+    program.write_text(f"#!/bin/sh\nexec {shlex.join(kiro.command)}\n")
+    program.chmod(0o755)
+    command.env["PATH"] = str(program.parent)
+    with Terminal(command, "init") as terminal:
+        for question, answer in {
+            r"found here: claude\..*\[claude\]:": "cursor",
+            r"Type one of.*\[claude\]:": "",
+            "Repository": "absent",
+            "There is no folder.*Repository": "'~/work' ",
+            "Bot token": "",
+        }.items():
+            await terminal.see(question)
+            terminal.type(answer + ENTER)
+        assert await terminal.exit_status() == 1
+        await terminal.see("FAIL +discord.*DISCORD_BOT_TOKEN.*Mend what failed")
+    written = tomllib.loads(command.file.read_text())["agent"]
+    wanted = {"preset": "claude", "command": program.name, "working_dir": str(command.work)}
+    assert wanted.items() <= written.items()
+    assert not (command.folder / ".env").exists()
+
+
+async def test_it_takes_a_pasted_token_and_ends_with_doctor_and_the_invite_link(command):
+    command.configure()
+    del command.env["DISCORD_BOT_TOKEN"]
+    with Terminal(command, "init") as terminal:
+        await terminal.see("Bot token")
+        terminal.type(APP + ENTER)
+        await terminal.see("looks like an application's id.*Bot token")
+        terminal.type(pasted(f'"Bot {TOKEN}" ') + ENTER)
+        assert await terminal.exit_status() == 0
+        await terminal.see("signed in as.*invite link.*kirocord run")
+    assert f"client_id={APP}&scope=bot+applications.commands&permissions=".encode() in terminal.raw
+    assert TOKEN.encode() not in terminal.raw
+    assert (file := command.folder / ".env").read_text() == f"DISCORD_BOT_TOKEN={TOKEN}\n"
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
