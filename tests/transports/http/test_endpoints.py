@@ -8,6 +8,7 @@ from standins.discord.payloads import MEMBER
 from standins.discord.people import COMMAND
 from standins.discord.server import Fault
 from standins.kiro import HAIKU, OPUS
+from standins.remote import pointing_at
 from standins.waiting import free_port
 
 
@@ -41,6 +42,27 @@ async def test_readiness_follows_the_gateway_and_health_does_not(bot, discord, o
     await discord.gateway.drop(resumable=True)
     await until_status(f"{origin}/readyz", 503)
     assert (await get(f"{origin}/healthz"))[0] == 200
+    await until_status(f"{origin}/readyz", 200)
+
+
+async def test_with_no_host_a_message_waits_and_the_bot_is_not_ready(
+    bot, discord, origin, start_host, monkeypatch
+):
+    monkeypatch.setattr("kirocord_acp.transports.hosts._WATCH_SECONDS", 0.05)
+    host, absent = await start_host(), f"ws://127.0.0.1:{free_port()}/acp"
+    await bot.start(agent=pointing_at(host) | {"urls": [host.url, f"{absent}?key=private"]})
+    thread = await discord.converse()
+    await until_status(f"{origin}/readyz", 200)
+    _, metrics = await get(f"{origin}/metrics")
+    assert f'host="{host.url}"}} 1.0' in metrics
+    assert f'host="{absent}"}} 0.0' in metrics
+
+    await host.network.cut()
+    await until_status(f"{origin}/readyz", 503)
+    await discord.ask(thread, "anyone there?", "waiting")
+    await host.network.start()
+    await discord.see(thread, "answer 2 from auto done")
+    assert discord.text_in(thread).count("waiting") == 1
     await until_status(f"{origin}/readyz", 200)
 
 

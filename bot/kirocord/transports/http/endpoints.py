@@ -15,15 +15,19 @@ MAX_BODY_BYTES = 1 << 20
 def application(
     hub: Hub, meter: PrometheusMeter, transports: Sequence[Transport]
 ) -> web.Application:
+    """Make the application that serves them."""
     meter.watch(hub)
 
     async def health(_request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
     async def readiness(_request: web.Request) -> web.Response:
-        if all(each.is_connected for each in transports):
-            return web.Response(text="ok\n")
-        raise web.HTTPServiceUnavailable(text="a chat transport is disconnected\n")
+        if not all(each.is_connected for each in transports):
+            raise web.HTTPServiceUnavailable(text="a chat transport is disconnected\n")
+        for agent, hosts in hub.load().hosts.items():
+            if not any(hosts.values()):
+                raise web.HTTPServiceUnavailable(text=f"the agent {agent} has no reachable host\n")
+        return web.Response(text="ok\n")
 
     async def metrics(_request: web.Request) -> web.Response:
         headers = {"Content-Type": CONTENT_TYPE_LATEST}

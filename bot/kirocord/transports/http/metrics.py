@@ -1,6 +1,9 @@
 """The bot's figures, for Prometheus."""
 
+from functools import partial
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from yarl import URL
 
 from kirocord.chat.hub import Hub
 from kirocord.chat.ports import Meter
@@ -29,6 +32,7 @@ class PrometheusMeter(Meter):
         )
 
     def watch(self, hub: Hub) -> None:
+        """Add the gauges, which read the hub whenever they are asked."""
         gauges = {
             "queued_messages": ("Messages that wait for a turn", lambda: hub.load().queued),
             "pool_sessions": ("Agent processes, spares included", lambda: hub.load().sessions),
@@ -37,6 +41,16 @@ class PrometheusMeter(Meter):
         }
         for name, (description, read) in gauges.items():
             Gauge(f"kirocord_{name}", description, registry=self.registry).set_function(read)
+
+        def is_reachable(agent: str, url: str) -> bool:
+            return hub.load().hosts[agent][url]
+
+        description, labels = "Whether a host answers", ("agent", "host")
+        hosts = Gauge("kirocord_host_reachable", description, labels, registry=self.registry)
+        for agent, urls in hub.load().hosts.items():
+            for url in urls:
+                public = URL(url).with_user(None).with_query(None)
+                hosts.labels(agent, public).set_function(partial(is_reachable, agent, url))
 
     def turn_ended(self, model: str, result: str) -> None:
         self._turns.labels(model, result).inc()
