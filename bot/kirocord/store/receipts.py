@@ -17,8 +17,8 @@ class Receipts:
         self._database = database
 
     async def note(self, key: str, receipt: str) -> None:
-        """Replace a reply's receipt."""
-        await self._database.write(("REPLACE INTO receipts VALUES (?, ?)", (key, receipt)))
+        """Replace a reply's receipt, now or as soon as the store recovers."""
+        await self._database.insist(("REPLACE INTO receipts VALUES (?, ?)", (key, receipt)))
 
     async def starting(self, prefix: str) -> dict[str, str]:
         """The receipts whose keys start so, by key."""

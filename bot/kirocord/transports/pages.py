@@ -23,7 +23,7 @@ def split(text: str, limit: int) -> Iterator[str]:
         room = limit - len(opening) - len(_CLOSING)
         piece = _first_piece(text[start : start + room + 1], room, opening)
         page, start = opening + piece, start + len(piece)
-        opening = _unclosed_opening(page)
+        opening = unclosed_opening(page)
         if piece.strip():
             yield closed(page)
         # The page has closed the block, and the next would begin with an empty one.
@@ -33,7 +33,7 @@ def split(text: str, limit: int) -> Iterator[str]:
 
 def closed(text: str) -> str:
     """The text, with a fence after it if it ends inside a code block."""
-    return text.rstrip("\n") + (_CLOSING if _unclosed_opening(text) else "")
+    return text.rstrip("\n") + (_CLOSING if unclosed_opening(text) else "")
 
 
 def _first_piece(text: str, room: int, opening: str) -> str:
@@ -42,7 +42,7 @@ def _first_piece(text: str, room: int, opening: str) -> str:
     piece = text[:room]
     while (excess := length(piece) - room) > 0:
         piece = piece[: -((excess + 1) // 2)]
-    is_in_code = bool(_unclosed_opening(opening + piece))
+    is_in_code = bool(unclosed_opening(opening + piece))
     if is_in_code and (cut := piece.rfind("\n\n", len(piece) // 4)) >= 0:
         return piece[: cut + 2]
     for separator in ("\n", " "):
@@ -52,8 +52,8 @@ def _first_piece(text: str, room: int, opening: str) -> str:
     return piece[: len(piece) - backticks % len(_FENCE)]
 
 
-def _unclosed_opening(page: str) -> str:
-    """Discord takes any three backticks as a fence, wherever in a line they stand."""
+def unclosed_opening(page: str) -> str:
+    """The fence that is still open at a text's end. To Discord, any three backticks are one."""
     parts = page.split(_FENCE)
     if len(parts) % 2:
         return ""

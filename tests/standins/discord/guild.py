@@ -11,8 +11,6 @@ from .gateway import Gateway
 from .payloads import APP, Json
 
 EPHEMERAL = 64
-# Discord says "a few minutes".
-NONCE_SECONDS = 120
 REPLY, DEFER_REPLY, DEFER_UPDATE, UPDATE = 4, 5, 6, 7
 Files = dict[str, bytes]
 
@@ -48,6 +46,9 @@ class Guild:
         self.reactions: dict[str, str] = {}  # The bot's emoji on each message that has had one.
         self.roles: dict[str, list[str]] = {}  # In place of a person's usual ones.
         self.departed: set[str] = set()
+        self.added: dict[str, list[str]] = {}  # Whom the bot has added to each thread.
+        self.ahead_seconds = 0.0  # How far Discord's clock is ahead of this machine's.
+        self.nonce_seconds = 120  # Discord says "a few minutes".
         self._nonces: dict[str, tuple[float, Json]] = {}
 
     def attach(self, name: str, content: bytes, media_type: str = "text/plain") -> Json:
@@ -56,6 +57,11 @@ class Guild:
         url = f"{self.origin}/files/{file_id}/{name}"
         details = {"filename": name, "size": len(content), "content_type": media_type}
         return {"id": file_id, "url": url, "proxy_url": url} | details
+
+    def draft(self, channel_id: str, author_id: str) -> Json:
+        """An empty message, dated by Discord's clock."""
+        dated = {"id": payloads.snowflake(age=-self.ahead_seconds)}
+        return payloads.message(channel_id, author_id) | dated
 
     async def publish(self, message: Json) -> Json:
         self.messages[message["id"]] = message
@@ -176,8 +182,8 @@ class Guild:
         expiry, earlier = self._nonces.get(nonce, (0, {}))
         if body.get("enforce_nonce") and time.monotonic() < expiry:
             return earlier
-        message = self._fill(payloads.message(place["id"], APP), body, files)
-        self._nonces[nonce] = time.monotonic() + NONCE_SECONDS, message
+        message = self._fill(self.draft(place["id"], APP), body, files)
+        self._nonces[nonce] = time.monotonic() + self.nonce_seconds, message
         return await self.publish(message)
 
     def _fill(self, message: Json, body: Json, files: Files, *, may_be_empty: bool = False) -> Json:

@@ -9,6 +9,7 @@ from kirocord.chat.ports import Gate
 from kirocord.config import tokens
 from kirocord.config.schema import DiscordConfig
 from kirocord.errors import ConfigError, RefusedError, SetupError
+from kirocord.transports.discord.connections import proxy_settings
 
 THREAD_PERMISSIONS = (
     hikari.Permissions.CREATE_PUBLIC_THREADS | hikari.Permissions.CREATE_PRIVATE_THREADS
@@ -60,7 +61,7 @@ async def rest_client(config: DiscordConfig) -> AsyncIterator[hikari.api.RESTCli
     """Open a client for Discord's REST API alone."""
     if flaw := tokens.flaw_in(config.bot_token):
         raise ConfigError(f"{flaw} {_REMEDY}")
-    app = hikari.RESTApp(url=config.api_url.rstrip("/"))
+    app = hikari.RESTApp(url=config.api_url.rstrip("/"), proxy_settings=proxy_settings())
     await app.start()
     try:
         with explained_failures():

@@ -1,60 +1,48 @@
 """hikari's Gateway bot, set up for this product."""
 
 import logging
-from http import HTTPStatus
-from types import SimpleNamespace
 
-import aiohttp
 import hikari
+from hikari.impl import shard
 
-from kirocord.chat.ports import Meter
 from kirocord.config.schema import DiscordConfig
+from kirocord.transports.discord.connections import proxy_settings
+
+# Discord's docs say to reconnect after these, and hikari gives up.
+_ALSO_RECONNECTABLE = {
+    hikari.ShardCloseCode.UNKNOWN_OPCODE,
+    hikari.ShardCloseCode.NOT_AUTHENTICATED,
+    hikari.ShardCloseCode.ALREADY_AUTHENTICATED,
+}
 
 
 def gateway_bot(config: DiscordConfig) -> hikari.GatewayBot:
     """A bot that asks for and remembers no more than it needs."""
-    intents = hikari.Intents.GUILDS | hikari.Intents.GUILD_MESSAGES
+    wanted = hikari.Intents
+    intents = wanted.GUILDS | wanted.GUILD_MESSAGES | wanted.GUILD_MESSAGE_TYPING
     if config.allow_dm:
-        intents |= hikari.Intents.DM_MESSAGES
+        intents |= wanted.DM_MESSAGES | wanted.DM_MESSAGE_TYPING
     if config.message_content:
-        intents |= hikari.Intents.MESSAGE_CONTENT
+        intents |= wanted.MESSAGE_CONTENT
     kept = hikari.api.CacheComponents
     cache = hikari.impl.CacheSettings(
         components=kept.GUILD_CHANNELS | kept.GUILD_THREADS | kept.ROLES | kept.ME
     )
+    shard._RECONNECTABLE_CLOSE_CODES |= _ALSO_RECONNECTABLE  # noqa: SLF001
     logging.getLogger("asyncio").addFilter(_is_news)
     return hikari.GatewayBot(
         config.bot_token,
         intents=intents,
         cache_settings=cache,
+        proxy_settings=proxy_settings(),
         rest_url=config.api_url.rstrip("/"),
-        # The pacer tries again, so that each try counts towards the overall limit.
+        # The pacer tries again, for as long as each request is worth.
         max_retries=0,
         auto_chunk_members=False,
         banner=None,
         logs=None,
         suppress_optimization_warning=True,
     )
-
-
-def count_rate_limits(bot: hikari.GatewayBot, meter: Meter) -> None:
-    """Count the 429s of a started bot. hikari waits them out itself, and has no event for them."""
-
-    async def count(
-        _session: aiohttp.ClientSession,
-        _context: SimpleNamespace,
-        end: aiohttp.TraceRequestEndParams,
-    ) -> None:
-        if end.response.status == HTTPStatus.TOO_MANY_REQUESTS:
-            meter.rate_limited()
-
-    trace = aiohttp.TraceConfig()
-    trace.on_request_end.append(count)
-    trace.freeze()
-    assert isinstance(bot.rest, hikari.impl.RESTClientImpl)
-    session = bot.rest._client_session  # noqa: SLF001 - GatewayBot takes no session of ours
-    assert session
-    session.trace_configs.append(trace)
 
 
 def _is_news(record: logging.LogRecord) -> bool:

@@ -1,24 +1,30 @@
 """Looks up channels and people, and says what they are to the bot."""
 
 import asyncio
-from contextlib import suppress
+import time
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 import hikari
 
 from kirocord.chat.ports import Gate
 from kirocord.chat.router import Kind
 from kirocord.entities import Person, Place
-from kirocord.transports.discord.pacer import Pacer
+from kirocord.transports.discord.pacer import Pacer, is_passing
+
+_K = TypeVar("_K")
+_V = TypeVar("_V")
 
 TRANSPORT = "discord"
+LOCKED = "this thread is locked"
+NOT_A_MEMBER = "the bot isn't in this private thread. Mention it here to add it"
 
 _REMEMBERED = 1000
-_THREADS = (
-    hikari.ChannelType.GUILD_PUBLIC_THREAD,
-    hikari.ChannelType.GUILD_PRIVATE_THREAD,
-    hikari.ChannelType.GUILD_NEWS_THREAD,
-)
+_MEMBER_SECONDS = 10
+_KINDS = hikari.ChannelType
+_THREADS = (_KINDS.GUILD_PUBLIC_THREAD, _KINDS.GUILD_PRIVATE_THREAD, _KINDS.GUILD_NEWS_THREAD)
+_WITH_THREADS = (_KINDS.GUILD_TEXT, _KINDS.GUILD_NEWS, _KINDS.GUILD_FORUM, _KINDS.GUILD_MEDIA)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,20 +39,45 @@ class Channel:
     def gated_channel(self) -> str | None:
         return None if self.kind is Kind.DIRECT else self.place.channel
 
+    @property
+    def is_private(self) -> bool:
+        return self.raw.type is _KINDS.GUILD_PRIVATE_THREAD
+
+    @property
+    def is_locked(self) -> bool:
+        if isinstance(raw := self.raw, hikari.InteractionChannel):
+            return bool(raw.thread_metadata and raw.thread_metadata.is_locked)
+        return isinstance(raw, hikari.GuildThreadChannel) and raw.metadata.is_locked
+
 
 def channel_of(place: Place) -> int:
+    """The id of the channel or thread in which a place's messages are."""
     return int(place.conversation or place.channel)
 
 
+def name_of(user: hikari.User) -> str:
+    """What a user or a member is called."""
+    return user.display_name or user.username
+
+
+def keep_latest(memory: dict[_K, _V], key: _K, value: _V) -> None:
+    """Add to a memory that forgets its oldest entry when it is full."""
+    memory.pop(key, None)
+    memory[key] = value
+    if len(memory) > _REMEMBERED:
+        del memory[next(iter(memory))]
+
+
 class Directory:
-    """The Gateway's cache lacks direct channels, archived threads and members."""
+    """Fetches what the Gateway's cache lacks: direct channels, archived threads and members."""
 
     def __init__(
         self, bot: hikari.GatewayBot, pacer: Pacer, gate: Gate, *, opens_threads: bool
     ) -> None:
-        self.gate = gate
-        self._bot, self._pacer, self._opens_threads = bot, pacer, opens_threads
+        self.gate, self.opens_threads = gate, opens_threads
+        self._bot, self._pacer = bot, pacer
         self._fetched: dict[int, hikari.PartialChannel] = {}
+        self._members: dict[tuple[int, int], tuple[float, hikari.Member | None]] = {}
 
     @property
     def own_id(self) -> int:
@@ -54,58 +85,100 @@ class Directory:
         return me.id if me else 0
 
     def is_me(self, mentioned: int) -> bool:
-        """People often pick the bot's managed role in its place."""
+        """Whether an id is the bot's, or its managed role's, which people often pick instead."""
         role = self._bot.cache.get_role(mentioned)
         return self.own_id == (role.bot_id if role else mentioned)
 
+    def name(self, mentioned: int) -> str | None:
+        """What a role or a channel is called, if that is known without asking."""
+        named = self._bot.cache.get_role(mentioned) or self._known(mentioned)
+        return named.name if named else None
+
     def channel(self, raw: hikari.PartialChannel) -> Channel:
+        """Say which place a channel is. One that has no threads is a conversation itself."""
         own = str(raw.id)
         if raw.type in _THREADS:
             assert isinstance(raw, hikari.GuildChannel | hikari.InteractionChannel)
             return Channel(Kind.THREAD, Place(TRANSPORT, str(raw.parent_id), own), raw)
-        if raw.type in (hikari.ChannelType.DM, hikari.ChannelType.GROUP_DM):
+        if raw.type in (_KINDS.DM, _KINDS.GROUP_DM):
             return Channel(Kind.DIRECT, Place(TRANSPORT, own, own), raw)
-        return Channel(Kind.CHANNEL, Place(TRANSPORT, own, "" if self._opens_threads else own), raw)
+        has_threads = self.opens_threads and raw.type in _WITH_THREADS
+        return Channel(Kind.CHANNEL, Place(TRANSPORT, own, "" if has_threads else own), raw)
 
     def serves(self, channel: Channel) -> bool:
-        return (
-            self.gate.allow_dm
-            if channel.kind is Kind.DIRECT
-            else self.gate.serves(channel.place.channel)
-        )
+        """Whether anybody may use the bot there."""
+        is_direct = channel.kind is Kind.DIRECT
+        return self.gate.allow_dm if is_direct else self.gate.serves(channel.place.channel)
 
-    async def find(self, channel_id: int) -> Channel:
-        cache = self._bot.cache
-        cached = cache.get_thread(channel_id) or cache.get_guild_channel(channel_id)
-        if not (channel := cached or self._fetched.get(channel_id)):
-            channel = await self._pacer.send(lambda: self._bot.rest.fetch_channel(channel_id))
-            if len(self._fetched) >= _REMEMBERED:
-                self._fetched.clear()
-            self._fetched[channel_id] = channel
-        return self.channel(channel)
+    async def find(self, channel_id: int, patience: float = 0) -> Channel:
+        """A channel, from memory if it is there."""
+        if known := self._known(channel_id):
+            return self.channel(known)
+        return await self.fetch(channel_id, patience)
+
+    async def fetch(self, channel_id: int, patience: float = 0) -> Channel:
+        """A channel as it is now."""
+        request = partial(self._bot.rest.fetch_channel, channel_id)
+        return self.remember(await self._pacer.send(request, patience=patience))
+
+    def remember(self, raw: hikari.PartialChannel) -> Channel:
+        """Spare a request for a channel, unless the bot could be shut out of it unnoticed."""
+        channel = self.channel(raw)
+        if not (channel.is_private or channel.is_locked):
+            keep_latest(self._fetched, raw.id, raw)
+        return channel
+
+    async def obstacle_in(self, channel_id: int) -> str:
+        """Why the bot can't post in a channel. In doubt, nothing stands in the way."""
+        try:
+            return LOCKED if (await self.find(channel_id)).is_locked else ""
+        except hikari.HTTPError as error:
+            return "" if is_passing(error) else NOT_A_MEMBER
 
     def admit(
         self, channel: Channel, user: hikari.User, member: hikari.Member | None
     ) -> Person | None:
-        name = member.display_name if member else user.global_name or user.username
+        """Put somebody through the gate."""
+        name = name_of(member or user)
+        if user.is_bot:
+            return self.gate.admit_bot(str(user.id), name, channel.gated_channel)
         roles = map(str, member.role_ids if member else ())
         return self.gate.admit(str(user.id), name, channel.gated_channel, roles)
 
-    async def admit_authors(
-        self, channel: Channel, messages: list[hikari.Message]
-    ) -> dict[int, Person | None]:
-        """For messages from history, which come without roles."""
-        users = {each.author.id: each.author for each in messages}
-        people = await asyncio.gather(
-            *(self.admit_fetched(channel, each) for each in users.values())
-        )
-        return dict(zip(users, people, strict=True))
-
     async def admit_fetched(self, channel: Channel, user: hikari.User) -> Person | None:
-        if not isinstance(raw := channel.raw, hikari.GuildChannel):
+        """The same for the author of a fetched message, which comes without roles."""
+        if user.is_bot or channel.kind is Kind.DIRECT:
             return self.admit(channel, user, None)
-        with suppress(hikari.NotFoundError):
-            rest = self._bot.rest
-            member = await self._pacer.send(lambda: rest.fetch_member(raw.guild_id, user))
-            return self.admit(channel, user, member)
-        return None
+        return await self.admit_member(channel, user.id)
+
+    async def admit_member(self, channel: Channel, user_id: int) -> Person | None:
+        """The same by id, in a server. Whoever has left it is refused."""
+        assert isinstance(channel.raw, hikari.GuildChannel)
+        member = await self._pacer.send(partial(self._member, channel.raw.guild_id, user_id))
+        return self.admit(channel, member.user, member) if member else None
+
+    async def is_inside(self, channel: Channel, user: hikari.User, seconds: float) -> bool:
+        """Whether the gate would let a user in, as far as can be learnt in this time."""
+        if user.id == self.own_id or self.admit(channel, user, None):
+            return True
+        try:
+            async with asyncio.timeout(seconds):
+                return bool(self.gate.roles and await self.admit_fetched(channel, user))
+        except (hikari.HTTPError, TimeoutError):
+            return False
+
+    async def _member(self, guild_id: int, user_id: int) -> hikari.Member | None:
+        expiry, member = self._members.get((guild_id, user_id), (0, None))
+        if time.monotonic() >= expiry:
+            try:
+                member = await self._bot.rest.fetch_member(guild_id, user_id)
+            except hikari.NotFoundError:
+                member = None
+            expiry = time.monotonic() + _MEMBER_SECONDS
+            keep_latest(self._members, (guild_id, user_id), (expiry, member))
+        return member
+
+    def _known(self, channel_id: int) -> hikari.PartialChannel | None:
+        cache = self._bot.cache
+        cached = cache.get_thread(channel_id) or cache.get_guild_channel(channel_id)
+        return cached or self._fetched.get(channel_id)

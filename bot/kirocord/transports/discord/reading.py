@@ -1,74 +1,159 @@
 """Reads a Discord message: who wrote it, whom it addresses and what it says."""
 
 import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeAlias
 
 import hikari
+from hikari.messages import MessageSnapshot
 
 from kirocord.chat.router import Line
-from kirocord.entities import Attachment, Message, Person, Quote
-from kirocord.transports.discord.directory import Channel, Directory
+from kirocord.entities import Attachment
+from kirocord.transports.discord.directory import Channel, Directory, name_of
 
-_MENTION = re.compile(r"<@[!&]?(\d+)>")
+# A forward holds a snapshot, which has no id and no author.
+Written: TypeAlias = hikari.PartialMessage | MessageSnapshot
+
+_MENTION = re.compile(r"<(?P<sign>@[!&]?|#)(?P<id>\d{1,20})>|<a?(?P<emoji>:\w+:)\d+>")
+_UNKNOWN = {"#": "unknown-channel", "@&": "unknown-role"}
 _STARTS_WITH_MENTION = re.compile(r"\s*(<@[!&]?\d+>|@everyone\b|@here\b)")
 _WRITTEN = (hikari.MessageType.DEFAULT, hikari.MessageType.REPLY)
 
 
-def is_from_a_person(message: hikari.Message) -> bool:
-    author = message.author
-    return message.type in _WRITTEN and not (
-        author.is_bot or author.is_system or message.webhook_id
-    )
+def author_of(message: hikari.PartialMessage, directory: Directory) -> hikari.User | None:
+    """The person or the listed bot who wrote a message. No other message concerns the bot."""
+    if message.type not in _WRITTEN or not (author := message.author) or author.is_system:
+        return None
+    is_listed = str(author.id) in directory.gate.bots and author.id != directory.own_id
+    return author if is_listed or not (author.is_bot or message.webhook_id) else None
 
 
-def mentions_bot(message: hikari.Message, directory: Directory) -> bool:
+def mentions_bot(message: hikari.PartialMessage, directory: Directory) -> bool:
+    """Whether a message calls the bot, by its user or by its role."""
     mentioned = (*(message.user_mentions_ids or ()), *(message.role_mention_ids or ()))
     return any(map(directory.is_me, mentioned))
 
 
-def is_side_talk(message: hikari.Message, directory: Directory) -> bool:
-    """For a message that doesn't mention the bot."""
-    replied_to = message.referenced_message and message.referenced_message.author
-    if replied_to and replied_to.id not in (directory.own_id, message.author.id):
-        return True
-    return _STARTS_WITH_MENTION.match(message.content or "") is not None
+def is_blank(message: hikari.PartialMessage) -> bool:
+    """Whether there is nothing to read, as when Discord withholds a message's content."""
+    return not any(
+        e.content or e.attachments or e.embeds or e.components for e in parts_of(message)
+    )
 
 
-def text_of(message: hikari.PartialMessage, directory: Directory) -> str:
-    """Without the bot's mention, and with names in place of other people's."""
-    users = message.user_mentions or {}
-
-    def readable(found: re.Match[str]) -> str:
-        if directory.is_me(mentioned := hikari.Snowflake(found[1])):
-            return ""
-        return f"@{_name(users[mentioned])}" if mentioned in users else found[0]
-
-    return _MENTION.sub(readable, message.content or "").strip()
+def parts_of(message: hikari.PartialMessage) -> list[Written]:
+    """The message itself, and what it forwards."""
+    return [message, *message.message_snapshots]
 
 
-def line_of(message: hikari.Message, channel: Channel, directory: Directory) -> Line:
+def line_of(message: hikari.PartialMessage, channel: Channel, directory: Directory) -> Line:
+    """What the router needs to know."""
+    replied_to = message.referenced_message
     return Line(
         text_of(message, directory),
         channel.kind,
         mentions_bot(message, directory),
-        is_side_talk(message, directory),
+        _is_side_talk(message),
         bool(message.attachments),
-        replies_to=str(message.referenced_message.id) if message.referenced_message else "",
+        replies_to=str(replied_to.id) if replied_to else "",
+        is_forward=bool(message.message_snapshots) and not message.content,
+        is_from_a_bot=_is_from_a_bot(message),
     )
 
 
-def for_chat(message: hikari.Message, author: Person, directory: Directory) -> Message:
-    quotes: tuple[Quote, ...] = ()
-    if (quoted := message.referenced_message) and quoted.author and quoted.content:
-        quotes = (Quote(_name(quoted.author), text_of(quoted, directory)),)
-    attachments = tuple(
+def text_of(message: hikari.PartialMessage, directory: Directory) -> str:
+    """What a message asks. A person's embeds are only previews of links, and don't count."""
+    if _is_from_a_bot(message):
+        return all_text_of(message, directory)
+    return with_names(message.content or "", message.user_mentions or {}, directory)
+
+
+def all_text_of(message: Written, directory: Directory) -> str:
+    """Its text, with that of its embeds and components."""
+    texts = [message.content, *(text for each in message.embeds or () for text in _in_embed(each))]
+    texts += map(_in_component, _flattened(message.components or ()))
+    whole = "\n".join(each for each in texts if each)
+    return with_names(whole, message.user_mentions or {}, directory)
+
+
+def with_names(
+    text: str, users: Mapping[hikari.Snowflake, hikari.User], directory: Directory
+) -> str:
+    """A text without the bot's mention, and with names in place of all other mentions."""
+
+    def readable(found: re.Match[str]) -> str:
+        if found["emoji"]:
+            return found["emoji"]
+        sign, mentioned = found["sign"], hikari.Snowflake(found["id"])
+        if directory.is_me(mentioned):
+            return ""
+        name = name_of(users[mentioned]) if mentioned in users else directory.name(mentioned)
+        return sign[0] + (name or _UNKNOWN.get(sign, "someone"))
+
+    return _MENTION.sub(readable, text).strip()
+
+
+def files_of(message: hikari.PartialMessage) -> tuple[Attachment, ...]:
+    """The files that go with `text_of`."""
+    return all_files_of(message) if _is_from_a_bot(message) else _attachments_of(message)
+
+
+def all_files_of(message: Written) -> tuple[Attachment, ...]:
+    """Its attachments, with the pictures and files of its embeds and components.
+
+    Those may be anywhere on the web, so only the copies at Discord's own proxy are fetched.
+    """
+    media = [each.image.proxy_resource for each in message.embeds or () if each.image]
+    for part in _flattened(message.components or ()):
+        if isinstance(part, hikari.MediaGalleryComponent):
+            media += (each.media.proxy_resource for each in part.items)
+        elif isinstance(part, hikari.FileComponent):
+            media.append(part.file.proxy_resource)
+    copies = (Attachment(e.url.partition("?")[0], e.filename, "", 0, e.url) for e in media if e)
+    return (*_attachments_of(message), *copies)
+
+
+def _attachments_of(message: Written) -> tuple[Attachment, ...]:
+    return tuple(
         Attachment(str(each.id), each.filename, each.media_type or "", each.size, each.url)
-        for each in message.attachments
-    )
-    text, sent_at = text_of(message, directory), message.created_at.timestamp()
-    return Message(
-        str(message.id), author, text, str(message.channel_id), sent_at, quotes, attachments
+        for each in message.attachments or ()
     )
 
 
-def _name(user: hikari.User) -> str:
-    return user.global_name or user.username
+def _is_from_a_bot(message: hikari.PartialMessage) -> bool:
+    return bool(message.author and message.author.is_bot)
+
+
+def _is_side_talk(message: hikari.PartialMessage) -> bool:
+    """Whether a message that doesn't mention the bot is for another person.
+
+    A reply to an alert from another bot points the agent at it.
+    """
+    replied_to = message.referenced_message and message.referenced_message.author
+    if replied_to and not replied_to.is_bot and replied_to != message.author:
+        return True
+    return _STARTS_WITH_MENTION.match(message.content or "") is not None
+
+
+def _in_embed(embed: hikari.Embed) -> Iterator[str | None]:
+    yield embed.author.name if embed.author else None
+    yield from (embed.title, embed.url, embed.description)
+    yield from (f"{each.name}: {each.value}" for each in embed.fields)
+    yield embed.footer.text if embed.footer else None
+
+
+def _in_component(part: hikari.PartialComponent) -> str:
+    if isinstance(part, hikari.TextDisplayComponent):
+        return part.content
+    if isinstance(part, hikari.ButtonComponent) and part.url:
+        return f"{part.label or 'Link'}: {part.url}"
+    return ""
+
+
+def _flattened(parts: Iterable[hikari.PartialComponent]) -> Iterator[hikari.PartialComponent]:
+    for part in parts:
+        yield part
+        if isinstance(part, hikari.SectionComponent):
+            yield from (*part.components, part.accessory)
+        elif isinstance(part, hikari.ActionRowComponent | hikari.ContainerComponent):
+            yield from _flattened(part.components)

@@ -9,20 +9,25 @@ import lightbulb
 from kirocord.chat.hub import Hub
 from kirocord.chat.ports import Meter
 from kirocord.chat.router import Router
-from kirocord.concurrency import Tasks
+from kirocord.concurrency import Lanes, Tasks
 from kirocord.config.schema import DiscordConfig
 from kirocord.masking import Secrets
 from kirocord.store.store import Store
 from kirocord.transports.cursor import Cursor
 from kirocord.transports.discord import account, client
 from kirocord.transports.discord.archive import Archive
+from kirocord.transports.discord.connections import Connections
 from kirocord.transports.discord.directory import TRANSPORT, Directory
+from kirocord.transports.discord.inbound.backlog import Backlog
 from kirocord.transports.discord.inbound.intake import Intake
 from kirocord.transports.discord.inbound.interactions import Interactions
 from kirocord.transports.discord.inbound.messages import Messages
 from kirocord.transports.discord.inbound.slash import SlashCommands
 from kirocord.transports.discord.outbound.outlet import DiscordOutlet
+from kirocord.transports.discord.outbound.reactions import Reactions
 from kirocord.transports.discord.outbound.sender import Sender
+from kirocord.transports.discord.outbound.showing import Stage
+from kirocord.transports.discord.outbound.threads import Threads
 from kirocord.transports.discord.pacer import Pacer
 
 _log = logging.getLogger(__name__)
@@ -43,20 +48,31 @@ class DiscordTransport:
         meter: Meter,
     ) -> None:
         self.public_key = application.public_key
-        self._hub, self._meter, self._tasks = hub, meter, (tasks := Tasks())
+        self._hub, self._tasks, self._pacer = hub, (tasks := Tasks()), (pacer := Pacer())
         self._connected_shards: set[int] = set()
         self._bot = bot = client.gateway_bot(config)
-        self._said = Cursor(store.events, TRANSPORT, tasks)
-        self._clicked = Cursor(store.events, f"{TRANSPORT}-interactions", tasks)
-        pacer, gate = Pacer(), account.gate_for(config, application)
+        self._connections = connections = Connections(bot, config.api_url, pacer, meter)
+        rest, clock, patience = bot.rest, connections.clock, config.catch_up_minutes * 60
+        self._said = said = Cursor(store.events, TRANSPORT, tasks, clock.now)
+        self._clicked = Cursor(store.events, f"{TRANSPORT}-interactions", tasks, clock.now)
+        gate = account.gate_for(config, application)
         directory = Directory(bot, pacer, gate, opens_threads=config.sessions == "thread")
-        sender = Sender(bot.rest, pacer, secrets, tasks)
-        archive = Archive(bot.rest, pacer, directory)
-        outlet = DiscordOutlet(sender, directory, archive, config.prefix)
+        archive = Archive(rest, connections.session, pacer, directory, patience)
+
+        sender = Sender(rest, pacer, directory, clock, secrets)
+        stage = Stage(sender, store.receipts, tasks, Lanes(tasks))
+        reactions, threads = Reactions(rest, pacer, tasks), Threads(rest, pacer, directory, secrets)
+        outlet = DiscordOutlet(stage, reactions, threads, directory, archive, config.prefix)
+
         router = Router(hub, outlet, tasks)
-        messages = Messages(router, directory, self._said, config.catch_up_minutes * 60)
-        interactions = Interactions(router, directory, outlet, self._clicked, secrets, tasks)
-        self._intake = Intake(bot, hub, pacer, directory, messages, self._said, tasks)
+        messages = Messages(hub, router, outlet, directory, archive, reactions, said, clock)
+        backlog = Backlog(
+            rest, hub, outlet, pacer, directory, messages, said, clock, tasks, patience
+        )
+        self._intake = Intake(hub, directory, messages, backlog, connections, patience)
+        interactions = Interactions(
+            hub, router, directory, outlet, self._clicked, said, secrets, tasks
+        )
         self._slash = SlashCommands(lightbulb.client_from_app(bot), router, directory, interactions)
         hub.attach(TRANSPORT, outlet)
         bot.subscribe(hikari.ComponentInteractionCreateEvent, interactions.on_click)
@@ -69,15 +85,16 @@ class DiscordTransport:
 
     async def run(self) -> None:
         """Connect, and take messages until cancelled."""
+        # This sets the clock too, by which a first start begins to read.
+        await self._connections.warm()
         await self._said.load()
         await self._clicked.load()
         self._clicked.caught_up()
-        self._intake.listen()
+        self._intake.listen(self._bot)
         await self._slash.start()
         try:
             with account.explained_failures():
                 await self._bot.start(check_for_updates=False)
-                client.count_rate_limits(self._bot, self._meter)
                 await self._hub.start(TRANSPORT)
                 self._tasks.spawn(self._slash.register())
                 _log.info("Connected to Discord")
@@ -87,9 +104,14 @@ class DiscordTransport:
 
     async def close(self) -> None:
         """Give the last posts a moment, and disconnect."""
+        self._said.flush()
         await self._tasks.close(_LAST_POSTS_SECONDS)
-        if self._bot.is_alive:
-            await self._bot.close()
+        await self._pacer.close()
+        try:
+            if self._bot.is_alive:
+                await self._bot.close()
+        finally:
+            await self._connections.close()
 
     def deliver(self, interaction: dict[str, Any]) -> bool:
         """Take one that came over HTTP, as if the Gateway had sent it. False if it is too early."""

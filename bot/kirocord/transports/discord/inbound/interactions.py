@@ -5,118 +5,114 @@ import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Final, TypeAlias
+from typing import TypeAlias
 
 import hikari
 
+from kirocord.chat.hub import Hub
 from kirocord.chat.ports import Outlet, Reply
-from kirocord.chat.router import Command, Invocation, Router
+from kirocord.chat.router import Command, Invocation, Kind, Option, Router
 from kirocord.concurrency import Tasks
-from kirocord.entities import Message, Place
+from kirocord.entities import Message, Person, Place
 from kirocord.masking import Secrets
 from kirocord.transports.cursor import Cursor
-from kirocord.transports.discord.directory import Directory
-from kirocord.transports.discord.outbound.layout import Post, lay_out
-from kirocord.transports.discord.pacer import is_passing
+from kirocord.transports.discord import reading
+from kirocord.transports.discord.directory import LOCKED, Channel, Directory
+from kirocord.transports.discord.outbound.responder import Interaction, Responder
 
 _log = logging.getLogger(__name__)
 
 _DEFER_SECONDS = 1
-_ALREADY_ANSWERED = 40060
 _NOT_ALLOWED = Reply("not allowed: you can't use this bot here.", is_private=True)
 
-_Interaction: TypeAlias = hikari.CommandInteraction | hikari.ComponentInteraction
 _Handler: TypeAlias = Callable[[Place, Message], Awaitable[Reply | None]]
 
 
 @dataclass(frozen=True)
 class Interactions:
-    """Answers them. Answers don't count towards the overall rate limit, so they aren't paced."""
+    """Takes each once. `said` is the cursor of messages, whose meaning a command may change."""
 
+    hub: Hub
     router: Router
     directory: Directory
     outlet: Outlet
     cursor: Cursor
+    said: Cursor
     secrets: Secrets
     tasks: Tasks
 
     def on_command(self, command: Command, asked: hikari.CommandInteraction) -> None:
         """Take a slash command."""
-        given = {each.name: text for each in asked.options if (text := str(each.value).strip())}
-        self._take(asked, partial(self.router.call, invocation=Invocation(command, given)))
+
+        async def run(place: Place, message: Message) -> Reply | None:
+            values = {
+                each.name: await self._value_of(text, each, place, message.author)
+                for each in command.options
+                if (text := reading.with_names(typed.get(each.name, ""), users, self.directory))
+            }
+            return await self.router.call(place, message, Invocation(command, values))
+
+        typed = {each.name: str(each.value) for each in asked.options}
+        users = asked.resolved.users if asked.resolved else {}
+        self._take(asked, run)
 
     async def on_click(self, event: hikari.ComponentInteractionCreateEvent) -> None:
         """Take a button or a menu."""
         click = event.interaction
         self._take(click, partial(self.router.press, action=click.custom_id, values=click.values))
 
-    def _take(self, interaction: _Interaction, handler: _Handler) -> None:
+    async def _value_of(self, text: str, option: Option, place: Place, person: Person) -> str:
+        """Clients sometimes submit a suggestion's label, which starts with what it stands for."""
+        start, *rest = text.split()
+        if not (option.suggest and rest):
+            return text
+        offered = await self.router.suggest(place, person, option, start.strip("…"))
+        return next((each.value for each in offered if each.label == text), text)
+
+    def _take(self, interaction: Interaction, handler: _Handler) -> None:
         async def work() -> Reply | None:
             if not (person := self.directory.admit(channel, interaction.user, interaction.member)):
+                self.hub.note_refusal(channel.place, str(interaction.user.id))
                 return _NOT_ALLOWED
+            if obstacle := await self._obstacle(interaction, channel):
+                return Reply(f"Nothing was done, as {obstacle}.", is_private=True)
             return await handler(channel.place, Message(str(interaction.id), person, "", "", at))
 
         if self.cursor.claim(str(interaction.id), at := interaction.created_at.timestamp()):
             channel = self.directory.channel(interaction.channel)
+            self.said.flush()
             self.tasks.spawn(self._answer(interaction, channel.place, self.tasks.spawn(work())))
 
+    async def _obstacle(self, interaction: Interaction, channel: Channel) -> str:
+        """Interactions come from places too where the bot can't post."""
+        if channel.is_locked:
+            return LOCKED
+        if channel.is_private and (obstacle := await self.directory.obstacle_in(channel.raw.id)):
+            return obstacle
+        granted = interaction.app_permissions
+        if granted is None or channel.kind is Kind.DIRECT or not channel.place.conversation:
+            return ""
+        rights = hikari.Permissions
+        send = (
+            rights.SEND_MESSAGES_IN_THREADS if channel.kind is Kind.THREAD else rights.SEND_MESSAGES
+        )
+        needed = rights.VIEW_CHANNEL | send
+        may_post = granted & needed == needed
+        return "" if may_post else "the bot lacks the permission to post here"
+
     async def _answer(
-        self, interaction: _Interaction, place: Place, work: asyncio.Task[Reply | None]
+        self, interaction: Interaction, place: Place, work: asyncio.Task[Reply | None]
     ) -> None:
+        responder = Responder(interaction, self.secrets)
         try:
             if not work.done():
                 await asyncio.wait([work], timeout=_DEFER_SECONDS)
-            if work.done():
-                await self._respond(interaction, work.result())
-            else:
-                await self._respond_late(interaction, work)
+            if not work.done():
+                await responder.defer()
+            await responder.respond(await work)
         except hikari.HTTPError as error:
             _log.error("An interaction in %s got no answer: %s", place.key, error)
             if (reply := await work) and not reply.is_private:
                 self.outlet.say(place, reply)
         finally:
             self.cursor.done(str(interaction.id))
-
-    async def _respond(self, interaction: _Interaction, reply: Reply | None) -> None:
-        respond: Callable[..., Awaitable[object]] = interaction.create_initial_response
-        kinds = hikari.ResponseType
-        if not reply:
-            await _twice_if_need_be(partial(respond, kinds.DEFERRED_MESSAGE_UPDATE))
-            return
-        first, *rest = lay_out(reply)
-        kind = kinds.MESSAGE_UPDATE if reply.is_update else kinds.MESSAGE_CREATE
-        await _twice_if_need_be(partial(respond, kind, **self._body(first), flags=_flags(reply)))
-        for post in rest:
-            await interaction.execute(**self._body(post), flags=_flags(reply))
-
-    async def _respond_late(self, interaction: _Interaction, work: Awaitable[Reply | None]) -> None:
-        deferral: Final = hikari.ResponseType.DEFERRED_MESSAGE_CREATE
-        await _twice_if_need_be(lambda: interaction.create_initial_response(deferral))
-        if reply := await work:
-            first, *rest = lay_out(reply)
-            await _twice_if_need_be(lambda: interaction.edit_initial_response(**self._body(first)))
-            for post in rest:
-                await interaction.execute(**self._body(post), flags=_flags(reply))
-
-    def _body(self, post: Post) -> dict[str, Any]:
-        text = self.secrets.mask(post.text)
-        return {"content": text, "components": post.rows(), "attachments": post.uploads()}
-
-
-async def _twice_if_need_be(respond: Callable[[], Awaitable[object]]) -> None:
-    """Try once more, as there is time for it. The first try may have taken effect all the same."""
-    try:
-        await respond()
-    except hikari.HTTPError as first:
-        if not is_passing(first):
-            raise
-        try:
-            await respond()
-        except hikari.BadRequestError as second:
-            if second.code != _ALREADY_ANSWERED:
-                raise
-
-
-def _flags(reply: Reply) -> hikari.MessageFlag:
-    flags = hikari.MessageFlag.SUPPRESS_EMBEDS
-    return flags | hikari.MessageFlag.EPHEMERAL if reply.is_private else flags

@@ -10,7 +10,7 @@ from hikari.impl import MessageActionRowBuilder
 
 from kirocord.chat.ports import Button, File, Menu, Reply, Style
 from kirocord.entities import Person
-from kirocord.markup import block, clip
+from kirocord.markup import block, clip, code
 from kirocord.transports import pages
 from kirocord.transports.discord.outbound import markdown
 
@@ -19,8 +19,14 @@ MESSAGE_LIMIT = 2000
 
 _PAGE_LIMIT = 1900
 _INLINE_LIMIT = 1700
+_PAGES_WITHOUT_A_FILE = 3
+_OPENING_BYTES = 1000
+_MAX_FILES = 10
+_MAX_UPLOAD = 10 << 20
+_MAX_REQUEST = 24 << 20
 _MAX_BUTTON_LABEL = 80
 _A_ROW = 5
+_MAX_ROWS = 5
 _STYLES: Final[dict[Style, hikari.components.InteractiveButtonTypesT]] = {
     Style.PLAIN: hikari.ButtonStyle.SECONDARY,
     Style.SUGGESTED: hikari.ButtonStyle.PRIMARY,
@@ -36,12 +42,21 @@ class Post:
     buttons: tuple[Button, ...] = ()
     menu: Menu | None = None
     files: tuple[File, ...] = ()
-    ping: Sequence[Person] = ()
+    ping: tuple[Person, ...] = ()
+
+    @property
+    def actions(self) -> list[str]:
+        """Those of its menu and its buttons, in order."""
+        return [each.action for each in (self.menu, *self._fitting_buttons) if each]
+
+    @property
+    def _fitting_buttons(self) -> tuple[Button, ...]:
+        return self.buttons[: _A_ROW * (_MAX_ROWS - bool(self.menu))]
 
     def rows(self) -> list[MessageActionRowBuilder]:
         """Its menu and buttons, as hikari takes them."""
         rows = [_menu_row(self.menu)] if self.menu else []
-        for index, button in enumerate(self.buttons[: _A_ROW * (_A_ROW - len(rows))]):
+        for index, button in enumerate(self._fitting_buttons):
             if index % _A_ROW == 0:
                 rows.append(MessageActionRowBuilder())
             rows[-1].add_interactive_button(
@@ -57,8 +72,11 @@ class Post:
         return [hikari.Bytes(each.data, each.name) for each in self.files] or hikari.UNDEFINED
 
 
-def lay_out(reply: Reply, *, is_growing: bool = False) -> list[Post]:
-    """The messages for a reply. Past `MAX_MESSAGES`, an answer goes into a file."""
+def lay_out(reply: Reply, *, is_growing: bool = False, no_uploads: str = "") -> list[Post]:
+    """The messages for a reply. Past `MAX_MESSAGES`, an answer goes into a file.
+
+    `no_uploads` is the reason for which Discord has refused its files.
+    """
     pings = (f"<@{each.id}>" for each in reply.ping)
     text, files = _with_short_files(" ".join([*pings, reply.text]).strip(), reply.files)
     small = list(reply.small_print)
@@ -66,17 +84,58 @@ def lay_out(reply: Reply, *, is_growing: bool = False) -> list[Post]:
     answer = list(islice(pages.split(markdown.readable(head), _PAGE_LIMIT), MAX_MESSAGES))
     # One message is kept free, for small print that doesn't fit on the last page.
     if len(answer) == MAX_MESSAGES or len(head) < len(reply.answer):
-        answer = answer[:1]
-        small.insert(0, f"The whole answer {'follows' if is_growing else 'is'} in a file.")
-        files = files if is_growing else [File("answer.md", reply.answer.encode()), *files]
+        if is_growing:
+            answer = answer[:1]
+            small.insert(0, "The whole answer follows in a file.")
+        else:
+            kept = _PAGES_WITHOUT_A_FILE if no_uploads else 1
+            answer = [*answer[:kept], *_ending(reply.answer, kept)]
+            files.insert(0, File("answer.md", reply.answer.encode(errors="replace")))
+            small = small if no_uploads else ["The whole answer is in a file.", *small]
+    if no_uploads:
+        text = "\n".join(filter(None, [text, *map(_opening, files)]))
+    refused = [each for each in files if no_uploads or len(each.data) > _MAX_UPLOAD]
+    if refused:
+        names = ", ".join(code(each.name, 40) for each in refused[:_MAX_FILES])
+        small.insert(0, f"⚠️ {names} could not be posted: {no_uploads or 'too large'}.")
     texts = _followed_by(answer, text)
     if is_growing and not (texts or small) and reply.buttons:
         small.append("working…")
     texts = _followed_by(texts, "\n".join(f"-# {line}" for line in small))
-    posts = [Post(each, ping=reply.ping) for each in texts or [""] * bool(files)]
+    first, *more = _batches([each for each in files if each not in refused])
+    posts = [Post(each, ping=reply.ping) for each in texts or [""] * bool(first)]
     if posts:
-        posts[-1] = replace(posts[-1], buttons=reply.buttons, menu=reply.menu, files=tuple(files))
+        posts[-1:] = [replace(posts[-1], files=first), *(Post("", files=each) for each in more)]
+        posts[-1] = replace(posts[-1], buttons=reply.buttons, menu=reply.menu)
     return posts
+
+
+def _ending(answer: str, count: int) -> list[str]:
+    """About so many pages from an answer's end, which start at a line and say that they do."""
+    start = max(len(answer) - count * _INLINE_LIMIT, len(answer) * 3 // 4)
+    start = answer.find("\n", start, (start + len(answer)) // 2) + 1 or start
+    ending = markdown.readable(pages.unclosed_opening(answer[:start]) + answer[start:])
+    first, *rest = list(pages.split(ending, _PAGE_LIMIT))[-count - 1 :] or [""]
+    return [f"-# … and the answer ends:\n{first}".rstrip(), *rest]
+
+
+def _opening(file: File) -> str:
+    """The start of a file of code, to stand in for the whole."""
+    if file.language is None:
+        return ""
+    return block(file.data[:_OPENING_BYTES].decode(errors="ignore") + "\n…", file.language)
+
+
+def _batches(files: Sequence[File]) -> list[tuple[File, ...]]:
+    """The files, as many together as one message takes."""
+    batches: list[tuple[File, ...]] = [()]
+    for file in files:
+        together = (*batches[-1], file)
+        if len(together) > _MAX_FILES or sum(len(each.data) for each in together) > _MAX_REQUEST:
+            batches.append((file,))
+        else:
+            batches[-1] = together
+    return batches
 
 
 def _followed_by(texts: list[str], more: str) -> list[str]:
@@ -89,7 +148,7 @@ def _with_short_files(text: str, files: Sequence[File]) -> tuple[str, list[File]
     attached = []
     for file in files:
         if file.language is not None and len(file.data) <= 4 * _INLINE_LIMIT:
-            longer = f"{text}\n{block(file.data.decode(), file.language)}"
+            longer = f"{text}\n{block(file.data.decode(errors='replace'), file.language)}"
             if pages.length(longer) <= _INLINE_LIMIT:
                 text = longer
                 continue

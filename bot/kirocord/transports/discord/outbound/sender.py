@@ -1,110 +1,125 @@
-"""Every write to a channel: masked, paced, in order, and pinging only those named."""
+"""Every write to a channel's messages: masked, paced, and pinging only those named."""
 
-import asyncio
 import logging
-import secrets
-from collections.abc import Awaitable, Callable
+import time
+from contextlib import suppress
+from functools import partial
 
 import hikari
 
-from kirocord.concurrency import Lanes, Tasks
-from kirocord.markup import clip
 from kirocord.masking import Secrets
+from kirocord.transports.discord.connections import Clock, id_at
+from kirocord.transports.discord.directory import Directory
 from kirocord.transports.discord.outbound.layout import Post
-from kirocord.transports.discord.pacer import Pacer, Priority
+from kirocord.transports.discord.outbound.receipt import Doubt, digest_of
+from kirocord.transports.discord.pacer import A_DAY, Pacer, Priority
 
 _log = logging.getLogger(__name__)
 
+# Discord remembers a nonce for "a few minutes".
+NONCE_SECONDS = 60
 
-# Discord's limit is 100, and an emoji counts twice.
-_NAME_LENGTH = 50
-_ALREADY_HAS_A_THREAD = 160004
+_CLOCK_ERROR_SECONDS = 10
+_MESSAGES_SEARCHED = 500
 
 
 class Sender:
-    """Its coroutines raise what hikari raises. The jobs that call them log it."""
+    """Its coroutines raise `hikari.HTTPError`. Only the edits of a stream give up in an outage."""
 
     def __init__(
-        self, rest: hikari.api.RESTClient, pacer: Pacer, known_secrets: Secrets, tasks: Tasks
+        self,
+        rest: hikari.api.RESTClient,
+        pacer: Pacer,
+        directory: Directory,
+        clock: Clock,
+        secrets: Secrets,
     ) -> None:
-        self._rest, self._pacer, self._mask = rest, pacer, known_secrets.mask
-        self._lanes = Lanes(tasks)
+        self._rest, self._pacer, self._directory = rest, pacer, directory
+        self._clock, self._mask = clock, secrets.mask
+        self._latest_post = 0
 
-    def in_order(self, channel: int, job: Callable[[], Awaitable[object]]) -> Awaitable[None]:
-        async def logged() -> None:
-            try:
-                await job()
-            except hikari.HikariError as error:
-                _log.error("A post to channel %d failed: %s", channel, error)
+    def doubt_about(self, post: Post) -> Doubt:
+        """What would find a post that is about to be sent."""
+        after = max(self._latest_post, id_at(self._clock.now() - _CLOCK_ERROR_SECONDS))
+        return Doubt(digest_of(self._mask(post.text).strip(), *post.actions), int(after))
 
-        # hikari's buckets don't survive a request that is cancelled while it waits.
-        return asyncio.shield(self._lanes.run(channel, logged))
+    async def post(self, channel: int, post: Post, nonce: str, doubt: Doubt) -> int:
+        """Post once, though a try that fails may have taken effect."""
 
-    async def post(self, channel: int, post: Post) -> hikari.Snowflake:
-        # The same nonce in each try, so that one that failed after writing isn't posted twice.
-        nonce = secrets.token_hex(12)
-        message = await self._pacer.send(
-            lambda: self._rest.create_message(
-                channel,
-                self._mask(post.text),
-                components=post.rows() or hikari.UNDEFINED,
-                attachments=post.uploads(),
-                user_mentions=[int(each.id) for each in post.ping] or False,
-                flags=hikari.MessageFlag.SUPPRESS_EMBEDS,
-                nonce=nonce,
+        async def create(channel: int) -> hikari.Message:
+            is_forgotten = time.monotonic() > began + NONCE_SECONDS
+            return (is_forgotten and await self._search(channel, doubt)) or (
+                await self._rest.create_message(
+                    channel,
+                    self._mask(post.text),
+                    components=post.rows() or hikari.UNDEFINED,
+                    attachments=post.uploads(),
+                    user_mentions=[int(each.id) for each in post.ping] or False,
+                    flags=hikari.MessageFlag.SUPPRESS_EMBEDS,
+                    nonce=nonce,
+                )
             )
-        )
+
+        began = time.monotonic()
+        message = await self._pacer.send(partial(create, channel), patience=A_DAY)
+        self._latest_post = max(self._latest_post, message.id)
+        if _digest(message) != doubt.digest:
+            # The nonce has brought back what an earlier try posted.
+            await self.edit(channel, message.id, post, Priority.REPLY)
         return message.id
 
+    async def search(self, channel: int, doubt: Doubt) -> hikari.Message | None:
+        """The message that an unconfirmed post made, if it made one and history can be read."""
+        return await self._pacer.send(partial(self._search, channel, doubt), patience=A_DAY)
+
     async def edit(self, channel: int, message: int, post: Post, priority: Priority) -> None:
-        await self._pacer.send(
-            lambda: self._rest.edit_message(
-                channel,
-                message,
-                self._mask(post.text),
-                components=post.rows(),
-                attachments=post.uploads() or None,
-                user_mentions=False,
-                flags=hikari.MessageFlag.SUPPRESS_EMBEDS,
-            ),
-            priority,
+        """Make a message show a post."""
+        request = partial(
+            self._rest.edit_message,
+            channel,
+            message,
+            self._mask(post.text),
+            components=post.rows(),
+            attachments=post.uploads() or None,
+            user_mentions=False,
+            flags=hikari.MessageFlag.SUPPRESS_EMBEDS,
         )
+        await self._pacer.send(request, priority, patience=A_DAY * (priority is Priority.REPLY))
+
+    async def remove_buttons(self, channel: int, message: int) -> None:
+        """Take a message's buttons off, unless it is gone or can't be edited."""
+        request = partial(self._rest.edit_message, channel, message, components=[])
+        try:
+            await self._pacer.send(request, Priority.EDIT, patience=A_DAY)
+        except hikari.HTTPError as error:
+            _log.debug("A message keeps its buttons: %s", error)
 
     async def delete(self, channel: int, message: int) -> None:
+        """Delete a message of the bot's, if that can be done."""
+        request = partial(self._rest.delete_message, channel, message)
         try:
-            await self._pacer.send(lambda: self._rest.delete_message(channel, message))
-        except hikari.ClientHTTPResponseError as error:
+            await self._pacer.send(request, patience=A_DAY)
+        except hikari.HTTPError as error:
             _log.debug("A message of the bot's own was not deleted: %s", error)
 
-    async def open_thread(self, parent: hikari.PartialChannel, title: str, on: int | None) -> int:
-        name, kinds = (
-            clip(self._mask(title), _NAME_LENGTH) or "New conversation",
-            hikari.ChannelType,
-        )
-        if not on:
-            is_news = parent.type is kinds.GUILD_NEWS
-            kind = kinds.GUILD_NEWS_THREAD if is_news else kinds.GUILD_PUBLIC_THREAD
-            return (
-                await self._pacer.send(lambda: self._rest.create_thread(parent.id, kind, name))
-            ).id
-        try:
-            await self._pacer.send(lambda: self._rest.create_message_thread(parent.id, on, name))
-        except hikari.BadRequestError as error:
-            if error.code != _ALREADY_HAS_A_THREAD:
-                raise
-        return on
+    async def show_typing(self, channel: int) -> None:
+        """Give a sign of life, which lasts ten seconds."""
+        with suppress(hikari.HTTPError):
+            await self._pacer.send(partial(self._trigger_typing, channel), Priority.OPTIONAL)
 
-    def react(self, channel: int, message: int, emoji: str) -> None:
-        self._decorate(channel, lambda: self._rest.add_reaction(channel, message, emoji))
+    async def _trigger_typing(self, channel: int) -> None:
+        await self._rest.trigger_typing(channel)
 
-    def show_typing(self, channel: int) -> None:
-        self._decorate(channel, lambda: self._rest.trigger_typing(channel))
+    async def _search(self, channel: int, doubt: Doubt) -> hikari.Message | None:
+        history = self._rest.fetch_messages(channel, after=doubt.after).limit(_MESSAGES_SEARCHED)
+        with suppress(hikari.ForbiddenError):
+            async for each in history:
+                if each.author.id == self._directory.own_id and _digest(each) == doubt.digest:
+                    return each
+        return None
 
-    def _decorate(self, channel: int, request: Callable[[], Awaitable[None]]) -> None:
-        async def job() -> None:
-            try:
-                await self._pacer.send(request, Priority.DECORATION)
-            except hikari.HikariError as error:
-                _log.warning("A reaction or typing in channel %d failed: %s", channel, error)
 
-        self._lanes.run((channel, "decorations"), job)
+def _digest(message: hikari.Message) -> str:
+    rows = (each for each in message.components if isinstance(each, hikari.ActionRowComponent))
+    actions = (getattr(part, "custom_id", "") for row in rows for part in row.components)
+    return digest_of((message.content or "").strip(), *actions)

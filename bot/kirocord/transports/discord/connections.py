@@ -1,0 +1,104 @@
+"""The HTTP connections to Discord, which stay open, and the clock that their replies tell."""
+
+import asyncio
+import math
+import os
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from http import HTTPStatus
+from urllib.request import getproxies
+
+import aiohttp
+import hikari
+
+from kirocord.chat.ports import Meter
+from kirocord.transports.discord.pacer import Pacer
+
+# Shorter than the few minutes after which routers forget a connection in silence.
+_KEPT_SECONDS = 120
+# For a message's reaction, the sign that the bot is typing, and the answer.
+_WARM_CONNECTIONS = 3
+_WARMING_TIME = aiohttp.ClientTimeout(total=5)
+
+
+def proxy_settings() -> hikari.impl.ProxySettings:
+    """Have aiohttp follow `HTTPS_PROXY` and `NO_PROXY`, for the Gateway too."""
+    proxies = getproxies()
+    for scheme, websocket in (("http", "ws"), ("https", "wss")):
+        if scheme in proxies and websocket not in proxies:
+            os.environ[f"{websocket}_proxy"] = proxies[scheme]
+    # Trusting the environment costs each request a look at it, on a thread.
+    return hikari.impl.ProxySettings(trust_env=bool(proxies.keys() - {"no"}))
+
+
+class Clock:
+    """Discord's time: this machine's, moved as little as the `Date` headers require."""
+
+    def __init__(self) -> None:
+        self._offset = time.time() - time.monotonic()
+
+    def now(self) -> float:
+        """Seconds since 1970."""
+        return time.monotonic() + self._offset
+
+    def correct(self, date: str, asked_at: float) -> None:
+        """Take the header of a reply that has just come. It names a second since the request."""
+        with suppress(ValueError):
+            second = parsedate_to_datetime(date).timestamp()
+            self._offset = min(max(self._offset, second - time.monotonic()), second + 1 - asked_at)
+
+
+def id_at(moment: float) -> hikari.Snowflake:
+    """The id of a message sent at this time."""
+    return hikari.Snowflake.from_datetime(datetime.fromtimestamp(moment, UTC))
+
+
+class Connections:
+    """One pool for requests and downloads. hikari's own would shake hands for every request."""
+
+    def __init__(self, bot: hikari.GatewayBot, api_url: str, pacer: Pacer, meter: Meter) -> None:
+        self.clock = Clock()
+        self.session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                limit=0, keepalive_timeout=_KEPT_SECONDS, ssl=bot.http_settings.ssl
+            ),
+            # No total, which would count the wait for a permit.
+            timeout=aiohttp.ClientTimeout(connect=30, sock_read=30),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            trust_env=bot.proxy_settings.trust_env,
+            middlewares=(pacer.pace, self._watch),
+        )
+        self._api_url, self._meter = api_url.rstrip("/"), meter
+        self._warmed_at = -math.inf
+        # GatewayBot takes no session of ours.
+        assert isinstance(bot.rest, hikari.impl.RESTClientImpl)
+        bot.rest._client_session, bot.rest._client_session_owner = self.session, False  # noqa: SLF001
+
+    async def warm(self) -> None:
+        """Open the connections that a turn needs, so that its first text waits for no handshake."""
+
+        async def touch() -> None:
+            with suppress(aiohttp.ClientError, TimeoutError):
+                async with self.session.get(url, timeout=_WARMING_TIME) as response:
+                    await response.read()
+
+        if time.monotonic() > self._warmed_at + _KEPT_SECONDS / 2:
+            self._warmed_at, url = time.monotonic(), f"{self._api_url}/gateway"
+            await asyncio.gather(*(touch() for _ in range(_WARM_CONNECTIONS)))
+
+    async def close(self) -> None:
+        """Close them all."""
+        await self.session.close()
+
+    async def _watch(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        asked_at = time.monotonic()
+        response = await send(request)
+        if str(request.url).startswith(self._api_url):
+            self.clock.correct(response.headers.get(aiohttp.hdrs.DATE, ""), asked_at)
+            if response.status == HTTPStatus.TOO_MANY_REQUESTS:
+                self._meter.rate_limited()
+        return response

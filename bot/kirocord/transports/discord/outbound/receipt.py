@@ -1,0 +1,56 @@
+"""Which messages show a reply, in the form in which that outlasts the process."""
+
+from dataclasses import dataclass, field
+from hashlib import sha256
+
+from pydantic import TypeAdapter
+
+from kirocord.store.salvage import salvaged
+
+
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    """A post that Discord has not confirmed: if it took effect, this finds it in the history."""
+
+    digest: str
+    after: int
+
+
+@dataclass(slots=True)
+class Receipt:
+    """Ids, and no text."""
+
+    messages: list[int] = field(default_factory=list)
+    # Those that have buttons, or may have.
+    with_buttons: set[int] = field(default_factory=set)
+    # How many were ever posted, deleted ones too.
+    posts: int = 0
+    doubt: Doubt | None = None
+
+    def next_nonce(self, key: str) -> str:
+        """The same in every run, so that Discord itself drops a repeat within minutes."""
+        return digest_of(key, str(self.posts))
+
+    def confirm(self, message: int, *, has_buttons: bool) -> None:
+        """Add the message that was in doubt."""
+        self.messages.append(message)
+        self.posts, self.doubt = self.posts + 1, None
+        if has_buttons:
+            self.with_buttons.add(message)
+
+    def dump(self) -> str:
+        """As it is stored."""
+        return _STORED.dump_json(self).decode()
+
+
+_STORED = TypeAdapter(Receipt)
+
+
+def parse(stored: str) -> Receipt:
+    """A stored receipt, or what is sound of it."""
+    return salvaged(_STORED, stored, Receipt())
+
+
+def digest_of(*texts: str) -> str:
+    """A short hash, which fits a nonce."""
+    return sha256("\0".join(texts).encode(errors="replace")).hexdigest()[:24]
