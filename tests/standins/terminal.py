@@ -65,9 +65,9 @@ class Terminal:
         os.write(self._ours, keys.encode())
 
     async def see(self, pattern):
-        await until(lambda: re.search(pattern, self.text, re.DOTALL), lambda: self.text, 60)
+        await until(lambda: re.search(pattern, self.text, re.DOTALL), lambda: self.text, 30)
 
     async def exit_status(self):
-        await until(lambda: self.text and self.process.poll() is not None, lambda: self.text, 60)
+        await until(lambda: self.text and self.process.poll() is not None, lambda: self.text, 30)
         assert "Traceback" not in self.text
         return self.process.returncode

@@ -1,14 +1,22 @@
 """`kirocord console`."""
 
+import logging
+import sys
 from argparse import Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from rich.console import Console
+
+from kirocord.chat.hub import Hub
 from kirocord.chat.ports import Meter
 from kirocord.cli import process
 from kirocord.cli.machine import as_demo
 from kirocord.cli.wiring import open_hub
-from kirocord.transports.console.session import converse
+from kirocord.concurrency import Tasks
+from kirocord.masking import Secrets
+from kirocord.transports.console.screen import Screen
+from kirocord.transports.console.session import Session
 
 USES = ("agent", "agents", "projects", "models", "budget", "pool")
 
@@ -16,13 +24,23 @@ USES = ("agent", "agents", "projects", "models", "budget", "pool")
 async def main(arguments: Namespace) -> int:
     """Hold one conversation on standard input and output."""
     config, secrets = process.set_up(arguments, USES)
-    # One conversation needs one process, and the first spare is that.
-    pool = config.pool.model_copy(update={"max_sessions": 1})
+    # It names a worktree that has to stay.
+    logging.getLogger("kirocord.workspace").setLevel(logging.WARNING)
+    # No second conversation would ever take a spare.
+    pool = config.pool.model_copy(update={"spare_sessions": 0})
     config = config.model_copy(update={"pool": pool})
     with TemporaryDirectory() as scratch:
         if arguments.demo:
             config = as_demo(config, Path(scratch))
         async with open_hub(config, None, secrets, Meter()) as (hub, _):
             process.on_termination(hub.stop_requested.set)
-            await converse(hub, config.discord.prefix, secrets)
+            await _session(hub, config.discord.prefix, secrets).run()
     return 0
+
+
+def _session(hub: Hub, prefix: str, secrets: Secrets) -> Session:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        return Session(hub, Screen(Console(), prefix, secrets), Tasks())
+    from kirocord.transports.console.editor import Editor
+
+    return Editor(hub, prefix, secrets, Tasks())

@@ -21,6 +21,7 @@ _UNFINISHED = {
     ),
     "outbox": "DELETE FROM outbox",
     "receipts": "DELETE FROM receipts",
+    "comparisons": "UPDATE comparisons SET phase = 'closed' WHERE phase != 'ready'",
 }
 
 

@@ -1,4 +1,4 @@
-"""Reads lines from the terminal, and hands them to `chat` as an owner's messages."""
+"""Hands lines from standard input to `chat`, as an owner's messages."""
 
 import asyncio
 import os
@@ -9,56 +9,58 @@ import uuid
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from rich.console import Console
-
 from kirocord.chat.hub import Hub
 from kirocord.chat.router import Line, Router
 from kirocord.concurrency import Tasks, first_of
-from kirocord.entities import Message, Person, Place
-from kirocord.masking import Secrets
-from kirocord.transports.console.screen import Screen
+from kirocord.entities import Message, Person
+from kirocord.transports.console.screen import TRANSPORT, Screen
 
-_TRANSPORT = "console"
-_PLACE = Place(_TRANSPORT, _TRANSPORT, _TRANSPORT)
-_PERSON = Person(_TRANSPORT, os.environ.get("USER", "you"), is_owner=True)
+PERSON = Person(TRANSPORT, os.environ.get("USER", "you"), is_owner=True)
 
 
-async def converse(hub: Hub, prefix: str, secrets: Secrets) -> None:
-    screen, tasks = Screen(Console(), prefix, secrets), Tasks()
-    router = Router(hub, screen, tasks)
-    hub.attach(_TRANSPORT, screen)
+class Session:
+    """One conversation, read from a pipe. Each line waits for the reply to the one before."""
 
-    def interrupt() -> None:
-        if hub.is_running(_PLACE):
-            tasks.spawn(_take(router, f"{prefix}cancel"))
+    def __init__(self, hub: Hub, screen: Screen, tasks: Tasks) -> None:
+        self._hub, self._screen, self._tasks = hub, screen, tasks
+        self._router = Router(hub, screen, tasks)
+
+    async def run(self) -> None:
+        """Converse until the input ends, and leave no process or worktree behind."""
+        hub, screen = self._hub, self._screen
+        hub.attach(TRANSPORT, screen)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self.interrupt)
+        try:
+            await first_of(self.read(), hub.stop_requested.wait())
+        finally:
+            await self._tasks.close()
+            await asyncio.gather(*map(hub.delete, [screen.place, *screen.side_titles]))
+
+    async def read(self) -> None:
+        """Take the lines, until there are no more."""
+        hub, screen = self._hub, self._screen
+        await hub.until_ready()
+        async for line in _lines():
+            if line.strip():
+                await (await self.take(line))
+                await first_of(hub.until_idle(screen.place), screen.is_asking.wait())
+        # Nobody is left to answer a question.
+        await hub.cancel(screen.place, PERSON, drop_queue=True)
+        await hub.until_idle(screen.place)
+
+    async def take(self, text: str) -> asyncio.Task[None]:
+        """Start on a line. The task ends with its reply, or once it is queued for the agent."""
+        place = self._screen.place
+        route = self._router.route(place, Line(text))
+        assert route, "a direct message always has one"
+        return await self._router.take(place, Message(uuid.uuid4().hex, PERSON, text), route)
+
+    def interrupt(self) -> None:
+        """Cancel the turn, or with none, quit."""
+        if self._hub.is_running(self._screen.place):
+            self._tasks.spawn(self.take(f"{self._screen.prefix}cancel"))
         else:
-            hub.stop_requested.set()
-
-    asyncio.get_running_loop().add_signal_handler(signal.SIGINT, interrupt)
-    try:
-        await first_of(_read(hub, router, screen), hub.stop_requested.wait())
-    finally:
-        screen.hide_progress()
-        await tasks.close()
-
-
-async def _read(hub: Hub, router: Router, screen: Screen) -> None:
-    screen.show_progress("starting the agent")
-    await hub.until_ready()
-    screen.show_prompt()
-    async for line in _lines():
-        if line.strip():
-            await _take(router, line)
-            await first_of(hub.until_idle(_PLACE), screen.is_asking.wait())
-        screen.show_prompt()
-    # Nobody is left to answer a question.
-    await hub.cancel(_PLACE, _PERSON, drop_queue=True)
-    await hub.until_idle(_PLACE)
-
-
-async def _take(router: Router, text: str) -> None:
-    if route := router.route(_PLACE, Line(text)):
-        await (await router.take(_PLACE, Message(uuid.uuid4().hex, _PERSON, text), route))
+            self._hub.stop_requested.set()
 
 
 async def _lines() -> AsyncIterator[str]:
