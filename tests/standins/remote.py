@@ -80,6 +80,7 @@ class RemoteHost:
             "pool": {"max_sessions": max_sessions},
         } | sections
         known = {"transports": (), "secrets": (), "environment": {"PATH": os.environ["PATH"]}}
+        known |= {"file": None, "is_for_host_alone": True, "env_file_values": {}}
         config = Config(folder=self.work.parent, **known, **sections)
         self._serving = asyncio.create_task(host.serve(config, self._stop))
         await until(lambda: self._serving.done() or is_listening(self.port))

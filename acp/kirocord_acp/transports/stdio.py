@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import SubprocessError
 
 from kirocord_acp import errors, wire
 from kirocord_acp.transports import processes
@@ -36,7 +37,10 @@ class Program:
     owner: str
     record: Recorder = lambda _mark, _family: None
 
-    async def launch(self, folder: Path) -> "StdioTransport":
+    async def launch(
+        self, folder: Path, confine: Callable[[], None] | None = None
+    ) -> "StdioTransport":
+        """Start one. `confine` is called in the new process, before the agent takes it over."""
         mark = f"{self.owner}/{uuid.uuid4().hex}"
         try:
             process, pipes = await asyncio.get_running_loop().subprocess_exec(
@@ -45,8 +49,9 @@ class Program:
                 cwd=folder,
                 env={**self.environment, processes.MARK: mark},
                 start_new_session=True,
+                preexec_fn=confine,
             )
-        except OSError as error:
+        except (OSError, SubprocessError) as error:
             raise errors.AgentError(f"the agent could not be started: {error}") from error
         return StdioTransport(process, pipes, mark, self.record)
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from contextlib import AsyncExitStack, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -10,7 +11,9 @@ from kirocord.agents.profiles import Agent
 from kirocord.concurrency import Tasks
 from kirocord.config.schema import Config
 from kirocord.workspace.base import Folder, Workspace
+from kirocord.workspace.local import LocalWorkspace
 from kirocord.workspace.remote import HostWorkspaces
+from kirocord.workspace.sandbox import Cell, Sandbox
 from kirocord_acp.errors import AgentError
 from kirocord_acp.transports.base import Launch, Site, Transport
 from kirocord_acp.transports.hosts import Hosts
@@ -44,7 +47,8 @@ class LocalLauncher:
 
     agent: Agent
     config: Config
-    workspace: Workspace
+    workspace: LocalWorkspace
+    sandbox: Sandbox
     owner: str
     record: Recorder
     tasks: Tasks
@@ -52,21 +56,47 @@ class LocalLauncher:
     async def launch(self, site: Site, host: str) -> Launch:
         """Prepare the folder, and start the agent in it."""
         command = [locate(self.agent, self.config), *self.agent.config.args]
-        program = Program(command, self.agent.environment, self.owner, self.record)
+        if self.agent.config.sandbox:
+            self.sandbox.check(self.writable(Site(site.project)))
+            self._make_own_folders()
+        leftovers = AsyncExitStack()
+        leftovers.push_async_callback(self.workspace.remove_spare, site)
         try:
             folder = await self.workspace.prepare(site)
-            transport = await program.launch(Path(folder.path))
+            cell = await self._cell(site, leftovers)
+            environment = {**self.agent.environment, **cell.variables}
+            program = Program(command, environment, self.owner, self.record)
+            transport = await program.launch(Path(folder.path), cell.enter)
         except BaseException:
-            self.tasks.spawn(self.workspace.remove_spare(site))
+            self.tasks.spawn(leftovers.aclose())
             raise
-        transport.closed.add_done_callback(
-            lambda _: self.tasks.spawn(self.workspace.remove_spare(site))
-        )
+        transport.closed.add_done_callback(lambda _: self.tasks.spawn(leftovers.aclose()))
         return _launch(transport, site, folder)
+
+    def writable(self, site: Site) -> tuple[Path, ...]:
+        """What the agent may write in the sandbox, besides its temporary folder."""
+        return *self.workspace.writable(site), *self._own_paths()
 
     def workspace_on(self, host: str) -> Workspace:
         """The folders that this agent works in."""
         return self.workspace
+
+    async def _cell(self, site: Site, stack: AsyncExitStack) -> Cell:
+        if not self.agent.config.sandbox:
+            return Cell()
+        try:
+            return await stack.enter_async_context(self.sandbox.cell(self.writable(site)))
+        except OSError as error:
+            raise AgentError(f"the sandbox could not be made: {error}") from error
+
+    def _own_paths(self) -> list[Path]:
+        return [*self.agent.folders, *map(self.config.path, self.agent.config.sandbox_writable)]
+
+    def _make_own_folders(self) -> None:
+        """Make those that are missing, as the agent can't from inside the sandbox."""
+        for path in self._own_paths():
+            with suppress(OSError):
+                path.mkdir(mode=0o700, parents=True)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """Works out from the configuration and the presets what each agent is."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from string import Template
 
 import tomli
 from pydantic import TypeAdapter
@@ -21,6 +23,12 @@ _INHERITED = (
     *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "*_CA_BUNDLE"),
 )
+_XDG_DEFAULTS = {
+    "XDG_CACHE_HOME": ".cache",
+    "XDG_CONFIG_HOME": ".config",
+    "XDG_DATA_HOME": ".local/share",
+    "XDG_STATE_HOME": ".local/state",
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,7 @@ class Preset:
     args: tuple[str, ...] = ()
     inherit_env: tuple[str, ...] = ()
     always_inherit: tuple[str, ...] = ()
+    folders: tuple[str, ...] = ()
     programs: tuple[str, ...] = ()
     sign_in: Mapping[str, str] | None = None
 
@@ -62,6 +71,18 @@ class Agent:
         # A remote agent's keys are its host's to know.
         usable = tuple(m for key, m in methods.items() if config.urls or key in self.environment)
         return Habits(config.request_timeout_seconds, config.silence_timeout_seconds, usable)
+
+    @property
+    def folders(self) -> list[Path]:
+        """Where it keeps its settings and sessions, as far as its preset knows."""
+        variables = {name: value for name, value in self.environment.items() if value}
+        home = variables.setdefault("HOME", str(Path.home()))
+        usual = {name: f"{home}/{path}" for name, path in _XDG_DEFAULTS.items()}
+        found = []
+        for each in self.preset.folders if self.preset else ():
+            with suppress(KeyError):
+                found.append(Path(Template(each).substitute(usual | variables)))
+        return [each for each in found if each.is_absolute()]
 
     @property
     def remedy(self) -> str:

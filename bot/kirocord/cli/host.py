@@ -8,6 +8,7 @@ from aiohttp import web
 
 from kirocord.cli import process
 from kirocord.cli.machine import Machine, open_machine
+from kirocord.concurrency import first_of
 from kirocord.config.schema import Config
 from kirocord.config.values import Address
 from kirocord.errors import ConfigError
@@ -55,7 +56,7 @@ async def serve(config: Config, stop: asyncio.Event) -> None:
             folders = ", ".join(str(each.root) for each in machine.workspace.projects.values())
             _log.info("Serving the agent at ws://%s/acp. It works in %s", address, folders)
             await process.report_ready()
-            await stop.wait()
+            await first_of(stop.wait(), machine.keep_expiring())
 
 
 def _application(host: Host, machine: Machine) -> web.Application:

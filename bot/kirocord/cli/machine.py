@@ -1,5 +1,6 @@
 """This machine's part of the wiring: its agents, its projects, and how each agent is started."""
 
+import asyncio
 import logging
 import sys
 import uuid
@@ -17,9 +18,10 @@ from kirocord.config.schema import AgentConfig, Config, ProjectConfig
 from kirocord.errors import ConfigError, SetupError
 from kirocord.masking import Secrets, is_secret_name
 from kirocord.workspace.base import WorkspaceError
-from kirocord.workspace.folders import Project
+from kirocord.workspace.folders import Project, private_folders
 from kirocord.workspace.local import LocalWorkspace
 from kirocord.workspace.remote import HostWorkspaces
+from kirocord.workspace.sandbox import Sandbox, system_obstacle
 from kirocord_acp.errors import AgentError
 from kirocord_acp.opener import Opener
 from kirocord_acp.session import Session
@@ -31,6 +33,7 @@ from kirocord_acp.transports.stdio import Recorder
 _log = logging.getLogger(__name__)
 
 _TIDYING_SECONDS = 2
+_EXPIRY_SECONDS = 3600
 
 
 class Machine:
@@ -39,6 +42,8 @@ class Machine:
     def __init__(self, config: Config, owner: str, record: Recorder, tasks: Tasks) -> None:
         self.config, self.agents = config, Agents(config, config.environment)
         self._owner, self._record, self._tasks = owner, record, tasks
+        secrets = [each for each in (config.file, config.env_file, config.state_folder) if each]
+        self._sandbox = Sandbox(secrets, private_folders(_own_folder()), owner)
         projects = {
             name: self._project(each)
             for name, each in config.all_projects.items()
@@ -50,9 +55,7 @@ class Machine:
         """How to start an agent. Given some of its URLs, it uses only those."""
         config = self.config
         if not agent.config.urls:
-            return LocalLauncher(
-                agent, config, self.workspace, self._owner, self._record, self._tasks
-            )
+            return self._local_launcher(agent)
         # Only names to send: a kirocord host puts its own folders in their place.
         folders = {
             name: str(config.path(each.working_dir))
@@ -77,7 +80,23 @@ class Machine:
         """Stop the processes that this owner's last run left, and remove its spare worktrees."""
         if count := await processes.stop(recorded, f"{self._owner}/"):
             _log.warning("Stopped %d processes that an earlier run left behind", count)
+        await self._sandbox.sweep()
         await self.workspace.sweep()
+
+    async def keep_expiring(self) -> None:
+        """Drop old attachments and checkpoints every hour, until cancelled."""
+        # Even with no days to keep it, a running turn may still need its attachment.
+        seconds = max(self.config.state.keep_days * 24 * 3600, _EXPIRY_SECONDS)
+        while True:
+            await self.workspace.expire(seconds)
+            await asyncio.sleep(_EXPIRY_SECONDS)
+
+    def sandbox_obstacle(self, agent: Agent) -> str:
+        """Why an agent could not start in the sandbox, in the first project where it could not."""
+        writable = self._local_launcher(agent).writable
+        usable = (name for name, each in self.workspace.projects.items() if each.root.is_dir())
+        obstacles = (self._sandbox.obstacle(writable(Site(name))) for name in usable)
+        return next(filter(None, obstacles), "") or system_obstacle()
 
     @asynccontextmanager
     async def trial_session(
@@ -94,13 +113,22 @@ class Machine:
         finally:
             await session.close()
 
+    def _local_launcher(self, agent: Agent) -> LocalLauncher:
+        place = self.config, self.workspace, self._sandbox
+        return LocalLauncher(agent, *place, self._owner, self._record, self._tasks)
+
     def _project(self, table: ProjectConfig) -> Project:
         agent = self.agents.named(table.agent) or self.agents.default
         # Any agent can write the hooks that git runs, so git gets no agent's keys.
         environment = {k: v for k, v in agent.environment.items() if not is_secret_name(k)}
         environment[processes.MARK] = f"{self._owner}/git"
         root = self.config.path(table.working_dir) if table.working_dir else self._scratch()
-        return Project(root, table.isolation == "worktree", table.setup, environment)
+        # A thread can take any agent to any project, so one in the sandbox puts all git there.
+        is_wanted = any(each.config.sandbox and not each.config.urls for each in self.agents)
+        sandbox = self._sandbox if is_wanted and not system_obstacle() else None
+        writable = [self.config.path(each) for each in agent.config.sandbox_writable]
+        is_isolated = table.isolation == "worktree"
+        return Project(root, is_isolated, table.setup, environment, sandbox, writable)
 
     def _scratch(self) -> Path:
         folder = _own_folder() / "scratch"
@@ -123,6 +151,14 @@ async def open_machine(
         yield Machine(config, owner or uuid.uuid4().hex, record, tasks)
     finally:
         await tasks.close(_TIDYING_SECONDS)
+
+
+def sandbox_obstacle(config: Config) -> str:
+    """Why `sandbox = true` would not work for the agents that run here. Empty if it would."""
+    machine = Machine(config, "", lambda _mark, _family: None, Tasks())
+    local = (each for each in machine.agents if not each.config.urls)
+    obstacle = next(filter(None, map(machine.sandbox_obstacle, local)), "")
+    return obstacle[:1].upper() + obstacle[1:]
 
 
 def as_demo(config: Config, folder: Path) -> Config:

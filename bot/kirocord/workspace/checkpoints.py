@@ -14,8 +14,9 @@ from kirocord.workspace import diffs, files
 from kirocord.workspace.base import Changes, ConflictError, Merge, WorkspaceError, some_of
 from kirocord.workspace.diffs import Step
 from kirocord.workspace.git import SECONDS, Git, GitError
+from kirocord.workspace.repository import Repository, identity
 from kirocord.workspace.rewriting import Rewriter
-from kirocord.workspace.shadow import Repository, Shadow, identity
+from kirocord.workspace.shadow import Shadow
 
 _ID = re.compile(r"([0-9a-f]{40,64})-([0-9a-f]{40,64})-([0-9a-f]{40,64}|)")
 # Checkpoints are no business of a `reference-transaction` hook.
@@ -51,12 +52,14 @@ class Holder:
     def _refs(self) -> str:
         return f"refs/kirocord/{self.note.name}"
 
-    async def hold(self, git: Git, *objects: str) -> None:
+    async def hold(self, git: Git, repository: Repository, *objects: str) -> None:
         """Give each a ref. As none is a commit, `git log --all` stays as it is."""
         self.note.parent.mkdir(exist_ok=True)
         self.note.touch()
-        updates = "".join(f"update {self._refs}/{each} {each}\n" for each in set(objects))
-        await git.run(*_UPDATE_REFS, given=updates.encode())
+        # Once git has packed a ref it has no file, and is only written again.
+        if new := {each for each in objects if not identity(repository.common / self._refs / each)}:
+            updates = "".join(f"update {self._refs}/{each} {each}\n" for each in new)
+            await git.run(*_UPDATE_REFS, given=updates.encode())
 
     async def release(self, git: Git) -> None:
         """Delete the refs, and leave the objects to `git gc`."""
@@ -151,7 +154,7 @@ class Checkpoints:
     async def _take(self, holder: Holder | None) -> Checkpoint:
         tree, ignored = await self._shadow.scan()
         if holder:
-            await holder.hold(self._shadow.real, tree, ignored)
+            await holder.hold(self._shadow.real, self._repository, tree, ignored)
         else:
             await self._shadow.git.run("rev-parse", f"{tree}^{{tree}}", f"{ignored}^{{blob}}")
         return Checkpoint(tree, ignored, self._repository.head)

@@ -4,7 +4,7 @@ import asyncio
 import json
 import shutil
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -14,8 +14,9 @@ from kirocord.workspace import attachments
 from kirocord.workspace.base import Folder, WorkspaceError, is_fork
 from kirocord.workspace.checkpoints import Checkpoint, Checkpoints, Holder, open_checkpoints
 from kirocord.workspace.files import write_whole
-from kirocord.workspace.git import Git, top_of
+from kirocord.workspace.git import Bounds, Git, top_of
 from kirocord.workspace.rewriting import JOURNAL
+from kirocord.workspace.sandbox import Sandbox, git_folders
 from kirocord.workspace.worktrees import Origin, Worktrees, digest, submodules
 from kirocord_acp.transports.base import Site
 
@@ -32,6 +33,14 @@ class Project:
     is_isolated: bool
     setup: str
     environment: Mapping[str, str]
+    # With a sandbox, what the set-up may write outside its worktree.
+    sandbox: Sandbox | None = None
+    writable: Sequence[Path] = ()
+
+
+def private_folders(home: Path) -> tuple[Path, Path]:
+    """Where all projects' worktrees are, and the notes on their checkpoints."""
+    return home / "worktrees", home / "checkpoints"
 
 
 class Folders:
@@ -42,14 +51,19 @@ class Folders:
 
     def __init__(self, project: Project, home: Path, owner: str) -> None:
         self.project, self._name = project, digest(str(project.root.resolve()))
-        self._git = Git(project.root, project.environment)
-        self._notes = home / "checkpoints" / self._name
-        self.worktrees = Worktrees(self._git, home / "worktrees" / self._name, project.setup, owner)
+        bounds = Bounds(project.sandbox, project.root, project.root) if project.sandbox else None
+        self._git = Git(project.root, project.environment, bounds)
+        trees, self._notes = (each / self._name for each in private_folders(home))
+        self.worktrees = Worktrees(self._git, trees, project.setup, project.writable, owner)
 
     def tree_of(self, site: Site) -> Path | None:
         """A site's worktree, whether or not it has been made, if it is to have one."""
         has_one = self.project.is_isolated or (is_fork(site) and self._git.is_in_a_repository())
         return self.worktrees.named(site.worktree) if has_one and site.worktree else None
+
+    def writable(self, tree: Path | None) -> tuple[Path, ...]:
+        """What an agent must write to work in a folder, and to commit."""
+        return tree or self.project.root, *git_folders(top_of(self.project.root))
 
     async def git_in(self, tree: Path | None) -> Git:
         """Git in a working folder."""
@@ -66,6 +80,12 @@ class Folders:
             raise WorkspaceError("the worktree is not there. The next message makes it")
         async with open_checkpoints(await self.git_in(tree), self._shadow(tree)) as checkpoints:
             yield checkpoints
+
+    async def settle(self, tree: Path | None) -> None:
+        """Finish an undo or a keep that a kill broke off."""
+        if (self._shadow(tree) / JOURNAL).exists() and (not tree or self.worktrees.is_whole(tree)):
+            async with self.checkpoints(tree):
+                pass
 
     async def prepare(self, tree: Path, title: str | None) -> Folder:
         """Make a worktree ready, and finish a fork's if that was broken off."""
@@ -124,12 +144,9 @@ class Folders:
         for shadow in self._notes.glob("*/HEAD"):
             name = shadow.parent.name
             tree = None if name == _SHARED else self.worktrees.home / name
-            if tree and not self.worktrees.is_whole(tree):
-                if not self.is_forked(tree):
-                    await self._drop_shadow(tree)
-            elif shadow.with_name(JOURNAL).exists():
-                async with self.checkpoints(tree):
-                    pass
+            if tree and not (self.worktrees.is_whole(tree) or self.is_forked(tree)):
+                await self._drop_shadow(tree)
+            await self.settle(tree)
 
     async def expire(self, keep_seconds: float) -> None:
         """Drop older attachments, and the checkpoints of conversations that are long idle."""

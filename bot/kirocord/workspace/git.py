@@ -1,16 +1,19 @@
-"""The one module that runs git, and a project's `setup`: always with a time limit."""
+"""The one module that runs git, and a project's `setup`: with a time limit, and in the sandbox."""
 
 import asyncio
 import os
+import uuid
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from subprocess import SubprocessError
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from kirocord.workspace.base import WorkspaceError
-from kirocord_acp.transports.processes import kill_group
+from kirocord.workspace.sandbox import Cell, Sandbox, git_folders
+from kirocord_acp.transports import processes
 
 SECONDS = 30
 CHECKOUT_SECONDS = 600
@@ -19,6 +22,7 @@ _MAX_OUTPUT_BYTES = 128 << 20
 _LAST_WORDS_BYTES = 2000
 # Each of these would leave a process behind.
 _SETTINGS = ("-c", "core.fsmonitor=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
+_QUIET = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
 _IDENTITY = ("-c", "user.name=kirocord", "-c", "user.email=kirocord@localhost")
 _T = TypeVar("_T")
 
@@ -49,11 +53,30 @@ def split(output: bytes) -> list[str]:
 
 
 @dataclass(frozen=True)
+class Bounds:
+    """What may be written in the sandbox, besides the project's git folder."""
+
+    sandbox: Sandbox
+    project: Path
+    # The conversation's own folder. A hook may be a neighbour's, so this is not for programs.
+    ground: Path
+    writable: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
 class Git:
     """Runs programs in one folder, with a clean environment: the agent can write git's hooks."""
 
     folder: Path
     environment: Mapping[str, str]
+    bounds: Bounds | None = None
+
+    def writing(self, *paths: Path, ground: Path | None = None) -> "Git":
+        """The same, with leave to write these too."""
+        if not (old := self.bounds):
+            return self
+        new = replace(old, ground=ground or old.ground, writable=(*old.writable, *paths))
+        return replace(self, bounds=new)
 
     def within(self, folder: Path, **variables: str | Path) -> "Git":
         """The same in another folder, with further variables."""
@@ -92,6 +115,8 @@ class Git:
 
     async def do(self, work: Callable[[], _T]) -> _T:
         """Do file work of the bot's own in this folder, off the event loop."""
+        if bounds := self.bounds:
+            return await bounds.sandbox.do(work, (bounds.ground, *bounds.writable))
         return await asyncio.to_thread(work)
 
     async def commit(self, tree: str, *parents: str) -> str:
@@ -115,29 +140,38 @@ class Git:
     async def set_up(self, command: str) -> None:
         """Run the operator's shell command."""
         shell = ("sh", "-c", f"exec >&2; {command}")
-        status, _, output = await self._run(shell, b"", CHECKOUT_SECONDS, 0)
+        status, _, output = await self._run(shell, b"", CHECKOUT_SECONDS, 0, may_daemonise=True)
         if status:
             raise WorkspaceError(f"the project's setup failed with status {status}", output)
 
     async def _run(
-        self, command: Sequence[str], given: bytes, seconds: float, cut_at: int
+        self,
+        command: Sequence[str],
+        given: bytes,
+        seconds: float,
+        cut_at: int,
+        *,
+        may_daemonise: bool = False,
     ) -> tuple[int, bytes, str]:
-        # Files, not pipes: whatever a hook leaves running would hold a pipe open.
-        with ExitStack() as stack:
+        mark = f"{self.environment.get(processes.MARK, '')}/{uuid.uuid4().hex}"
+        async with AsyncExitStack() as stack:
             try:
-                source, output, errors = (stack.enter_context(TemporaryFile()) for _ in range(3))
+                cell = await self._cell(stack)
+                # Files, not pipes: whatever a hook leaves running would hold a pipe open.
+                source, output, errors = (stack.enter_context(_stream(cell)) for _ in range(3))
                 source.write(given)
                 source.seek(0)
                 process = await asyncio.create_subprocess_exec(
                     *command,
                     cwd=self.folder,
-                    env={"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **self.environment},
+                    env={**_QUIET, **self.environment, **cell.variables, processes.MARK: mark},
                     stdin=source,
                     stdout=output,
                     stderr=errors,
                     start_new_session=True,
+                    preexec_fn=cell.enter,
                 )
-            except OSError as error:
+            except (OSError, SubprocessError) as error:
                 raise WorkspaceError(f"{command[0]} can't be run: {error}") from error
             try:
                 async with asyncio.timeout(seconds):
@@ -145,12 +179,32 @@ class Git:
             except TimeoutError:
                 raise WorkspaceError(f"{command[0]} timed out after {seconds:g} s") from None
             finally:
-                kill_group(process.pid)
-                await process.wait()
+                await _stop(process, mark, may_daemonise=may_daemonise)
             output.seek(0)
             errors.seek(max(errors.seek(0, 2) - _LAST_WORDS_BYTES, 0))
             last_words = errors.read().decode(errors="replace").strip()
             return status, output.read(cut_at), last_words
+
+    async def _cell(self, stack: AsyncExitStack) -> Cell:
+        if not (bounds := self.bounds):
+            return Cell()
+        writable = *git_folders(top_of(bounds.project)), *bounds.writable
+        return await stack.enter_async_context(bounds.sandbox.cell(writable))
+
+
+def _stream(cell: Cell) -> IO[bytes]:
+    """A file for a standard stream, where a script may open it again as `/dev/stderr`."""
+    return TemporaryFile("a+b", dir=cell.variables.get("TMPDIR"))
+
+
+async def _stop(process: asyncio.subprocess.Process, mark: str, *, may_daemonise: bool) -> None:
+    try:
+        # Asked to stop, git removes its lock files. Killed, it would leave them.
+        if process.returncode is None or may_daemonise:
+            await processes.stop((), mark)
+    finally:
+        processes.kill_group(process.pid)
+        await process.wait()
 
 
 async def compare_texts(old: str, new: str) -> str:

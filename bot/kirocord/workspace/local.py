@@ -27,7 +27,7 @@ class LocalWorkspace:
         self, projects: Mapping[str, Project], home: Path, owner: str, tasks: Tasks
     ) -> None:
         self.projects = projects
-        self._lanes = Lanes(tasks)
+        self._tasks, self._lanes = tasks, Lanes(tasks)
         self._folders = {name: Folders(each, home, owner) for name, each in projects.items()}
 
     async def check(self, name: str) -> list[Path]:
@@ -37,6 +37,11 @@ class LocalWorkspace:
             return []
         await folders.worktrees.check()
         return await folders.worktrees.removed_by_hand()
+
+    def writable(self, site: Site) -> tuple[Path, ...]:
+        """What an agent must write to work at a site, and to commit."""
+        folders, tree = self._find(site)
+        return folders.writable(tree)
 
     async def sweep(self) -> None:
         """Remove the last run's spare worktrees, and finish what a kill broke off."""
@@ -77,7 +82,9 @@ class LocalWorkspace:
 
     async def read(self, site: Site, path: str, *, with_ignored: bool) -> bytes:
         """Read a regular file inside the folder, up to 10 MiB."""
+        folders, tree = self._find(site)
         with _explained():
+            await asyncio.shield(self._tasks.spawn(folders.settle(tree)))
             return await files.read(await self._git(site), path, with_ignored=with_ignored)
 
     async def complete(self, site: Site, typed: str, *, with_ignored: bool) -> list[str]:

@@ -10,12 +10,11 @@ from typing import Any, cast
 import aiohttp
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
-from yarl import URL
 
 from kirocord.workspace.base import Folder, UnavailableError, Workspace, WorkspaceError
 from kirocord.workspace.git import CHECKOUT_SECONDS
 from kirocord_acp.transports.base import Site
-from kirocord_acp.transports.websocket import printable
+from kirocord_acp.transports.websocket import beside, printable
 
 METHODS = tuple(name for name in vars(Workspace) if not name.startswith("_"))
 MAX_REQUEST_BYTES = 32 << 20
@@ -96,9 +95,7 @@ class HostWorkspaces:
         return Folder(self._folders[site.project])
 
     def _request(self, verb: str, url: str, method: str, **how: Any) -> Any:
-        socket = URL(url)
-        path = f"{socket.path.rpartition('/acp')[0]}/workspace/{method}"
-        address = socket.with_scheme(socket.scheme.replace("ws", "http")).with_path(path)
+        address = beside(url, f"workspace/{method}")
         return aiohttp.request(verb, address, headers=self._headers, allow_redirects=False, **how)
 
 

@@ -35,7 +35,7 @@ class Rewriter:
 
     async def apply(self, steps: Sequence[Step]) -> None:
         """Take these steps, or raise `ConflictError`. One that is taken already is no conflict."""
-        if clashes := await self._shadow.real.do(partial(self._clashes, steps)):
+        if clashes := await self._shadow.git.do(partial(self._clashes, steps)):
             verb = "has" if len(clashes) == 1 else "have"
             raise ConflictError(f"{some_of(clashes)} {verb} changed since")
         await self._carry_out(steps)
@@ -64,13 +64,13 @@ class Rewriter:
     async def _write(self, steps: Sequence[Step], taken: list[Step]) -> None:
         await self._stage(steps)
         files.write_whole(self._journal, json.dumps(steps))
-        await self._shadow.real.do(partial(self._take, steps, taken))
+        await self._shadow.git.do(partial(self._take, steps, taken))
         self._journal.unlink()
-        await self._shadow.real.do(partial(shutil.rmtree, self._staging))
+        await self._shadow.git.do(partial(shutil.rmtree, self._staging))
 
     async def _stage(self, steps: Sequence[Step]) -> None:
         """Have git write the new files aside, so that a missing one shows before any change."""
-        await self._shadow.real.do(partial(shutil.rmtree, self._staging, ignore_errors=True))
+        await self._shadow.git.do(partial(shutil.rmtree, self._staging, ignore_errors=True))
         self._staging.mkdir()
         (self._shadow.home / "scratch-index").unlink(missing_ok=True)
         if entries := [index_entry(path, *new.split()) for path, _, new in steps if new]:

@@ -14,8 +14,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from kirocord.workspace import files
-from kirocord.workspace.base import NoRepositoryError, WorkspaceError, printable_name
+from kirocord.workspace.base import WorkspaceError, printable_name
 from kirocord.workspace.git import Git, GitError, joined
+from kirocord.workspace.repository import Repository, identity
 
 _MAX_NEW_BYTES = 500 << 20
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !diff !merge\n"
@@ -32,34 +33,6 @@ directoryRenames = false
 _BORROWED_SETTINGS = r"^core\.(excludesfile|ignorecase|precomposeunicode|sharedrepository)$"
 _CONVERSIONS = ("filter", "ident", "working-tree-encoding")
 _PROBE = ".kirocord-probe"
-
-
-@dataclass(frozen=True)
-class Repository:
-    """Where a working folder stands in its repository, and the commit that is checked out."""
-
-    top: Path
-    prefix: str
-    own: Path
-    common: Path
-    object_format: str
-    head: str
-
-    @classmethod
-    async def of(cls, git: Git) -> "Repository":
-        """Ask git, or raise `NoRepositoryError`."""
-        if not git.is_in_a_repository():
-            raise NoRepositoryError("the working folder is in no git repository")
-        places = ("--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir")
-        asked = (*places, "--show-object-format", "--verify", "--quiet", "HEAD")
-        answer = await git.text("rev-parse", *asked, accept=(0, 1))
-        top, own, common, object_format, *head = answer.split("\n")
-        if not git.folder.resolve().is_relative_to(top):
-            raise WorkspaceError(
-                "the repository's core.worktree leads away from the working folder"
-            )
-        prefix = "".join(f"{part}/" for part in git.folder.resolve().relative_to(top).parts)
-        return cls(Path(top), prefix, Path(own), Path(common), object_format, "".join(head))
 
 
 @dataclass
@@ -89,15 +62,6 @@ class _Status:
     @property
     def is_clean(self) -> bool:
         return not (self.written or self.gone or self.folders)
-
-
-def identity(path: Path) -> str:
-    """What a file keeps when it is moved, and loses when it is written."""
-    try:
-        found = path.lstat()
-    except OSError:
-        return ""
-    return f"{found.st_ino}:{found.st_mtime_ns}"
 
 
 def index_entry(path: str, mode: str, blob: str) -> str:
@@ -131,7 +95,7 @@ class Shadow:
         variables = {"GIT_CONFIG_COUNT": str(len(self._memo.settings))}
         for number, (key, value) in enumerate(self._memo.settings.items()):
             variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        return self.real.within(
+        return self.real.writing(self.home).within(
             folder,
             GIT_DIR=self.home,
             GIT_WORK_TREE=folder,
@@ -226,7 +190,7 @@ class Shadow:
         """Start from the real index, which saves reading every file."""
         # It may be missing, or split in two. Then every file is read.
         with suppress(OSError, GitError):
-            await self.real.do(self._copy_real_index)
+            await self.git.do(self._copy_real_index)
             git = self.git_with("scratch-index", self.repository.top)
             await self._edit(git, await self._distrusted(git))
             (self.home / "scratch-index").replace(self.home / "index")
@@ -271,7 +235,9 @@ class Shadow:
 
     async def _status(self) -> _Status:
         asked = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching")
-        lines = await self.git.fields("status", *asked, "--", self.repository.prefix or ".")
+        # To see whether a submodule is dirty, git would run there with the agent's settings.
+        where = ("--ignore-submodules=dirty", "--", self.repository.prefix or ".")
+        lines = await self.git.fields("status", *asked, *where)
         return await asyncio.to_thread(self._sorted_out, lines)
 
     def _sorted_out(self, lines: Iterable[str]) -> _Status:

@@ -7,7 +7,7 @@ import re
 import shutil
 import textwrap
 import unicodedata
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
@@ -21,6 +21,7 @@ _log = logging.getLogger(__name__)
 
 _BRANCH_PREFIX = "kirocord/"
 _SLUG_LENGTH = 40
+_CHECKOUT = ("checkout", "--quiet", "--no-recurse-submodules")
 _STATUS = ("status", "--porcelain", "--untracked-files=all", "--ignore-submodules=none")
 
 
@@ -54,9 +55,11 @@ class Origin:
 class Worktrees:
     """Makes and removes them. Give it one call at a time for each."""
 
-    def __init__(self, git: Git, home: Path, setup: str, owner: str) -> None:
+    def __init__(
+        self, git: Git, home: Path, setup: str, writable: Sequence[Path], owner: str
+    ) -> None:
         self.home = home
-        self._git, self._setup, self._owner = git, setup, owner
+        self._git, self._setup, self._writable, self._owner = git, setup, writable, owner
         self._subfolder: str | None = None
         # Git trips over the half-written entry of a worktree that is being added.
         self._listing = asyncio.Lock()
@@ -154,7 +157,7 @@ class Worktrees:
         return [tree for tree in trees if tree.parent == self.home.resolve() and not tree.exists()]
 
     def _at(self, tree: Path) -> Git:
-        return self._git.within(tree)
+        return self._git.writing(tree, *self._writable, ground=tree).within(tree)
 
     async def _listed(self) -> dict[Path, str]:
         async with self._listing:
@@ -171,7 +174,12 @@ class Worktrees:
         if origin:
             await self._add(tree, "--detach", origin.commit or await self._empty_commit())
             branch = await self._name_branch(tree, origin.title)
-            await _check_out(self._at(tree), "--force", "--no-track", "-B", branch)
+            await self._at(tree).run(
+                *_CHECKOUT, "--force", "--no-track", "-B", branch, seconds=CHECKOUT_SECONDS
+            )
+            # A submodule's commit may be the original's alone. Its files come with the others.
+            with suppress(GitError):
+                await _fetch_submodules(self._at(tree))
             await origin.fill()
         else:
             if not (branch := await self._earlier_branch(tree)):
@@ -277,7 +285,11 @@ def _is_stray(tree: Path) -> bool:
 
 
 async def _check_out(git: Git, *what: str) -> None:
-    await git.run("checkout", "--quiet", *what, seconds=CHECKOUT_SECONDS)
+    await git.run(*_CHECKOUT, *what, seconds=CHECKOUT_SECONDS)
+    await _fetch_submodules(git)
+
+
+async def _fetch_submodules(git: Git) -> None:
     if (git.folder / ".gitmodules").exists():
         update = ("submodule", "update", "--quiet", "--init", "--recursive")
         await git.run("-c", "protocol.file.allow=always", *update, seconds=CHECKOUT_SECONDS)

@@ -1,0 +1,64 @@
+"""Has Linux's Landlock confine a thread, and all that it starts."""
+
+import ctypes
+import os
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from landlockpy import AccessFS, AccessNet, Ruleset, Scope, abi_version
+
+# The first that can keep signals in, from Linux 6.12.
+_LEAST_ABI = 6
+_ON_A_FILE = AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE
+_IN_A_FOLDER = (
+    _ON_A_FILE
+    | AccessFS.REMOVE_DIR
+    | AccessFS.REMOVE_FILE
+    | AccessFS.MAKE_DIR
+    | AccessFS.MAKE_REG
+    | AccessFS.MAKE_SYM
+    | AccessFS.MAKE_SOCK
+    | AccessFS.MAKE_FIFO
+    | AccessFS.MAKE_CHAR
+    | AccessFS.MAKE_BLOCK
+    | AccessFS.REFER
+)
+_DEVICES = ("null", "zero", "full", "tty", "ptmx", "pts")
+_CAPABILITIES_VERSION = 0x20080522
+_capset = getattr(ctypes.CDLL(None, use_errno=True), "capset", None)
+
+
+def rules(writable: Collection[Path], hidden: Collection[Path]) -> Ruleset:
+    """Allow writing these, and reading all but those. Raise `OSError` if the system can't."""
+    if abi_version() < _LEAST_ABI:
+        raise OSError(0, "its Landlock is too old")
+    ruleset = Ruleset(handled_fs=_IN_A_FOLDER, handled_net=AccessNet.NONE, scoped=Scope.SIGNAL)
+    # A path that is missing, or out of this user's reach, needs no rule.
+    for path in _all_but(hidden):
+        with suppress(OSError):
+            ruleset.allow_path(path, AccessFS.READ_FILE)
+    for each in (*writable, *(Path("/dev", name) for name in _DEVICES)):
+        with suppress(OSError):
+            ruleset.allow_path(each, _IN_A_FOLDER if each.is_dir() else _ON_A_FILE)
+    return ruleset
+
+
+def enter(ruleset: Ruleset) -> None:
+    """Confine the calling thread for good."""
+    ruleset.restrict()
+    # With its capabilities, root could still read the bot's entries in /proc.
+    header, none = (ctypes.c_uint32 * 2)(_CAPABILITIES_VERSION, 0), (ctypes.c_uint32 * 6)()
+    if not _capset or _capset(header, none):
+        raise OSError(ctypes.get_errno(), "capabilities can't be dropped")
+
+
+def _all_but(hidden: Collection[Path]) -> Iterator[str]:
+    """Landlock can only allow, so name each neighbour on the way to a hidden path."""
+    outermost = [path for path in hidden if not any(each in path.parents for each in hidden)]
+    ways = {parent for path in outermost for parent in path.parents}
+    closed = set(map(str, (*ways, *hidden)))
+    for folder in ways:
+        with suppress(OSError), os.scandir(folder) as entries:
+            # A rule for a symlink would open what it leads to.
+            yield from (e.path for e in entries if not e.is_symlink() and e.path not in closed)
