@@ -57,3 +57,17 @@ async def test_the_cursor_never_passes_an_event_in_hand(stream):
     cursor.claim("slow", sent_at := time.time() - HOUR / 2)
     handle(cursor, "quick")
     assert (await stream()).position < sent_at
+
+
+async def test_what_is_passed_over_is_stored_only_with_a_later_write(stream):
+    cursor = await stream()
+    cursor.claim("ignored", time.time())
+    cursor.pass_over("ignored")
+    assert not cursor.claim("ignored", time.time())
+    assert (await stream()).claim("ignored", time.time())
+    cursor.flush()
+    again = await stream()
+    assert not again.claim("ignored", time.time())
+    assert again.claim("ignored", time.time(), has_changed=True)
+    again.done("ignored")
+    assert not (await stream()).claim("ignored", time.time(), has_changed=True)

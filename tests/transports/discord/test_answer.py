@@ -79,7 +79,7 @@ async def test_an_answer_that_cannot_be_edited_is_posted_again(bot, discord, kir
 async def test_a_locked_thread_costs_a_log_line_and_nothing_else(bot, discord, caplog):
     await bot.start()
     thread = await discord.converse()
-    discord.channels[thread]["thread_metadata"]["locked"] = True
+    discord.channels[thread]["thread_metadata"]["locked"] = True  # The bot isn't told.
     await discord.say(thread, "unheard")
     await until(lambda: "Thread is locked" in caplog.text)
     discord.channels[thread]["thread_metadata"]["locked"] = False

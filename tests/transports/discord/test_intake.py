@@ -2,9 +2,10 @@ import re
 
 import pytest
 
+from kirocord.transports.discord import transport
 from standins.discord.payloads import APP, GENERAL, OWNER, STRANGER, TRUSTED
 from standins.discord.people import MENTION
-from standins.discord.server import Fault
+from standins.discord.server import ALWAYS, Fault
 from standins.waiting import until
 
 
@@ -101,3 +102,39 @@ async def test_a_thread_deleted_while_down_is_forgotten(bot, discord):
     await bot.restart()
     await discord.converse()
     assert lookups() == 1
+
+
+async def test_a_failed_read_or_an_absent_server_loses_nothing_and_holds_up_nobody(bot, discord):
+    # By this machine's clock, all that follows is from before the first start.
+    discord.ahead_seconds = -7200
+    await bot.start(discord={"allow_dm": True})
+    stuck, free = await discord.converse(), await discord.converse()
+    await discord.model_of(direct := discord.direct_channel(OWNER), by=OWNER)
+    await bot.stop()
+    await discord.say(stuck, "[[echo patient]]", by=TRUSTED)
+    await discord.say(free, "[[echo prompt]]")
+    await discord.say(direct, "[[echo private]]", by=OWNER)
+    discord.gateway.unavailable_guilds = ["900000000000000003"]
+    hidden = Fault(f"GET /channels/{stuck}/messages", 403, ALWAYS, 50001)
+    discord.faults = [hidden, Fault(f"members/{TRUSTED}", 500)]
+    await bot.start()
+    await discord.see(free, "prompt answer 2")
+    await discord.see(direct, "private answer 2")
+    await discord.model_of(free)
+    await bot.stop()
+    hidden.times = 1
+    await bot.start()
+    await discord.see(stuck, "patient answer 2")
+    assert not any(each.times for each in discord.faults)
+
+
+async def test_a_history_that_stays_unread_is_reported(bot, discord, monkeypatch):
+    monkeypatch.setattr(transport, "LEAST_PATIENCE_SECONDS", 0)
+    await bot.start(discord={"catch_up_minutes": 0})
+    thread = await discord.converse()
+    discord.faults = [Fault(f"GET /channels/{thread}/messages", 500, ALWAYS)]
+    # hikari alone would give up on this code.
+    await discord.gateway.drop(resumable=False, code=4003)
+    await discord.say(thread, "in the gap")
+    await discord.see(thread, "may have missed messages", seconds=40)
+    await discord.model_of(thread)

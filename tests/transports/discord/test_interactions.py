@@ -1,10 +1,14 @@
 import copy
 
 from kirocord.chat.commands.table import commands_for
+from kirocord.chat.ports import File, Reply
+from kirocord.chat.router import Router
+from kirocord.transports.discord.inbound import interactions
 from standins.discord.gateway import MESSAGE_CONTENT
+from standins.discord.guild import EPHEMERAL
 from standins.discord.payloads import GENERAL, MEMBER
 from standins.discord.people import COMMAND
-from standins.discord.server import Fault
+from standins.discord.server import Fault, no_uploads
 from standins.kiro import CATALOG, HAIKU, OPUS, SONNET, model
 from standins.waiting import until
 
@@ -101,3 +105,43 @@ async def test_ask_opens_a_thread_on_a_model_and_is_a_message_inside_one(bot, di
     await discord.say(thread, "unreadable without the intent")
     await discord.slash(thread, "ask", f"answer 2 from {HAIKU} done", prompt="and this")
     assert kiro.prompts()[1] == "[Message from user22]\nand this"
+
+
+async def test_nothing_is_done_where_the_bot_cannot_post(bot, discord, kiro):
+    await bot.start()
+    locked, hidden = await discord.own_thread(), await discord.private_thread(has_bot=False)
+    await discord.update_thread(locked, locked=True)
+    await discord.slash(locked, "ask", "is locked", prompt="unseen")
+    await discord.slash(hidden, "ask", "isn't in this private thread", prompt="unseen")
+    ask = discord.command_data("ask", {"prompt": "unseen"})
+    sent = await discord.interact(
+        COMMAND, ask, await discord.own_thread(), MEMBER, app_permissions="0"
+    )
+    assert "permission" in sent.original["content"]
+    joined = await discord.private_thread()
+    await discord.until_offered(joined, "haiku")
+    (label,) = (await discord.autocomplete(joined, "haiku")).values()
+    await discord.slash(
+        joined, "ask", f"answer 1 from {HAIKU}", prompt=f"<#{GENERAL}>", model=label
+    )
+    (prompt,) = kiro.prompts()
+    assert GENERAL not in prompt
+
+
+async def test_a_slow_private_reply_stays_private(bot, discord, monkeypatch):
+    async def slowly(*_, **__):
+        await until(lambda: all(each.callback.done() for each in discord.interactions.values()))
+        return Reply("for you", files=(File("log.txt", b"x"),), is_private=True)
+
+    monkeypatch.setattr(interactions, "_DEFER_SECONDS", 0)
+    monkeypatch.setattr(Router, "call", slowly)
+    monkeypatch.setattr(Router, "press", slowly)
+    await bot.start()
+    discord.faults = [no_uploads()]
+    thread = await discord.mention("[[hold]]")
+    await discord.slash(GENERAL, "status", "for you.*could not be posted")
+    await until(lambda: len(discord.posts_in(GENERAL)) == 1)
+    await discord.click(thread, "Stop")
+    await discord.see(thread, "for you")
+    replies = [each for each in discord.messages.values() if "for you" in each["content"]]
+    assert [each["flags"] & EPHEMERAL for each in replies] == [EPHEMERAL, EPHEMERAL]

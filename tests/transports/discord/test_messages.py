@@ -1,7 +1,11 @@
-from standins.discord.payloads import BOT_ROLE, FORUM, GENERAL, OWNER, TRUSTED
+from kirocord.chat.hub import Hub
+from kirocord.store.database import Database
+from standins.discord import payloads
+from standins.discord.payloads import BOT_ROLE, FORUM, GENERAL, OWNER, STRANGER, TRUSTED
 from standins.discord.people import MENTION
 from standins.discord.server import Fault
 from standins.kiro import HAIKU, OPUS
+from standins.waiting import until
 
 
 async def test_a_mention_opens_a_named_thread_that_needs_no_more(bot, discord, kiro):
@@ -64,3 +68,63 @@ async def test_a_missing_reaction_permission_stops_nothing(bot, discord):
     discord.faults = [Fault("reactions", 403, times=100, code=50013)]
     await bot.start()
     assert await discord.model_of(await discord.converse()) == "auto"
+
+
+async def test_an_edit_changes_what_waits_and_calls_the_bot_once(bot, discord, kiro):
+    await bot.start()
+    old = await discord.say(GENERAL, "long ago", id=payloads.snowflake(age=700))
+    await discord.edit(old, f"{MENTION} long ago")
+    said = await discord.say(GENERAL, "no mention yet")
+    await discord.edit(said, f"{MENTION} [[hold]]")
+    await kiro.prompted()
+    await discord.edit(said, f"{MENTION} once more")
+    queued = await discord.say(thread := said["id"], "to production")
+    await discord.edit(queued, f"{MENTION} to staging")
+    await discord.ask(thread, "!status", "busy")
+    kiro.release()
+    await discord.see(thread, "answer 2.*-# ")
+    await bot.restart()
+    await discord.edit(queued, f"{MENTION} to staging, please")
+    await discord.model_of(thread)
+    assert kiro.prompts()[1] == "[Message from user22]\nto staging"
+    assert len(kiro.prompts()) == 3 and "staging" not in kiro.prompts()[2]
+    assert old["id"] not in discord.channels
+
+
+async def test_what_starts_no_turn_costs_no_write(bot, discord, monkeypatch):
+    warmed, writes, commit = [], [], Database._commit  # noqa: SLF001
+
+    async def counted(database, statements):
+        writes.extend(statements)
+        await commit(database, statements)
+
+    await bot.start()
+    thread, theirs = await discord.converse(), await discord.own_thread()
+    await until(lambda: discord.reactions[thread] == "✅")
+    await discord.ask(thread, "!status", "idle")
+    monkeypatch.setattr(Hub, "warm", lambda _hub, *whose: warmed.append(whose))
+    monkeypatch.setattr(Database, "_commit", counted)
+    said = [
+        await discord.say(GENERAL, "chatter"),
+        await discord.say(GENERAL, f"{MENTION} let me in", by=STRANGER),
+        await discord.say(theirs, "among ourselves"),
+        await discord.say(thread, f"<@{TRUSTED}> side talk"),
+    ]
+    for typist in (STRANGER, TRUSTED):
+        await discord.start_typing(thread, by=typist)
+    await until(lambda: warmed)
+    await discord.autocomplete(thread, "")
+    assert not [each for each in said if each["id"] in str(writes)]
+    assert [(place.conversation, person.id) for place, person in warmed] == [(thread, TRUSTED)]
+
+
+async def test_a_voice_chat_is_a_conversation_and_unreadable_text_is_no_turn(bot, discord, kiro):
+    voice = await discord.voice_channel()
+    await bot.start(discord={"allowed_channels": [], "message_content": False})
+    await discord.ask(voice, f"<@&{BOT_ROLE}> withheld", "can't read")
+    await discord.ask(voice, f"{MENTION} one", "answer 1.*-# ")
+    await bot.stop()
+    await discord.say(voice, f"{MENTION} two")
+    await bot.start()
+    await discord.see(voice, "answer 2")
+    assert len(kiro.prompts()) == 2

@@ -22,7 +22,7 @@ MAX_REMARKS = 20
 
 _MESSAGES_SEARCHED = 100
 # For a lookup that a turn waits for, and can do without.
-_PATIENCE_SECONDS = 3
+_BRIEF_SECONDS = 3
 _DOWNLOAD_TIME = aiohttp.ClientTimeout(total=60)
 # For a picture in an embed, whose size isn't known beforehand.
 _MAX_UNSIZED = 10 << 20
@@ -30,13 +30,13 @@ _MAX_UNSIZED = 10 << 20
 
 @dataclass(frozen=True)
 class Archive:
-    """Reads from Discord on behalf of a message."""
+    """Reads from Discord on behalf of a message. `patience` is for what must not be skipped."""
 
     rest: hikari.api.RESTClient
     session: aiohttp.ClientSession
     pacer: Pacer
     directory: Directory
-    catch_up_seconds: float
+    patience: float
 
     def bare(self, message: hikari.PartialMessage, author: Person) -> Message:
         """A message as `chat` takes it, without its quotations."""
@@ -66,7 +66,7 @@ class Archive:
         if before.id == place.conversation and before.origin != place.conversation:
             return None
         try:
-            channel = await self.directory.find(channel_of(place), _PATIENCE_SECONDS)
+            channel = await self.directory.find(channel_of(place), _BRIEF_SECONDS)
         except hikari.HTTPError as error:
             _log.warning("The discussion in %s could not be read: %s", place.key, error)
             return None
@@ -84,12 +84,12 @@ class Archive:
         """A stored message as it is now, if it is still there and still passes the gate."""
         try:
             find = partial(self.directory.find, channel_of(place))
-            channel = await persist(find, self.catch_up_seconds)
+            channel = await persist(find, self.patience)
             author = await self._readmit(channel, message.author)
             sponsor = message.terms.sponsor
             if not author or (sponsor and not await self._readmit(channel, sponsor)):
                 return None
-            now = await self._fetch_again(message, self.catch_up_seconds)
+            now = await self._fetch_again(message, self.patience)
         except hikari.NotFoundError:
             return None
         except hikari.HTTPError as error:
@@ -105,7 +105,7 @@ class Archive:
             try:
                 return await self._download(attachment)
             except (aiohttp.ClientResponseError, aiohttp.ClientConnectionError):
-                if not (again := await self._fetch_again(holder, _PATIENCE_SECONDS)):
+                if not (again := await self._fetch_again(holder, _BRIEF_SECONDS)):
                     raise
                 files = _files_in(again)
                 renewed = next((each for each in files if each.id == attachment.id), attachment)
@@ -131,7 +131,7 @@ class Archive:
         if channel.kind is Kind.DIRECT:
             return gate.admit(person.id, person.name, None)
         lookup = partial(self.directory.admit_member, channel, int(person.id))
-        return await persist(lookup, self.catch_up_seconds)
+        return await persist(lookup, self.patience)
 
     async def _fetch_again(self, held: Message | Quote, patience: float) -> hikari.Message | None:
         """None if it was no message, or the bot may not read history. A deleted one raises."""
@@ -145,8 +145,8 @@ class Archive:
     async def _look_up(self, channel_id: int, message_id: int) -> hikari.Message | None:
         request = partial(self.rest.fetch_message, channel_id, message_id)
         with suppress(hikari.HTTPError, TimeoutError):
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                return await self.pacer.send(request, patience=_PATIENCE_SECONDS)
+            async with asyncio.timeout(_BRIEF_SECONDS):
+                return await self.pacer.send(request, patience=_BRIEF_SECONDS)
         return None
 
     async def _forwarded_by(self, forward: hikari.PartialMessage) -> hikari.User | None:
@@ -177,7 +177,7 @@ class Archive:
 
         try:
             request = partial(fetch_remarks, thread.raw.id)
-            newest_first = await self.pacer.send(request, patience=_PATIENCE_SECONDS)
+            newest_first = await self.pacer.send(request, patience=_BRIEF_SECONDS)
         except hikari.HTTPError as error:
             _log.warning("The discussion in %s could not be read: %s", thread.place.key, error)
             return []
@@ -205,7 +205,7 @@ class Archive:
             return None
         parts = reading.parts_of(message)
         text = "\n".join(reading.all_text_of(each, self.directory) for each in parts).strip()
-        is_inside = author and await self.directory.is_inside(channel, author, _PATIENCE_SECONDS)
+        is_inside = author and await self.directory.is_inside(channel, author, _BRIEF_SECONDS)
         name = name_of(author) if author else "someone elsewhere"
         where = str(message.id), str(message.channel_id)
         return Quote(name, text, relation, not is_inside, _files_in(message), *where)

@@ -25,6 +25,8 @@ Request: TypeAlias = partial[Coroutine[Any, Any, _T]]
 # Discord allows 50.
 REQUESTS_A_SECOND = 45
 A_DAY = 24 * 3600
+# For what must not be skipped, however short `catch_up_minutes` is.
+LEAST_PATIENCE_SECONDS = 60
 
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 15
@@ -157,6 +159,11 @@ async def with_known_errors(request: Callable[[], Awaitable[_T]]) -> _T:
     """Make a request that raises nothing but `hikari.HTTPError`, whatever comes back."""
     try:
         return await request()
+    except hikari.ClientHTTPResponseError as error:
+        if error.message or error.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+            raise
+        # Discord explains its refusals, so this is something on the way, such as a proxy.
+        raise hikari.HTTPError(f"the connection failed ({error.status})") from error
     except hikari.HTTPError:
         raise
     except (aiohttp.ClientError, TimeoutError, hikari.ComponentStateConflictError) as error:

@@ -28,7 +28,7 @@ from kirocord.transports.discord.outbound.reactions import Reactions
 from kirocord.transports.discord.outbound.sender import Sender
 from kirocord.transports.discord.outbound.showing import Stage
 from kirocord.transports.discord.outbound.threads import Threads
-from kirocord.transports.discord.pacer import Pacer
+from kirocord.transports.discord.pacer import LEAST_PATIENCE_SECONDS, Pacer
 
 _log = logging.getLogger(__name__)
 
@@ -52,7 +52,8 @@ class DiscordTransport:
         self._connected_shards: set[int] = set()
         self._bot = bot = client.gateway_bot(config)
         self._connections = connections = Connections(bot, config.api_url, pacer, meter)
-        rest, clock, patience = bot.rest, connections.clock, config.catch_up_minutes * 60
+        rest, clock, catch_up = bot.rest, connections.clock, config.catch_up_minutes * 60
+        patience = max(catch_up, LEAST_PATIENCE_SECONDS)
         self._said = said = Cursor(store.events, TRANSPORT, tasks, clock.now)
         self._clicked = Cursor(store.events, f"{TRANSPORT}-interactions", tasks, clock.now)
         gate = account.gate_for(config, application)
@@ -65,7 +66,9 @@ class DiscordTransport:
         outlet = DiscordOutlet(stage, reactions, threads, directory, archive, config.prefix)
 
         router = Router(hub, outlet, tasks)
-        messages = Messages(hub, router, outlet, directory, archive, reactions, said, clock)
+        messages = Messages(
+            hub, router, outlet, directory, archive, reactions, said, clock, catch_up
+        )
         backlog = Backlog(
             rest, hub, outlet, pacer, directory, messages, said, clock, tasks, patience
         )

@@ -48,12 +48,12 @@ class Backlog:
         cursor: Cursor,
         clock: Clock,
         tasks: Tasks,
-        catch_up_seconds: float,
+        patience: float,
     ) -> None:
         self.lanes = Lanes(tasks)
         self._rest, self._hub, self._outlet, self._pacer = rest, hub, outlet, pacer
         self._directory, self._messages, self._cursor = directory, messages, cursor
-        self._clock, self._tasks, self._patience = clock, tasks, catch_up_seconds
+        self._clock, self._tasks, self._patience = clock, tasks, patience
         self._awaited_guilds: set[int] = set()
         self._all_arrived = asyncio.Event()
         self._read: set[int] = set()
@@ -150,8 +150,9 @@ class Backlog:
 
     async def _read_parent(self, channel: Channel) -> None:
         """Wait for the mention that makes a thread the bot's, if that may be unread still."""
-        is_new = channel.kind is Kind.THREAD and channel.raw.id > id_at(self._cursor.position)
-        if is_new and not self._hub.preferences(channel.place).is_joined:
+        began_in_gap = id_at(self._cursor.position) < channel.raw.id < id_at(self._gap_ended_at)
+        may_be_unread = began_in_gap and channel.kind is Kind.THREAD
+        if may_be_unread and not self._hub.preferences(channel.place).is_joined:
             parent = int(channel.place.channel)
             await self.lanes.run(parent, partial(self._catch_up_on, parent))
 

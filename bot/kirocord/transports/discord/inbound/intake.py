@@ -29,11 +29,11 @@ class Intake:
         messages: Messages,
         backlog: Backlog,
         connections: Connections,
-        catch_up_seconds: float,
+        patience: float,
     ) -> None:
         self._hub, self._directory, self._messages = hub, directory, messages
         self._backlog, self._lanes = backlog, backlog.lanes
-        self._connections, self._patience = connections, catch_up_seconds
+        self._connections, self._patience = connections, patience
         self._is_open = True
 
     def listen(self, bot: hikari.GatewayBot) -> None:

@@ -8,9 +8,10 @@ from functools import partial
 from typing import TypeAlias
 
 import hikari
+import lightbulb
 
 from kirocord.chat.hub import Hub
-from kirocord.chat.ports import Outlet, Reply
+from kirocord.chat.ports import Entry, Outlet, Reply
 from kirocord.chat.router import Command, Invocation, Kind, Option, Router
 from kirocord.concurrency import Tasks
 from kirocord.entities import Message, Person, Place
@@ -19,6 +20,7 @@ from kirocord.transports.cursor import Cursor
 from kirocord.transports.discord import reading
 from kirocord.transports.discord.directory import LOCKED, Channel, Directory
 from kirocord.transports.discord.outbound.responder import Interaction, Responder
+from kirocord.transports.discord.pacer import with_known_errors
 
 _log = logging.getLogger(__name__)
 
@@ -61,12 +63,35 @@ class Interactions:
         click = event.interaction
         self._take(click, partial(self.router.press, action=click.custom_id, values=click.values))
 
+    async def on_autocomplete(
+        self, option: Option, context: lightbulb.AutocompleteContext[str]
+    ) -> None:
+        """Offer values for what has been typed. Whoever isn't allowed gets none."""
+        typing, entries = context.interaction, []
+        channel = self.directory.channel(typing.channel)
+        if person := self.directory.admit(channel, typing.user, typing.member):
+            entries = await self._suggest(channel.place, person, option, str(context.focused.value))
+        choices = [hikari.impl.AutocompleteChoiceBuilder(e.label, e.value) for e in entries]
+        try:
+            await with_known_errors(partial(typing.create_response, choices))
+        except hikari.HTTPError as error:
+            _log.debug("An autocomplete got no answer: %s", error)
+
+    async def _suggest(
+        self, place: Place, person: Person, option: Option, typed: str
+    ) -> list[Entry]:
+        try:
+            return await self.router.suggest(place, person, option, typed)
+        except Exception:
+            _log.exception("Suggestions in %s failed", place.key)
+            return []
+
     async def _value_of(self, text: str, option: Option, place: Place, person: Person) -> str:
         """Clients sometimes submit a suggestion's label, which starts with what it stands for."""
         start, *rest = text.split()
         if not (option.suggest and rest):
             return text
-        offered = await self.router.suggest(place, person, option, start.strip("…"))
+        offered = await self._suggest(place, person, option, start.strip("…"))
         return next((each.value for each in offered if each.label == text), text)
 
     def _take(self, interaction: Interaction, handler: _Handler) -> None:

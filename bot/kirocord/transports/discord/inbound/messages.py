@@ -41,10 +41,11 @@ class Messages:
         reactions: Reactions,
         cursor: Cursor,
         clock: Clock,
+        catch_up_seconds: float,
     ) -> None:
         self._hub, self._router, self._outlet = hub, router, outlet
         self._directory, self._archive, self._reactions = directory, archive, reactions
-        self._cursor, self._clock = cursor, clock
+        self._cursor, self._clock, self._catch_up_seconds = cursor, clock, catch_up_seconds
         self._starting: dict[int, asyncio.Task[None]] = {}
 
     async def take(
@@ -100,10 +101,6 @@ class Messages:
             _log.info("Ignored a mention by user %d in channel %d: not allowed", who, where)
             self._hub.note_refusal(channel.place, str(who))
 
-    @property
-    def _catch_up_seconds(self) -> float:
-        return self._archive.catch_up_seconds
-
     def _age(self, message: hikari.PartialMessage) -> float:
         return self._clock.now() - message.created_at.timestamp()
 
@@ -117,7 +114,7 @@ class Messages:
             person = self._directory.admit(channel, message.author, message.member)
         else:
             lookup = partial(self._directory.admit_fetched, channel, message.author)
-            person = await persist(lookup, self._catch_up_seconds)
+            person = await persist(lookup, self._archive.patience)
         if not person:
             self.note_refusal(channel, message)
         return person
@@ -130,8 +127,10 @@ class Messages:
     async def _hand_over(
         self, channel: Channel, message: hikari.PartialMessage, person: Person, route: Route
     ) -> None:
-        quotes = await self._archive.quotes_in(channel, message)
-        taken = replace(self._archive.bare(message, person), quotes=quotes)
+        taken = self._archive.bare(message, person)
+        # What side talk replies to is never quoted, and is worth no lookup.
+        if route.is_lasting or message.message_snapshots:
+            taken = replace(taken, quotes=await self._archive.quotes_in(channel, message))
         if not route.is_lasting:
             await self._router.take(channel.place, taken, route)
             self._cursor.pass_over(taken.id)

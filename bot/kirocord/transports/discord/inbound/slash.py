@@ -14,6 +14,7 @@ import lightbulb
 from kirocord.chat.router import Command, Option, Router
 from kirocord.transports.discord.directory import Directory
 from kirocord.transports.discord.inbound.interactions import Interactions
+from kirocord.transports.discord.pacer import with_known_errors
 
 _log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ class SlashCommands:
         self.client.sync_commands = True
         for failures in count():
             try:
-                await self.client.sync_application_commands()
+                await with_known_errors(self.client.sync_application_commands)
             except hikari.HTTPError as error:
                 pause = min(2**failures, _LONGEST_PAUSE_SECONDS)
                 _log.error("Slash commands are not registered. Next try in %d s: %s", pause, error)
@@ -70,22 +71,11 @@ class SlashCommands:
         return new_class(command.name, bases, keywords, lambda body: body.update(members))
 
     def _option(self, option: Option) -> Any:
+        complete = partial(self.interactions.on_autocomplete, option)
         return lightbulb.string(
             option.name,
             option.summary,
             default=hikari.UNDEFINED if option.is_required else "",
             choices=[lightbulb.Choice(each, each) for each in option.words] or hikari.UNDEFINED,
-            autocomplete=partial(self._suggest, option) if option.suggest else hikari.UNDEFINED,
+            autocomplete=complete if option.suggest else hikari.UNDEFINED,
         )
-
-    async def _suggest(self, option: Option, context: lightbulb.AutocompleteContext[str]) -> None:
-        typing, entries = context.interaction, []
-        channel = self.directory.channel(typing.channel)
-        if person := self.directory.admit(channel, typing.user, typing.member):
-            typed = str(context.focused.value)
-            entries = await self.router.suggest(channel.place, person, option, typed)
-        choices = [hikari.impl.AutocompleteChoiceBuilder(e.label, e.value) for e in entries]
-        try:
-            await typing.create_response(choices)
-        except hikari.HTTPError as error:
-            _log.debug("An autocomplete got no answer: %s", error)

@@ -89,7 +89,7 @@ def lay_out(reply: Reply, *, is_growing: bool = False, no_uploads: str = "") -> 
             small.insert(0, "The whole answer follows in a file.")
         else:
             kept = _PAGES_WITHOUT_A_FILE if no_uploads else 1
-            answer = [*answer[:kept], *_ending(reply.answer, kept)]
+            answer = [*answer[:kept], *_ending(reply.answer.rstrip(), kept)]
             files.insert(0, File("answer.md", reply.answer.encode(errors="replace")))
             small = small if no_uploads else ["The whole answer is in a file.", *small]
     if no_uploads:

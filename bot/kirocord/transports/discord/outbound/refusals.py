@@ -1,5 +1,6 @@
 """What is posted in place of a message that Discord refuses."""
 
+import logging
 import re
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
@@ -13,6 +14,7 @@ from kirocord.transports import pages
 from kirocord.transports.discord.outbound.layout import MESSAGE_LIMIT, Post
 from kirocord.transports.discord.pacer import is_passing, reason_for
 
+_log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
 _LINK = re.compile(r"https?://[^\s<>)`]+")
@@ -34,6 +36,7 @@ async def send_what_is_taken(post: Post, send: Callable[[Post], Awaitable[_T]]) 
     except hikari.ClientHTTPResponseError as error:
         if not _is_about_content(error, post):
             raise
+        _log.warning("Discord refused a message, and gets less of it: %s", reason_for(error))
         if post.files and error.code not in (_HARMFUL_LINK, *_BLOCKED_BY_AUTOMOD):
             lacks = error.code == _MISSING_PERMISSIONS
             reason = "the bot lacks the Attach Files permission" if lacks else reason_for(error)

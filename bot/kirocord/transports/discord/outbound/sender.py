@@ -12,7 +12,13 @@ from kirocord.transports.discord.connections import Clock, id_at
 from kirocord.transports.discord.directory import Directory
 from kirocord.transports.discord.outbound.layout import Post
 from kirocord.transports.discord.outbound.receipt import Doubt, digest_of
-from kirocord.transports.discord.pacer import A_DAY, Pacer, Priority
+from kirocord.transports.discord.pacer import (
+    A_DAY,
+    GarbledError,
+    Pacer,
+    Priority,
+    with_known_errors,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -111,11 +117,16 @@ class Sender:
         await self._rest.trigger_typing(channel)
 
     async def _search(self, channel: int, doubt: Doubt) -> hikari.Message | None:
-        history = self._rest.fetch_messages(channel, after=doubt.after).limit(_MESSAGES_SEARCHED)
-        with suppress(hikari.ForbiddenError):
-            async for each in history:
+        async def scan() -> hikari.Message | None:
+            history = self._rest.fetch_messages(channel, after=doubt.after)
+            async for each in history.limit(_MESSAGES_SEARCHED):
                 if each.author.id == self._directory.own_id and _digest(each) == doubt.digest:
                     return each
+            return None
+
+        # Better to risk a repeat than to lose the post.
+        with suppress(hikari.ForbiddenError, GarbledError):
+            return await with_known_errors(scan)
         return None
 
 
