@@ -27,7 +27,7 @@ class Asides:
 
     def quoted_in(self, place: Place, message: Message) -> Message:
         """The message, with what was said before it."""
-        oldest = 0 if place.conversation else time.monotonic() - _FORWARD_SECONDS
+        oldest = 0 if _key(place, message) == place.key else time.monotonic() - _FORWARD_SECONDS
         heard = (each for at, each in self._heard.get(_key(place, message), ()) if at >= oldest)
         quotes = [quote for each in heard for quote in _quotes_of(each)]
         return replace(message, quotes=(*quotes, *message.quotes))
@@ -49,7 +49,9 @@ class Asides:
 
 
 def _key(place: Place, message: Message) -> str:
-    return place.key if place.conversation else f"{place.channel_key} {message.author.id}"
+    # A mention in a channel arrives with the thread that was opened on it, which has its id.
+    is_in_channel = place.conversation in ("", message.id)
+    return f"{place.channel_key} {message.author.id}" if is_in_channel else place.key
 
 
 def _quotes_of(aside: Message) -> list[Quote]:
