@@ -114,6 +114,10 @@ async def test_a_refusal_costs_only_what_was_refused(bot, discord, outlet):
     await discord.see(filed, r"OPENING.*CONCLUSION.*\+ added.*could not be posted.*Attach Files")
     assert len(discord.posts_in(filed)) <= 10 and discord.buttons_in(filed) == ["Stop"]
 
+    discord.faults = [Fault("POST", 413, code=None)]
+    await outlet().say(at(linked), Reply(files=(File("a.png", b"x"),)))
+    await discord.see(linked, "a.png could not be posted: .*Too Large")
+
 
 async def test_a_summary_is_one_message_and_its_updates_merge(bot, discord, outlet):
     await bot.start()

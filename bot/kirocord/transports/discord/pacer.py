@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from enum import IntEnum
 from functools import partial
 from http import HTTPStatus
+from http.client import responses
 from typing import Any, TypeAlias, TypeVar
 
 import aiohttp
@@ -60,8 +61,9 @@ def is_passing(error: hikari.HTTPError) -> bool:
 
 def reason_for(error: hikari.HTTPError) -> str:
     """Discord's own words, with no address in them."""
-    is_refusal = isinstance(error, hikari.ClientHTTPResponseError)
-    return (is_refusal and error.message.rstrip(".")) or "Discord failed"
+    if isinstance(error, hikari.ClientHTTPResponseError):
+        return error.message.rstrip(".") or responses.get(error.status, "refused")
+    return "Discord failed"
 
 
 class Pacer:
@@ -160,7 +162,8 @@ async def with_known_errors(request: Callable[[], Awaitable[_T]]) -> _T:
     try:
         return await request()
     except hikari.ClientHTTPResponseError as error:
-        if error.message or error.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+        is_explained = "json" in error.headers.get(aiohttp.hdrs.CONTENT_TYPE, "")
+        if is_explained or error.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
             raise
         # Discord explains its refusals, so this is something on the way, such as a proxy.
         raise hikari.HTTPError(f"the connection failed ({error.status})") from error
