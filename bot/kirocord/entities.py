@@ -104,6 +104,8 @@ class Terms:
     sponsor: Person | None = None
     # What was typed ahead of the text, such as `!once opus `.
     lead: str = ""
+    # The fingerprint of the name of the thread that was opened for it.
+    thread_title: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,8 @@
 """Puts other people's text into the bot's sentences, as text."""
 
 import re
+from collections.abc import Iterable
+from itertools import islice
 
 from kirocord.entities import Person
 
@@ -48,6 +50,22 @@ def count(number: int, noun: str) -> str:
 def amount(value: float) -> str:
     """Credits or money, to two places unless that would hide it."""
     return f"{value:.2f}" if value >= 0.005 or not value else f"{value:.1g}"
+
+
+def cost(spent: float | None, usd: float | None) -> str:
+    """Credits and money, as far as they were reported."""
+    amounts = {"credits": spent, "USD": usd}
+    return " · ".join(f"{amount(n)} {unit}" for unit, n in amounts.items() if n is not None)
+
+
+def as_many_as_fit(rows: Iterable[str], total: int, lines: int, room: int = 1300) -> list[str]:
+    """The first rows of a list, and a count of the rest."""
+    kept: list[str] = []
+    for row in islice(rows, lines):
+        if (room := room - len(row) - 2) < 0:
+            break
+        kept.append(row)
+    return kept if len(kept) == total else [*kept, f"… and {total - len(kept)} more"]
 
 
 def duration(seconds: float) -> str:

@@ -18,7 +18,7 @@ async def test_messages_during_a_turn_go_into_the_next_in_order(bot, discord, ki
     await bot.start()
     thread = await discord.mention("[[hold]]")
     await kiro.prompted()
-    said = await queue(discord, thread, *(f"note-{number}" for number in range(10)))
+    await queue(discord, thread, *(f"note-{number}" for number in range(10)))
     kiro.release()
     await discord.see(thread, "answer 2 from auto done")
     assert re.findall(r"note-(\d)", kiro.prompts()[1]) == list("0123456789")

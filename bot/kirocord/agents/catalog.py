@@ -11,7 +11,7 @@ from kirocord.concurrency import Tasks
 from kirocord.store.database import StoreError
 from kirocord.store.notes import Notes
 from kirocord.store.salvage import salvaged
-from kirocord_acp.catalog import SESSION_SETTINGS, Catalog, Choice, Choices, Setting
+from kirocord_acp.catalog import NO_CHOICES, SESSION_SETTINGS, Catalog, Choice, Choices, Setting
 from kirocord_acp.errors import AgentError, SignedOutError
 
 _log = logging.getLogger(__name__)
@@ -23,6 +23,7 @@ class _Entry:
     default: str
 
 
+_COMMANDS = "commands"
 _STORED = TypeAdapter(dict[str, _Entry])
 
 
@@ -51,6 +52,10 @@ class KnownCatalog:
         """What is on offer for a setting, if the agent has ever said."""
         return self._choices.get(_name(setting, model))
 
+    @property
+    def commands(self) -> Choices:
+        return self._choices.get(_COMMANDS, NO_CHOICES)
+
     def default(self, setting: Setting, model: str = "") -> str:
         """What a new session starts with."""
         return self._defaults.get(_name(setting, model), "")
@@ -64,6 +69,9 @@ class KnownCatalog:
                 name = _name(setting, model)
                 self._choices[name] = catalog.choices[setting]
                 self._defaults[name] = catalog.default[setting] or self._defaults.get(name, "")
+        # They come a moment after a session has opened.
+        if catalog.commands:
+            self._choices[_COMMANDS], self._defaults[_COMMANDS] = catalog.commands, ""
         self._has_news.set()
         if (self._choices, self._defaults) != before:
             self._tasks.spawn(self._save())

@@ -1,32 +1,62 @@
 """The only door to `chat`: one method for each thing that a transport or a command can ask.
 
 A method that changes a conversation takes its place in that conversation's line before it first
-waits. Any method may raise `StoreError`, and has then changed nothing.
+waits. Any method may raise `StoreError`, and one that does work `CannotError` or `AgentError`. It
+has then changed nothing.
 """
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from dataclasses import dataclass, replace
+from typing import TypeVar, TypeVarTuple
 
 from kirocord.chat import audit, outcomes
-from kirocord.chat.choices.chooser import Chooser, Switch
+from kirocord.chat.choices.chooser import Switch
 from kirocord.chat.conversation.asides import Asides
+from kirocord.chat.conversation.conversation import Conversation
 from kirocord.chat.conversation.registry import Registry
+from kirocord.chat.conversation.switching import Switching
+from kirocord.chat.conversation.titles import fingerprint, title_of
 from kirocord.chat.outcomes import Ambiguous, Cancelled, Switched, Unknown
+from kirocord.chat.policy import agent_commands
 from kirocord.chat.policy.desk import Desk, Response
-from kirocord.chat.ports import Entry, Meter, Outlet, Reply
+from kirocord.chat.ports import Entry, File, Meter, Outlet, Reply
 from kirocord.chat.reports import Reports
 from kirocord.chat.wording import choices as choice_words
 from kirocord.chat.wording import turns as words
 from kirocord.chat.wording.outcomes import describe
+from kirocord.chat.work.comparisons import Comparisons
+from kirocord.chat.work.files import Files
+from kirocord.chat.work.forks import Forks
+from kirocord.chat.work.history import History
+from kirocord.chat.work.terminal import Terminal
 from kirocord.entities import Message, Person, Place
-from kirocord.store.conversations import Conversations, Preferences
+from kirocord.masking import Secrets
+from kirocord.models.pins import Loan
+from kirocord.store.conversations import Conversations
 from kirocord.store.database import StoreError
-from kirocord_acp.catalog import Setting
+from kirocord.store.state import Preferences
+from kirocord.store.turns import Exchange
+from kirocord.workspace.base import Changes
+from kirocord_acp.catalog import Choice, Setting
 
 # With the outcomes that a transport has to tell apart itself.
 __all__ = ["Ambiguous", "Cancelled", "Hub", "Switched", "Unknown"]
+
+_T = TypeVar("_T")
+_Given = TypeVarTuple("_Given")
+
+
+@dataclass(frozen=True)
+class Work:
+    """The parts that do what people ask for between turns."""
+
+    history: History
+    files: Files
+    forks: Forks
+    comparisons: Comparisons
+    terminal: Terminal
 
 
 class Hub:
@@ -36,15 +66,18 @@ class Hub:
         self,
         registry: Registry,
         stored: Conversations,
-        chooser: Chooser,
+        switching: Switching,
         desk: Desk,
+        work: Work,
         reports: Reports,
+        secrets: Secrets,
         meter: Meter,
     ) -> None:
         self.stop_requested = asyncio.Event()
         self._asides = Asides()
-        self._registry, self._stored, self._chooser = registry, stored, chooser
-        self._desk, self._reports, self._meter = desk, reports, meter
+        self._registry, self._stored, self._desk = registry, stored, desk
+        self._switching, self._chooser = switching, switching.chooser
+        self._work, self._reports, self._secrets, self._meter = work, reports, secrets, meter
 
     # A transport's life
 
@@ -54,8 +87,10 @@ class Hub:
 
     async def start(self, transport: str) -> None:
         """Run what the last process left queued, and report what it left unfinished."""
+        await self._work.comparisons.carry_on(transport)
         for place in await self._stored.unfinished(transport):
             self._registry.wake(place).carry_on()
+        await self._work.comparisons.refresh_all()
 
     async def until_ready(self) -> None:
         """Wait until the agent's models are known, or it has failed to start."""
@@ -63,14 +98,30 @@ class Hub:
 
     async def close(self) -> None:
         """Interrupt the turns, stop the agents, and give the last posts a moment."""
+        await self._work.comparisons.close()
         await self._registry.close()
 
     # Messages and places
 
-    async def submit(self, place: Place, message: Message) -> bool:
-        """Queue a message. On return it is stored and acknowledged, or its author told why not."""
+    async def open_thread(
+        self, place: Place, message: Message, *, is_on_it: bool
+    ) -> tuple[Place, Message]:
+        """Open a thread for a message in a channel. Return it, and the message as it goes there."""
         message = self._asides.quoted_in(place, message)
-        if is_taken := await self._registry.submit(place, message):
+        title = title_of(self._secrets.mask(message.text))
+        outlet = self._registry.outlets[place.transport]
+        thread = await outlet.open_thread(place, title, message if is_on_it else None)
+        self._asides.forget(place, message)
+        return thread, replace(
+            message, terms=replace(message.terms, thread_title=fingerprint(title))
+        )
+
+    async def submit(self, place: Place, message: Message, *, steers: bool = False) -> bool:
+        """Queue a message. On return it is stored and acknowledged, or its author told why not."""
+        if steers:
+            self._desk.turn_down(place, message.author)
+        message = self._asides.quoted_in(place, message)
+        if is_taken := await self._registry.submit(place, message, steers=steers):
             self._asides.forget(place, message)
         return is_taken
 
@@ -115,10 +166,10 @@ class Hub:
         """Set whether each message needs a mention."""
         await self._registry.wake(place).mute(is_muted=is_muted)
 
-    async def delete(self, place: Place) -> None:
+    async def delete(self, place: Place, *, with_branch: bool = False) -> None:
         """Stop and forget a conversation whose thread is gone."""
         if self._registry.awake(place) or self._stored.preferences(place):
-            await self._registry.wake(place).delete()
+            await self._registry.wake(place).delete(with_branch=with_branch)
 
     def preferences(self, place: Place) -> Preferences:
         """What people have asked for in a place, or what a new conversation would start with."""
@@ -138,9 +189,9 @@ class Hub:
 
     # Choices
 
-    def listing(self, place: Place, setting: Setting) -> outcomes.Listed | outcomes.Refusal:
+    async def listing(self, place: Place, setting: Setting) -> outcomes.Listed | outcomes.Refusal:
         """What is on offer in a place, and what its next turn will use."""
-        return self._chooser.listing(place, setting)
+        return await self._reports.listing(place, setting)
 
     def suggestions(
         self, place: Place, person: Person, setting: Setting, typed: str
@@ -158,16 +209,27 @@ class Hub:
         return await self._chooser.check(place, person, named)
 
     async def switch(
-        self, place: Place, person: Person, setting: Setting, typed: str, *, is_exact: bool = False
+        self,
+        place: Place,
+        person: Person,
+        setting: Setting,
+        typed: str,
+        *,
+        is_exact: bool = False,
+        loan: Loan | None = None,
     ) -> outcomes.SwitchOutcome:
         """Change a setting, or in a channel its default. This is the one path of every switch."""
-        resolve = partial(self._chooser.resolve, place, [person], setting, typed, is_exact=is_exact)
+
+        def resolve() -> Switch | outcomes.Refusal:
+            found = self._chooser.resolve(place, [person], setting, typed, is_exact=is_exact)
+            return replace(found, loan=loan) if isinstance(found, Switch) else found
+
         outcome: outcomes.SwitchOutcome
         try:
             if not person.may_control:
                 outcome = outcomes.NotAllowed()
             elif place.conversation:
-                outcome = await asyncio.shield(await self._registry.wake(place).switch(resolve))
+                outcome = await self._switching.apply(self._registry.wake(place), resolve)
             elif isinstance(switch := resolve(), Switch):
                 outcome = await self._chooser.set_channel_default(place, switch)
             else:
@@ -180,6 +242,16 @@ class Hub:
             audit.record("switch", person, place, **what)
         return outcome
 
+    def name_model(self, place: Place, person: Person, typed: str) -> str | outcomes.Refusal:
+        """The full name of a model that a person may choose, for `once`, `retry` or `compare`."""
+        found = self._find_model(place, person, typed)
+        return self._chooser.full_name(place, found) if isinstance(found, Switch) else found
+
+    def label_of(self, place: Place, model: str) -> str:
+        """What a model is called in a place: with its agent only if that is another."""
+        found = self._chooser.resolve(place, (), Setting.MODEL, model)
+        return found.label if isinstance(found, Switch) else model
+
     def announce(self, place: Place, person: Person, switched: Switched) -> None:
         """Tell a place of a switch that was asked for elsewhere."""
         outlet = self._registry.outlets[place.transport]
@@ -190,15 +262,18 @@ class Hub:
     async def cancel(
         self, place: Place, person: Person, *, drop_queue: bool = False, turn_id: str = ""
     ) -> Cancelled | Ambiguous | outcomes.NotAllowed:
-        """Stop a conversation's turn, or the only one that runs in a channel."""
+        """Stop a conversation's turn and its comparisons, or the only turn in a channel."""
         if not person.may_control:
             return outcomes.NotAllowed()
         target = _narrow(place, [each for each in self._registry.running() if place.holds(each)])
         if isinstance(target, Ambiguous):
             return target
-        if not (conversation := self._registry.awake(target)):
-            return Cancelled(had_turn=False)
-        return await conversation.cancel(drop_queue=drop_queue, turn_id=turn_id)
+        cancelled = Cancelled(had_turn=False)
+        if conversation := self._registry.awake(target):
+            cancelled = await conversation.cancel(drop_queue=drop_queue, turn_id=turn_id)
+        if not turn_id and await self._work.comparisons.cancel(target):
+            return replace(cancelled, had_turn=True)
+        return cancelled
 
     async def rotate(self, place: Place) -> str:
         """Cancel, and have the next message start a fresh session. Return its model."""
@@ -214,8 +289,10 @@ class Hub:
         return self._desk.respond(key, person, response)
 
     def oldest_request(self, place: Place, *, is_question: bool) -> str:
-        """The key of the approval or the question that has waited longest in a place."""
-        return self._desk.oldest(place, is_question=is_question)
+        """The key of the approval or the question that waits longest, here or in a comparison."""
+        places = [place, *self._work.comparisons.forks_at_work(place)]
+        keys = (self._desk.oldest(each, is_question=is_question) for each in places)
+        return next(filter(None, keys), "")
 
     def is_question(self, place: Place, key: str) -> bool:
         """Whether a key is that of a question which waits in this place."""
@@ -224,17 +301,134 @@ class Hub:
 
     def is_running(self, place: Place) -> bool:
         """Whether a cancel would find something to stop."""
-        return place in self._registry.running()
+        return place in self._registry.running() or self._work.comparisons.is_under_way(place)
 
     async def until_idle(self, place: Place) -> None:
         """Wait until the conversation has nothing more to do or to deliver."""
         await self._registry.until_idle(place)
+        await self._work.comparisons.until_settled(place)
+
+    # The agent's own commands
+
+    def agent_commands(self, place: Place, person: Person) -> list[Choice]:
+        """Those that a person may run."""
+        commands, for_owners = self._chooser.agent_commands(place)
+        return agent_commands.offered(commands, person, for_owners)
+
+    def agent_command(
+        self, place: Place, person: Person, typed: str
+    ) -> str | outcomes.NotAllowed | outcomes.NotPassedOn:
+        """The text that starts one, or why it may not be run."""
+        commands, for_owners = self._chooser.agent_commands(place)
+        return agent_commands.check(typed, commands, person, for_owners)
+
+    # Changes and files
+
+    async def diff(self, place: Place, turn_id: str = "") -> Changes:
+        """What a turn changed: with no id, the last one that changed anything."""
+        await self._registry.settled(place)
+        return await self._work.history.diff(place, await self._stored.state(place), turn_id)
+
+    async def diff_all(self, place: Place) -> Changes:
+        """What has changed since a conversation began."""
+        state = await self._stored.state(place)
+        return await self._work.history.since_the_start(place, state, with_patch=True)
+
+    async def undo(self, place: Place, person: Person, turn_id: str = "") -> Changes:
+        """Take back the last turn's changes that still stand. Return them."""
+        return await self._errand(place, self._work.history.undo, person, turn_id)
+
+    async def model_last_asked_for(self, place: Place) -> str:
+        """The model that the last turn had to itself, if it had one."""
+        return await self._work.history.last_asked(place)
+
+    async def retry(
+        self, place: Place, person: Person, model: str, turn_id: str = ""
+    ) -> Changes | None:
+        """Take the last turn back and run it again. Return its changes, or None with no turn."""
+        return await self._errand(place, self._work.history.retry, person, model, turn_id)
+
+    async def file(self, place: Place, person: Person, path: str) -> File:
+        """A file from the working folder."""
+        return await self._work.files.read(place, person, path)
+
+    async def paths(self, place: Place, person: Person, typed: str) -> list[str]:
+        """The paths that `file` would serve, best match first."""
+        return await self._work.files.complete(place, person, typed)
+
+    # Forks
+
+    async def fork(
+        self, place: Place, person: Person, model: str
+    ) -> outcomes.Forked | outcomes.Refusal:
+        """Open a thread that goes on from here, on that model or with none on this one."""
+        switch = self._find_model(place, person, model) if model else None
+        if switch is None or isinstance(switch, Switch):
+            return await self._errand(place, self._work.forks.fork, person, switch)
+        return switch
+
+    async def compare(
+        self, place: Place, message: Message, models: Sequence[str]
+    ) -> outcomes.Refusal | None:
+        """Run a message in a fork for each model. The summary follows by itself."""
+        switches = []
+        for model in models:
+            if not isinstance(found := self._find_model(place, message.author, model), Switch):
+                return found
+            switches.append(found)
+        await self.join(place)
+        request = self._asides.quoted_in(place, message)
+        await self._errand(place, self._work.comparisons.start, request, switches)
+        return None
+
+    async def fork_of(self, place: Place, conversation: str, model: str) -> Place:
+        """One of a thread's forks: by its conversation, or by its model in the last comparison."""
+        if conversation:
+            return place.within(conversation)
+        return await self._work.comparisons.fork_named(place, self.label_of(place, model))
+
+    async def keep(self, fork: Place, person: Person) -> outcomes.Kept:
+        """Bring a fork's result home."""
+        comparison = self.preferences(fork).comparison
+        kept = await (
+            self._work.comparisons.keep(comparison, fork, person.name)
+            if comparison
+            else self._work.forks.keep(fork)
+        )
+        audit.record("keep", person, kept.parent, fork=fork.conversation, model=kept.model)
+        return kept
+
+    # To and from a terminal
+
+    async def sessions(self, place: Place) -> list[Choice]:
+        """The agent's sessions for a conversation's folder."""
+        return await self._errand(place, self._work.terminal.sessions_in)
+
+    async def resume(self, place: Place, session_id: str) -> None:
+        """Make one of those sessions the conversation's."""
+        await self._errand(place, self._work.terminal.resume, session_id)
+
+    async def release(self, place: Place) -> str:
+        """Stop a conversation's process, for a terminal. Return its session's id."""
+        return await self._errand(place, self._work.terminal.release)
 
     # Reports
 
     async def status(self, place: Place) -> Reply:
         """A conversation's settings and state."""
         return await self._reports.status(place)
+
+    async def threads(self, place: Place) -> Reply:
+        """A channel's recent conversations."""
+        return await self._reports.threads(place)
+
+    async def last_exchange(self, place: Place) -> Exchange | None:
+        """A conversation's latest turn in full."""
+        return await self._reports.last_exchange(place)
+
+    async def scores(self, place: Place) -> Reply:
+        """How each model has done in a place's project."""
+        return await self._reports.scores(place)
 
     async def usage(self, place: Place) -> Reply:
         """What has been spent today and this month."""
@@ -243,6 +437,17 @@ class Hub:
     def load(self) -> outcomes.Load:
         """How busy the bot is."""
         return self._reports.load()
+
+    def _find_model(self, place: Place, person: Person, typed: str) -> Switch | outcomes.Refusal:
+        if not person.may_control:
+            return outcomes.NotAllowed()
+        return self._chooser.resolve(place, [person], Setting.MODEL, typed)
+
+    async def _errand(
+        self, place: Place, work: Callable[[Conversation, *_Given], Awaitable[_T]], *given: *_Given
+    ) -> _T:
+        conversation = self._registry.wake(place)
+        return await conversation.when_idle(lambda: work(conversation, *given))
 
     def _note_person(self, place: Place) -> None:
         if self.preferences(place).bot_turns:

@@ -1,14 +1,21 @@
 """How a request ended. These are values: `wording` has the words."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import ClassVar, TypeAlias
 
+from kirocord.entities import Place
 from kirocord.models.offer import Offer
-from kirocord.models.pins import Pin
+from kirocord.models.pins import Loan, Pin
+from kirocord.store.scores import Score
+from kirocord.store.turns import Footprint
 from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError
+
+
+class CannotError(Exception):
+    """A command has changed nothing. The text says why, to follow "cannot undo: " and the like."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +28,9 @@ class Listed:
     missing: str
     is_for_channel: bool
     other_agents: tuple[str, ...] = ()
+    loan: Loan | None = None
+    # By id, the models that have run often enough here for their cost to be known.
+    usual: Mapping[str, Score] = field(default_factory=dict)
 
 
 class Effect(StrEnum):
@@ -42,6 +52,7 @@ class Switched:
     before: str
     effect: Effect
     is_hidden: bool = False
+    loan: Loan | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,6 +157,33 @@ class NotUnderstood:
 
 
 @dataclass(frozen=True, slots=True)
+class NotPassedOn:
+    """The agent has no such command, or the bot has one of its own for that."""
+
+    typed: str
+    instead: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Forked:
+    """A fork is open. Outside a repository it shares its parent's folder."""
+
+    link: str
+    model: str
+    shares: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Kept:
+    """A fork's result has come home, as a turn of its parent's."""
+
+    parent: Place
+    model: str
+    turn_id: str
+    footprint: Footprint | None
+
+
+@dataclass(frozen=True, slots=True)
 class Load:
     """How busy the bot is."""
 
@@ -165,6 +203,7 @@ class Result(StrEnum):
     OVER_BUDGET = "over_budget"
     CANCELLED = "cancelled"
     SUPERSEDED = "superseded"
+    CORRECTED = "corrected"
     OVERTIME = "overtime"
     INTERRUPTED = "interrupted"
 
@@ -174,4 +213,4 @@ Refusal: TypeAlias = (
 )
 SwitchOutcome: TypeAlias = Switched | NotSwitched | NotSaved | Refusal
 Undecided: TypeAlias = Expired | NotAllowed | NotUnderstood
-Outcome: TypeAlias = SwitchOutcome | Listed | Ambiguous | Cancelled | Undecided
+Outcome: TypeAlias = SwitchOutcome | Listed | Ambiguous | Cancelled | Undecided | NotPassedOn

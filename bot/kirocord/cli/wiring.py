@@ -12,17 +12,28 @@ from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.choices.defaults import Defaults
 from kirocord.chat.choices.offers import Offers
 from kirocord.chat.conversation.registry import Registry
-from kirocord.chat.hub import Hub
+from kirocord.chat.conversation.switching import Switching
+from kirocord.chat.hub import Hub, Work
 from kirocord.chat.policy.budget import Budget
 from kirocord.chat.policy.desk import Desk
 from kirocord.chat.ports import Meter
 from kirocord.chat.reports import Reports
 from kirocord.chat.turns.attempts import Attempts
+from kirocord.chat.turns.footprints import Footprints
+from kirocord.chat.turns.locations import Locations
 from kirocord.chat.turns.runner import Runner
 from kirocord.chat.turns.sessions import Sessions
+from kirocord.chat.turns.visits import Visits
+from kirocord.chat.work.comparisons import Comparisons
+from kirocord.chat.work.files import Files
+from kirocord.chat.work.forks import Forks
+from kirocord.chat.work.history import History
+from kirocord.chat.work.standings import Standings
+from kirocord.chat.work.terminal import Terminal
 from kirocord.cli.machine import Machine, open_machine
 from kirocord.concurrency import Tasks
 from kirocord.config.schema import Config
+from kirocord.entities import Place
 from kirocord.errors import SetupError
 from kirocord.masking import Secrets
 from kirocord.store.database import StoreError
@@ -85,12 +96,7 @@ async def _hub(
     )
     offers = Offers(machine.agents, config.alias_file(), catalogs)
     chooser = Chooser(config, offers, Defaults(config, offers, store.conversations), pool)
-    budget, desk = Budget(config.budget, store.ledger), Desk()
-    sessions = Sessions(pool, launchers, chooser, secrets)
-    attempts = Attempts(sessions, store.turns, desk, secrets, meter, config.budget.turn_minutes)
-    runner = Runner(attempts, chooser, budget, secrets, meter)
-    registry = Registry(store, chooser, sessions, runner)
-    reports = Reports(registry, store, chooser, sessions, budget)
+    hub = _chat(chooser, Locations(launchers, chooser), store, secrets, meter)
     _log_folders(machine)
     pool.start()
     tasks.spawn(_follow_aliases(offers))
@@ -98,7 +104,28 @@ async def _hub(
     for launcher in launchers.values():
         if isinstance(launcher, RemoteLauncher):
             tasks.spawn(launcher.hosts.watch())
-    return Hub(registry, store.conversations, chooser, desk, reports, meter)
+    return hub
+
+
+def _chat(
+    chooser: Chooser, locations: Locations, store: Store, secrets: Secrets, meter: Meter
+) -> Hub:
+    news: asyncio.Queue[Place] = asyncio.Queue()
+    limits, footprints = chooser.config.budget, Footprints(locations)
+    budget, desk = Budget(limits, store.ledger), Desk(news.put_nowait)
+    sessions = Sessions(chooser.pool, locations, footprints, chooser, secrets)
+    attempts = Attempts(sessions, store.turns, desk, secrets, meter, limits.turn_minutes)
+    runner = Runner(attempts, Visits(chooser), footprints, budget, secrets, meter)
+    registry = Registry(store, chooser, sessions, runner, news.put_nowait)
+    history = History(store.turns, locations, footprints, secrets)
+    forks = Forks(registry, store, sessions, footprints)
+    comparisons = Comparisons(registry, store, forks, Standings(registry, store, desk, locations))
+    comparisons.follow(news)
+    files = Files(store.conversations, locations, secrets)
+    work = Work(history, files, forks, comparisons, Terminal(store, sessions))
+    reports = Reports(registry, store, chooser, sessions, budget, desk, history)
+    switching = Switching(chooser, sessions)
+    return Hub(registry, store.conversations, switching, desk, work, reports, secrets, meter)
 
 
 def _log_folders(machine: Machine) -> None:

@@ -1,7 +1,8 @@
 """What a conversation wants a setting to be, and what that comes to in a given catalog."""
 
+import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import TypeAlias
 
@@ -35,6 +36,24 @@ class Pin:
 
 
 Pins: TypeAlias = Mapping[Setting, Pin]
+
+
+@dataclass(frozen=True, slots=True)
+class Loan:
+    """A switch that ends by itself: after some turns, or at a time. `back` is what applies then."""
+
+    made_at: float
+    turns: int = 0
+    until: float = 0
+    back: Pins = field(default_factory=dict)
+
+    @property
+    def is_over(self) -> bool:
+        return self.until <= time.time() if self.until else self.turns <= 0
+
+    def after_a_turn(self) -> "Loan":
+        """What is left of it."""
+        return replace(self, turns=max(self.turns - 1, 0))
 
 
 def first_available(offer: Offer, pins: Iterable[Pin]) -> tuple[Pin, str]:

@@ -19,3 +19,9 @@ def newness(model_id: str) -> tuple[tuple[int, ...], int, bool, str]:
         version.pop()
     wordiness = len(undated) - (len(found[0]) if found else 0)
     return tuple(version), -wordiness, not stamp, stamp
+
+
+def family(model_id: str) -> str:
+    """What an id has ahead of its version, such as `claude-opus`."""
+    name = model_id.casefold()
+    return name[: found.start()].rstrip("-_. ") if (found := _VERSION.search(name)) else name

@@ -3,67 +3,19 @@
 import json
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import lru_cache
 
 from pydantic import TypeAdapter, ValidationError
 
 from kirocord.entities import Message, Person, Place
 from kirocord.masking import Secrets
-from kirocord.models.pins import Pins
 from kirocord.store.database import Database, Statement
 from kirocord.store.events import seen
 from kirocord.store.salvage import salvaged
+from kirocord.store.state import Preferences, State
 from kirocord_acp.catalog import Setting
-from kirocord_acp.events import Cost
 from kirocord_acp.session import SessionRef
-from kirocord_acp.transports.base import DEFAULT_PROJECT
-
-# Both of these are stored as JSON, so they may only gain fields, with defaults.
-
-
-@dataclass(frozen=True, slots=True)
-class Preferences:
-    """What people have asked for. It is small, and always in memory."""
-
-    pins: Pins = field(default_factory=dict)
-    is_joined: bool = False
-    is_muted: bool = False
-    # How many turns bots have asked for since a person last wrote.
-    bot_turns: int = 0
-
-
-@dataclass(frozen=True, slots=True)
-class State:
-    """What has happened so far."""
-
-    session: SessionRef | None = None
-    # The key of that session's agent, and its project.
-    session_of: tuple[str, str] = ("", DEFAULT_PROJECT)
-    # How its last turn failed, if that may be the session's fault, and whether it is past saving.
-    last_failure: str = ""
-    is_broken: bool = False
-    # Who and what the last turn was, for what the agent spends or does after it.
-    last_turn: str = ""
-    last_authors: tuple[Person, ...] = ()
-    last_model: str = ""
-    # The name of its worktree in each project that has given it one.
-    worktrees: Mapping[str, str] = field(default_factory=dict)
-    # The number of the last turn that no recap may reach.
-    recap_after: int = 0
-    # The pins that the agent last agreed to, to go back to when it refuses a new one.
-    accepted: Pins = field(default_factory=dict)
-    # Wanted ids that the catalog lacked at the last turn, so that this is said only once.
-    missing: tuple[str, ...] = ()
-    has_prompted: bool = False
-    # Its first message, emptied. What was said before that is the thread's discussion.
-    called_in_by: Message | None = None
-    # What the next prompt must tell the agent about the one before.
-    interruption: str = ""
-    credits: float | None = None
-    total_cost: Cost | None = None
-    context_percent: float | None = None
-
 
 _PREFERENCES = TypeAdapter(Preferences)
 _STATE = TypeAdapter(State)
@@ -195,12 +147,14 @@ class Conversations:
         await self._database.erase_history()
 
     async def unfinished(self, transport: str) -> list[Place]:
-        """The conversations that have messages, replies or a turn left, the oldest first."""
+        """The conversations with messages, replies, a turn or a timed loan left, oldest first."""
         return await self._places(
             "SELECT transport, channel, conversation FROM ("
             "SELECT transport, conversation, position FROM messages UNION ALL "
             "SELECT transport, conversation, 0 FROM outbox UNION ALL "
-            "SELECT transport, conversation, 0 FROM turns WHERE phase = 'prompted'"
+            "SELECT transport, conversation, 0 FROM turns WHERE phase = 'prompted' UNION ALL "
+            "SELECT transport, conversation, 0 FROM conversations WHERE CASE WHEN "
+            "json_valid(preferences) THEN json_extract(preferences, '$.loan.until') > 0 END"
             ") CROSS JOIN conversations USING (transport, conversation) WHERE transport = ? "
             "GROUP BY conversation ORDER BY min(position)",
             transport,
@@ -213,6 +167,23 @@ class Conversations:
             "WHERE transport = ? AND channel = ?",
             place.transport,
             place.channel,
+        )
+
+    async def recent(self, channel: Place, count: int) -> dict[Place, float]:
+        """A channel's most recently active conversations, each with when that was."""
+        query = (
+            "SELECT conversation, active_at FROM conversations "
+            "WHERE transport = ? AND channel = ? ORDER BY active_at DESC LIMIT ?"
+        )
+        rows = await self._database.read(query, channel.transport, channel.channel, count)
+        return {channel.within(conversation): at for conversation, at in rows}
+
+    async def with_session(self, session_id: str) -> list[Place]:
+        """The conversations that have this session."""
+        return await self._places(
+            "SELECT transport, channel, conversation FROM conversations "
+            "WHERE CASE WHEN json_valid(record) THEN json_extract(record, '$.session.id') = ? END",
+            session_id,
         )
 
     async def latest(self, transport: str, count: int) -> list[Place]:

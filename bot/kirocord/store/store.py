@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from kirocord.masking import Secrets
+from kirocord.store.comparisons import StoredComparisons
 from kirocord.store.conversations import Conversations
 from kirocord.store.database import Database, open_database
 from kirocord.store.events import Events
@@ -13,6 +14,7 @@ from kirocord.store.notes import Notes
 from kirocord.store.outbox import Outbox
 from kirocord.store.processes import Processes
 from kirocord.store.receipts import Receipts
+from kirocord.store.scores import Scores
 from kirocord.store.turns import Turns
 
 
@@ -23,6 +25,8 @@ class Store:
         self.until_paid = database.until_paid
         self.conversations = Conversations(database, secrets)
         self.turns = Turns(database, secrets, keep_days)
+        self.comparisons = StoredComparisons(database, secrets)
+        self.scores = Scores(database, self.turns, self.comparisons)
         self.events = Events(database)
         self.outbox = Outbox(database, secrets)
         self.receipts = Receipts(database)

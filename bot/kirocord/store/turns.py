@@ -1,8 +1,9 @@
-"""Every turn: its figures for good, and its text for `keep_days`."""
+"""Every turn: its figures for good, and its text and checkpoints for `keep_days`."""
 
 import time
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, fields
+from enum import StrEnum, auto
 
 from pydantic import TypeAdapter
 
@@ -10,11 +11,22 @@ from kirocord.entities import Message, Place
 from kirocord.masking import Secrets
 from kirocord.store.database import Database, Statement
 from kirocord.store.salvage import salvaged
+from kirocord.store.state import Location
 
 _DAY = 24 * 3600
 _MAX_ANSWER = 1 << 20
-_MESSAGES = TypeAdapter(list[Message])
+_MAX_RECALLED = 100
 _HERE = "transport = ? AND conversation = ?"
+# Not a copy of its parent's, and not one that a budget refused.
+_OWN = f"{_HERE} AND kind != 'quoted' AND result != 'over_budget'"
+_RECALLED = f"{_HERE} AND result = 'finished' AND fate != 'retried' AND started_at > ?"
+
+
+class Fate(StrEnum):
+    """What people did with a turn that they didn't want."""
+
+    UNDONE = auto()
+    RETRIED = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,26 +40,53 @@ class Figures:
     phase: str
     result: str
     started_at: float
-    seconds: float
-    authors: str
-    project: str
-    agent: str
-    model: str
-    session: str
-    credits: float | None
-    usd: float | None
+    seconds: float = 0
+    authors: str = ""
+    project: str = ""
+    agent: str = ""
+    model: str = ""
+    session: str = ""
+    credits: float | None = None
+    usd: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Footprint:
+    """What a turn did to its folder. With no `after`, that isn't known."""
+
+    location: Location
+    before: str
+    after: str = ""
+    count: int = 0
+    added: int = 0
+    removed: int = 0
+    # Another conversation's turn ran there meanwhile.
+    is_overlapped: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Exchange:
-    """What was asked and answered in a turn."""
+    """What was asked and answered in a turn, and the log of the work between."""
 
-    messages: Sequence[Message]
-    answer: str
-    model: str
+    messages: Sequence[Message] = ()
+    answer: str = ""
+    model: str = ""
+    log: str = ""
 
 
-_COLUMNS = [each.name for each in fields(Figures)]
+@dataclass(frozen=True, slots=True)
+class StoredTurn:
+    """A turn as it is read back."""
+
+    figures: Figures
+    fate: str
+    footprint: Footprint | None
+
+
+_MESSAGES = TypeAdapter(list[Message])
+_FOOTPRINT: TypeAdapter[Footprint | None] = TypeAdapter(Footprint | None)
+_FIGURES = ", ".join(each.name for each in fields(Figures))
+_COLUMNS = [*_FIGURES.split(", "), "footprint", "may_have_changed", "fate"]
 _UPSERT = (
     f"INSERT INTO turns ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))}) "
     f"ON CONFLICT (id) DO UPDATE SET {', '.join(f'{each} = excluded.{each}' for each in _COLUMNS)}"
@@ -58,56 +97,106 @@ class Turns:
     """Reads them, and makes the statements that a conversation writes them with."""
 
     def __init__(self, database: Database, secrets: Secrets, keep_days: float) -> None:
-        self.keeps_text = keep_days > 0
-        self._database, self._secrets, self._keep_seconds = database, secrets, keep_days * _DAY
+        self.keep_seconds = keep_days * _DAY
+        # It grows with every turn that is saved, for whoever keeps what they have read.
+        self.version = 0
+        self._database, self._secrets = database, secrets
 
-    def saving(self, figures: Figures, messages: Sequence[Message], answer: str) -> list[Statement]:
+    def saving(
+        self, figures: Figures, exchange: Exchange, footprint: Footprint | None
+    ) -> list[Statement]:
         """The statements that store a turn as it is now."""
-        if not self.keeps_text:
-            return [(_UPSERT, astuple(figures))]
-        asked = _MESSAGES.dump_json([each.masked(self._secrets.mask) for each in messages])
-        texts = "REPLACE INTO turn_texts SELECT number, ?, ? FROM turns WHERE id = ?"
-        return [
-            (_UPSERT, astuple(figures)),
-            (texts, (asked.decode(), answer[-_MAX_ANSWER:], figures.id)),
-        ]
+        self.version += 1
+        may_have_changed = bool(footprint and (footprint.count or not footprint.after))
+        left = _FOOTPRINT.dump_json(footprint).decode() if footprint else ""
+        row = _UPSERT, (*astuple(figures), left, may_have_changed, "")
+        if not self.keep_seconds:
+            return [row]
+        asked = _MESSAGES.dump_json([each.masked(self._secrets.mask) for each in exchange.messages])
+        texts = asked.decode(), exchange.answer[-_MAX_ANSWER:], self._secrets.mask(exchange.log)
+        query = "REPLACE INTO turn_texts SELECT number, ?, ?, ? FROM turns WHERE id = ?"
+        return [row, (query, (*texts, figures.id))]
 
-    async def unended(self, place: Place) -> list[str]:
-        """The ids of the turns that were still running when the last run stopped."""
-        query = f"SELECT id FROM turns WHERE {_HERE} AND phase = 'prompted' ORDER BY number"
-        return [turn for (turn,) in await self._database.read(query, *place.row)]
+    def marking(self, turn_id: str, fate: Fate) -> Statement:
+        """The statement that notes what people did with a turn."""
+        return "UPDATE turns SET fate = ? WHERE id = ?", (fate, turn_id)
+
+    def quoting(self, parent: Place, after: int, fork: Place, length: int) -> list[Statement]:
+        """The statements that give a fork copies of its parent's latest turns, for its recap."""
+        latest = (
+            f"SELECT * FROM turns JOIN turn_texts ON turn = number WHERE {_RECALLED} "
+            f"AND number > ? ORDER BY number DESC LIMIT {_MAX_RECALLED}"
+        )
+        which = (*parent.row, self._oldest_kept, after)
+        turns = (
+            f"INSERT INTO turns ({_FIGURES}) SELECT ? || id, transport, ?, 'quoted', 'delivered', "
+            f"result, started_at, 0, '', '', agent, model, '', NULL, NULL FROM ({latest}) "
+            "ORDER BY number"
+        )
+        texts = (
+            "INSERT INTO turn_texts SELECT copy.number, messages, substr(answer, -?), '' "
+            f"FROM ({latest}) AS original JOIN turns AS copy ON copy.id = ? || original.id"
+        )
+        return [(turns, (fork.key, fork.conversation, *which)), (texts, (length, *which, fork.key))]
 
     def interrupting(self, place: Place) -> Statement:
-        """The statement that ends those turns."""
+        """The statement that ends the turns which were still running when the last run stopped."""
         ended = "SET phase = 'ended', result = 'interrupted'"
         return f"UPDATE turns {ended} WHERE {_HERE} AND phase = 'prompted'", place.row
 
     def forgetting(self, place: Place) -> Statement:
         """The statement that deletes a conversation's text."""
         its_turns = f"SELECT number FROM turns WHERE {_HERE}"
-        return (
-            f"DELETE FROM turn_texts WHERE turn IN ({its_turns})",
-            place.row,
-        )
+        return f"DELETE FROM turn_texts WHERE turn IN ({its_turns})", place.row
+
+    async def unended(self, place: Place) -> list[str]:
+        """The ids of the turns that were still running when the last run stopped."""
+        query = f"SELECT id FROM turns WHERE {_HERE} AND phase = 'prompted' ORDER BY number"
+        return [turn for (turn,) in await self._database.read(query, *place.row)]
 
     async def last_number(self) -> int:
         """The number of the latest turn anywhere. Later ones have higher numbers."""
         ((number,),) = await self._database.read("SELECT coalesce(max(number), 0) FROM turns")
         return int(number)
 
+    async def latest(self, place: Place, count: int = _MAX_RECALLED) -> list[StoredTurn]:
+        """A conversation's own turns, newest first."""
+        return await self._select(place, "ORDER BY number DESC LIMIT ?", count)
+
+    async def changing(self, place: Place) -> list[StoredTurn]:
+        """The turns that may have changed files and still have their checkpoints, newest first."""
+        condition = "AND may_have_changed AND started_at > ? ORDER BY number DESC"
+        return await self._select(place, condition, self._oldest_kept)
+
+    async def first_in(self, place: Place, project: str) -> StoredTurn | None:
+        """The first turn in a project that still has its checkpoints."""
+        condition = (
+            "AND footprint != '' AND +project = ? AND started_at > ? ORDER BY number LIMIT 1"
+        )
+        return next(iter(await self._select(place, condition, project, self._oldest_kept)), None)
+
+    async def exchange(self, turn: StoredTurn) -> Exchange | None:
+        """A turn's text, while that is kept."""
+        query = (
+            "SELECT messages, answer, model, log FROM turns JOIN turn_texts ON turn = number "
+            "WHERE id = ? AND started_at > ?"
+        )
+        return next(iter(await self._exchanges(query, turn.figures.id, self._oldest_kept)), None)
+
     async def unheard(self, place: Place, session: str, after: int, length: int) -> list[Exchange]:
         """The finished turns that a session knows nothing of, newest first."""
-        finished = f"{_HERE} AND result = 'finished'"
-        heard = f"SELECT max(number) FROM turns WHERE {finished} AND session = ?"
+        heard = (
+            f"SELECT max(number) FROM turns WHERE {_HERE} AND session = ? "
+            "AND result = 'finished' AND kind IN ('answer', 'once', 'retry')"
+        )
         query = (
             "SELECT messages, substr(answer, -?), model FROM turns "
-            "JOIN turn_texts ON turn = number "
-            f"WHERE {finished} AND started_at > ? "
-            f"AND number > max(?, coalesce(({heard}), 0)) ORDER BY number DESC LIMIT 100"
+            f"JOIN turn_texts ON turn = number WHERE {_RECALLED} AND session != ? "
+            f"AND number > max(?, coalesce(({heard}), 0)) ORDER BY number DESC LIMIT ?"
         )
-        values = (length, *place.row, self._oldest_kept, after, *place.row, session)
-        rows = await self._database.read(query, *values)
-        return [Exchange(salvaged(_MESSAGES, asked, []), *rest) for asked, *rest in rows]
+        recalled = (*place.row, self._oldest_kept)
+        values = (length, *recalled, session, after, *place.row, session, _MAX_RECALLED)
+        return await self._exchanges(query, *values)
 
     async def expire(self) -> None:
         """Delete the text that is past `keep_days`."""
@@ -120,4 +209,15 @@ class Turns:
 
     @property
     def _oldest_kept(self) -> float:
-        return time.time() - self._keep_seconds
+        return time.time() - self.keep_seconds
+
+    async def _select(self, place: Place, rest: str, *values: object) -> list[StoredTurn]:
+        query = f"SELECT fate, footprint, {_FIGURES} FROM turns WHERE {_OWN} {rest}"
+        return [
+            StoredTurn(Figures(*figures), fate, salvaged(_FOOTPRINT, left or "null", None))
+            for fate, left, *figures in await self._database.read(query, *place.row, *values)
+        ]
+
+    async def _exchanges(self, query: str, *values: object) -> list[Exchange]:
+        rows = await self._database.read(query, *values)
+        return [Exchange(salvaged(_MESSAGES, asked, []), *rest) for asked, *rest in rows]

@@ -1,6 +1,6 @@
 """Answers every question about choices from memory, so that none waits for an agent."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -15,8 +15,8 @@ from kirocord.config.schema import Config
 from kirocord.entities import Person, Place
 from kirocord.models.globs import matches
 from kirocord.models.offer import Offer, bare
-from kirocord.models.pins import Pin, Pins, Source, first_available
-from kirocord_acp.catalog import SESSION_SETTINGS, Catalog, Choice, Choices, Setting
+from kirocord.models.pins import Loan, Pin, Pins, Source, first_available
+from kirocord_acp.catalog import NO_CHOICES, SESSION_SETTINGS, Catalog, Choice, Choices, Setting
 from kirocord_acp.pool import Pool
 
 
@@ -29,6 +29,7 @@ class Switch:
     label: str
     is_hidden: bool = False
     is_reset: bool = False
+    loan: Loan | None = None
 
     @property
     def id(self) -> str:
@@ -40,7 +41,9 @@ class Switch:
 
     def made(self, before: str, effect: outcomes.Effect) -> outcomes.Switched:
         """The outcome, once it is stored."""
-        return outcomes.Switched(self.setting, self.label, before, effect, self.is_hidden)
+        return outcomes.Switched(
+            self.setting, self.label, before, effect, self.is_hidden, self.loan
+        )
 
 
 @dataclass(frozen=True)
@@ -161,6 +164,26 @@ class Chooser:
         is_hidden = bool(choice and listed.offer.is_hidden(choice))
         return Switch(setting, changes, label, is_hidden, is_reset=not choice)
 
+    async def find_model(
+        self, place: Place, people: Collection[Person], typed: str
+    ) -> Switch | outcomes.Refusal:
+        """Resolve a model's name, once its agent has given its catalog or failed to."""
+        await self.offers.wait(typed, self.agent(self.pins(place)))
+        return self.resolve(place, people, Setting.MODEL, typed)
+
+    def full_name(self, place: Place, switch: Switch) -> str:
+        """What a switch's model is called wherever the conversation may move: `<id>@<agent>`."""
+        agent = self.agent({**self.pins(place), **switch.pins})
+        return f"{switch.id}@{agent.name}" if agent else switch.id
+
+    def agent_commands(self, place: Place) -> tuple[Choices, Sequence[str]]:
+        """The agent's own commands, and the globs of those that are for owners."""
+        if not (agent := self.agent(pins := self.pins(place))):
+            return NO_CHOICES, ()
+        session = self.pool.live(place.key, agent.key, project_of(pins))
+        known = (session and session.catalog.commands) or self.offers.catalogs[agent.key].commands
+        return known, agent.config.owner_commands
+
     async def check(
         self, place: Place, person: Person, named: Mapping[Setting, str]
     ) -> outcomes.Refusal | None:
@@ -184,11 +207,11 @@ class Chooser:
     async def set_channel_default(self, place: Place, switch: Switch) -> outcomes.Switched:
         """Store a switch as the default for a channel's new threads."""
         chosen = dict(self.defaults.stored.channel_choices(place))
-        value, agent = switch.label, self.agent({**self.pins(place), **switch.pins})
+        value = switch.label
         if switch.setting is Setting.AGENT:
             chosen.pop(Setting.MODEL, None)
-        elif switch.setting is Setting.MODEL and agent and len(self.offers.agents) > 1:
-            value = f"{switch.id}@{agent.name}"
+        elif switch.setting is Setting.MODEL and len(self.offers.agents) > 1:
+            value = self.full_name(place, switch)
         chosen[switch.setting] = "" if switch.is_reset else value
         before = self.current(place, switch.setting)
         await self.defaults.stored.set_channel_choices(place, chosen)

@@ -7,7 +7,8 @@ from kirocord.chat.choices.offers import Offers
 from kirocord.config.schema import Config, ProjectConfig
 from kirocord.entities import Place
 from kirocord.models.pins import Pin, Pins, Source
-from kirocord.store.conversations import Conversations, Preferences
+from kirocord.store.conversations import Conversations
+from kirocord.store.state import Preferences
 from kirocord_acp.catalog import Setting
 from kirocord_acp.transports.base import DEFAULT_PROJECT
 

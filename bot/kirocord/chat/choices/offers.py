@@ -20,10 +20,10 @@ class Offers:
     aliases: AliasFile
     catalogs: Mapping[str, KnownCatalog]
 
-    async def wait(self, typed: str = "") -> None:
+    async def wait(self, typed: str = "", own: Agent | None = None) -> None:
         """Wait until the agent that a model's name means has given its catalog, or failed to."""
-        agent, _ = self.locate(typed, self.agents.default)
-        await self.catalogs[(agent or self.agents.default).key].wait()
+        own = own or self.agents.default
+        await self.catalogs[(self.locate(typed, own)[0] or own).key].wait()
 
     def of(self, agent: Agent, setting: Setting, choices: Choices) -> Offer:
         """An agent's choices as people see them."""

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 from kirocord.chat import outcomes
 from kirocord.chat.commands.command import Call
-from kirocord.chat.ports import Reply
-from kirocord.chat.wording import choices
+from kirocord.chat.commands.table import commands_for
+from kirocord.chat.ports import MAX_ENTRIES, Reply
+from kirocord.chat.wording import choices, work
 from kirocord.chat.wording.actions import Action
 from kirocord_acp.catalog import Setting
 
@@ -21,7 +23,7 @@ async def press(call: Call, action: str, values: Sequence[str]) -> Reply | None:
             outcome = await hub.switch(place, person, Setting(setting), values[0], is_exact=True)
             return call.reply(outcome)
         case [Action.PAGE, setting, page]:
-            listing = hub.listing(place, Setting(setting))
+            listing = await hub.listing(place, Setting(setting))
             if isinstance(listing, outcomes.Listed):
                 return replace(choices.listing(listing, int(page)), is_update=True)
             return call.reply(listing)
@@ -29,4 +31,17 @@ async def press(call: Call, action: str, values: Sequence[str]) -> Reply | None:
             return call.respond(key, tuple(map(int, index or values)))
         case [Action.SKIP, key]:
             return call.respond(key, None)
-    return call.reply(outcomes.Expired())
+        case [Action.RETRY, turn_id] if not values and person.may_control:
+            if models := list(
+                islice(hub.suggestions(place, person, Setting.MODEL, ""), MAX_ENTRIES)
+            ):
+                return work.retry_menu(turn_id, models)
+    return await _as_a_command(call, action, values)
+
+
+async def _as_a_command(call: Call, action: str, values: Sequence[str]) -> Reply | None:
+    name, _, target = action.partition(":")
+    if name not in (Action.DIFF, Action.UNDO, Action.RETRY, Action.KEEP):
+        return call.reply(outcomes.Expired())
+    options = {"fork" if name == Action.KEEP else "turn": target, "model": "".join(values[:1])}
+    return await commands_for(has_buttons=True)[name].run(replace(call, options=options))

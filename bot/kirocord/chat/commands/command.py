@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import partial
 
 from kirocord.chat import audit, outcomes
 from kirocord.chat.hub import Hub
@@ -10,8 +11,10 @@ from kirocord.chat.policy.desk import Response
 from kirocord.chat.ports import Entry, NoThreadError, Outlet, Reply
 from kirocord.chat.wording import commands as words
 from kirocord.chat.wording.outcomes import describe
-from kirocord.entities import Message, Person, Place
+from kirocord.entities import Message, Person, Place, Terms
+from kirocord.workspace.base import ForbiddenError
 from kirocord_acp.catalog import Setting
+from kirocord_acp.errors import AgentError
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,25 +47,36 @@ class Call:
         return self.reply(refusal) if refusal else None
 
     async def submit(
-        self, text: str, first: Callable[[Place], Awaitable[Reply | None]] | None = None
+        self, text: str, terms: Terms | None = None, *, steers: bool = False
     ) -> Reply | None:
-        """Send a message to the agent, in a new thread if need be. `first` may refuse it there."""
-        message, place = replace(self.message, text=text), self.place
-        echo = None if self.is_visible else words.asked(self.person, text)
+        """Send a message to the agent, in a new thread if need be."""
+        return await self.in_a_thread(text, terms or Terms(), partial(self.send, steers=steers))
+
+    async def send(self, place: Place, message: Message, *, steers: bool = False) -> Reply | None:
+        """Hand a message over. If it is not taken, its thread is told why."""
+        is_taken = await self.hub.submit(place, message, steers=steers)
+        return None if is_taken or self.is_visible else words.NOT_TAKEN
+
+    async def in_a_thread(
+        self, text: str, terms: Terms, act: Callable[[Place, Message], Awaitable[Reply | None]]
+    ) -> Reply | None:
+        """Act on a text as a message, in a new thread if need be. `act` may refuse it there."""
+        typed, place = self.message.text.strip(), self.place
+        lead = typed.removesuffix(text) if self.is_visible and typed.endswith(text) else ""
+        message = replace(self.message, text=text, terms=replace(terms, lead=lead))
+        echo = None if self.is_visible else words.asked(self.person, f"{terms.command} {text}")
         if not place.conversation:
-            if not (text or message.attachments or message.quotes):
+            if not (text or terms.command or message.attachments or message.quotes):
                 return words.mention_needs_prompt(self.outlet.prefix)
             try:
-                place = await self.outlet.open_thread(place, text, None if echo else message)
+                place, message = await self.hub.open_thread(place, message, is_on_it=not echo)
             except NoThreadError as error:
                 return words.no_thread(error)
             if echo:
                 # The ping adds them to the thread.
                 self.outlet.say(place, replace(echo, ping=(self.person,)))
-                echo = words.continued_in(place)
-        if first and (refusal := await first(place)):
-            return refusal
-        return echo if await self.hub.submit(place, message) else words.NOT_TAKEN if echo else None
+                echo = words.continued_in(self.outlet.link(place))
+        return await act(place, message) or echo
 
 
 class Form(Enum):
@@ -106,16 +120,18 @@ class Command:
     replaces_a_button: bool = False
     # Where commands are the owner's alone, this one is anybody's.
     is_for_anyone: bool = False
+    # Where its options aren't typed one after another: how they are, and what reads that.
+    syntax: tuple[str, Callable[[str], dict[str, str]]] | None = None
 
     @property
     def usage(self) -> str:
         typed = (str(each) for each in self.options if each.form is not Form.SLASH_ONLY)
-        return " ".join([self.name, *typed])
+        return " ".join([self.name, *([self.syntax[0]] if self.syntax else typed)])
 
     def read(self, text: str) -> dict[str, str]:
         """Share out what was typed after the name among the options."""
-        values = {}
-        for option in self.options:
+        values = self.syntax[1](text) if self.syntax else {}
+        for option in () if self.syntax else self.options:
             if option.form is Form.WORD:
                 values[option.name], text = [*text.split(maxsplit=1), "", ""][:2]
             elif option.form is Form.REST:
@@ -131,4 +147,13 @@ class Command:
             return call.reply(outcomes.NeedsConversation())
         if lacking := [each for each in self.options if each.is_required and not call[each.name]]:
             return words.lacks_option(lacking[0].name, f"{call.outlet.prefix}{self.usage}")
-        return await self.handler(call)
+        try:
+            return await self.handler(call)
+        except ForbiddenError as error:
+            audit.record("refusal", person, call.place, by=self.name)
+            return words.forbidden(error)
+        except NoThreadError as error:
+            return words.no_thread(error)
+        except (outcomes.CannotError, AgentError) as error:
+            audit.record("refusal", person, call.place, by=self.name)
+            return words.cannot(self.name, error)

@@ -12,7 +12,12 @@ async def _usage(call: Call) -> Reply:
     return await call.hub.usage(call.place)
 
 
+async def _threads(call: Call) -> Reply:
+    return await call.hub.threads(call.place)
+
+
 COMMANDS = (
     Command("status", "Show this conversation's state", _status, needs_conversation=True),
-    Command("usage", "Show credits and money by person and by model", _usage),
+    Command("threads", "List this channel's conversations", _threads),
+    Command("usage", "Show what has been spent", _usage),
 )

@@ -1,20 +1,27 @@
 """The one table of commands, grouped by job as `help` shows them."""
 
-from kirocord.chat.commands import choosing, reporting, talking
+from kirocord.chat.commands import choosing, comparing, reporting, talking, working
 from kirocord.chat.commands.command import Call, Command
 from kirocord.chat.ports import Reply
 from kirocord.chat.wording import commands as words
 
 
 async def _help(call: Call) -> Reply:
-    shown = commands_for(has_buttons=call.outlet.has_buttons).values()
-    return words.help_for(((each.usage, each.summary) for each in shown), call.outlet.prefix)
+    shown = commands_for(has_buttons=call.outlet.has_buttons)
+    groups = {
+        job: [(each.usage, each.summary) for each in group if each.name in shown]
+        for job, group in GROUPS.items()
+    }
+    return words.help_for(groups, call.outlet.prefix)
 
 
 GROUPS = {
     "Choose": choosing.COMMANDS,
+    "Compare": comparing.COMMANDS,
     "Talk": talking.COMMANDS,
+    "Work": working.COMMANDS,
     "Look": (*reporting.COMMANDS, Command("help", "List the commands", _help)),
+    "Owners": (*working.OWNERS, talking.SHUTDOWN),
 }
 
 

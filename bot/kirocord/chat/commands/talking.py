@@ -7,24 +7,28 @@ from kirocord.chat.commands.choosing import option_for
 from kirocord.chat.commands.command import Call, Command, Option
 from kirocord.chat.ports import Reply
 from kirocord.chat.wording import commands as words
-from kirocord.entities import Place
+from kirocord.entities import Message, Place, Terms
 from kirocord_acp.catalog import Setting
 
 
 async def _ask(call: Call) -> Reply | None:
     named = {each: call[each] for each in (Setting.PROJECT, Setting.MODEL) if call[each]}
 
-    async def switch(place: Place) -> Reply | None:
+    async def switch_and_send(place: Place, message: Message) -> Reply | None:
         for setting, typed in named.items():
             outcome = await call.hub.switch(place, call.person, setting, typed)
             if not isinstance(outcome, outcomes.Switched):
                 return call.reply(outcome)
             call.outlet.say(place, call.reply(outcome))
-        return None
+        return await call.send(place, message)
 
     if refusal := await call.hub.check(call.place, call.person, named):
         return call.reply(refusal)
-    return await call.submit(call["prompt"], switch)
+    return await call.in_a_thread(call["prompt"], Terms(), switch_and_send)
+
+
+async def _steer(call: Call) -> Reply | None:
+    return await call.submit(call["message"], steers=True)
 
 
 async def _cancel(call: Call) -> Reply:
@@ -66,14 +70,21 @@ _PROMPT = Option("prompt", "What to ask the agent", is_required=True)
 COMMANDS = (
     Command(
         "ask",
-        "Ask the agent, in a new thread if need be",
+        "Ask the agent",
         _ask,
         (_PROMPT, option_for(Setting.MODEL), option_for(Setting.PROJECT)),
         is_message=True,
     ),
     Command(
+        "steer",
+        "Correct the running turn",
+        _steer,
+        (Option("message", "What the agent should do differently", is_required=True),),
+        is_control=True,
+    ),
+    Command(
         "cancel",
-        "Stop the turn; with all, drop the queue too",
+        "Stop the turn, or all that waits too",
         _cancel,
         (Option("scope", "Drop the queue too", words=("all",)),),
     ),
@@ -104,5 +115,5 @@ COMMANDS = (
     Command(
         "unmute", "Answer every message", partial(_mute, is_muted=False), needs_conversation=True
     ),
-    Command("shutdown", "Stop the bot (owners only)", _shutdown, is_for_owners=True),
 )
+SHUTDOWN = Command("shutdown", "Stop the bot", _shutdown, is_for_owners=True)

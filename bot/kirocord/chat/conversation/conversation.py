@@ -3,23 +3,17 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
-from functools import partial, wraps
+from dataclasses import replace
+from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from kirocord.chat.choices.chooser import Chooser, Switch
+from kirocord.chat.choices.chooser import Chooser
+from kirocord.chat.conversation import titles
 from kirocord.chat.conversation.letters import Letter, send_all
 from kirocord.chat.conversation.mailbox import Mailbox
 from kirocord.chat.conversation.queue import MAX_QUEUED, Queue
 from kirocord.chat.conversation.row import Row
-from kirocord.chat.outcomes import (
-    Cancelled,
-    Effect,
-    NotSwitched,
-    Refusal,
-    Result,
-    Switched,
-    SwitchOutcome,
-)
+from kirocord.chat.outcomes import Cancelled, CannotError, Result
 from kirocord.chat.ports import Mark, Outlet, Reply
 from kirocord.chat.turns.reconciler import Reconciler
 from kirocord.chat.turns.runner import Runner
@@ -29,12 +23,12 @@ from kirocord.chat.turns.turn import Kind, Phase, Turn
 from kirocord.chat.wording import commands as command_words
 from kirocord.chat.wording import turns as words
 from kirocord.entities import Message, Person, authors_of
+from kirocord.store.database import Statement
 from kirocord.store.ledger import Charge
+from kirocord.store.state import Preferences, State
 from kirocord_acp.catalog import Setting
-from kirocord_acp.errors import AgentError
-from kirocord_acp.events import Cost, Event, ModeChanged, ModelChanged, Usage
+from kirocord_acp.events import Cost, Event, ModeChanged, ModelChanged, Titled, Usage
 from kirocord_acp.session import SessionRef
-from kirocord_acp.transports.base import Site
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -45,19 +39,20 @@ _MAX_BOT_TURNS = 3
 def _step(
     method: Callable[Concatenate["Conversation", _P], Coroutine[Any, Any, _T]],
 ) -> Callable[Concatenate["Conversation", _P], Awaitable[_T]]:
-    """Make a method take its place in line when called. Giving up on it doesn't break it off."""
+    """Make a method take its place in line when called."""
 
     @wraps(method)
     def post(self: "Conversation", /, *arguments: _P.args, **named: _P.kwargs) -> Awaitable[_T]:
-        return asyncio.shield(self._post(lambda: method(self, *arguments, **named)))
+        return self.in_order(lambda: method(self, *arguments, **named))
 
     return post
 
 
-def _done(result: _T) -> Awaitable[_T]:
-    future: asyncio.Future[_T] = asyncio.Future()
-    future.set_result(result)
-    return future
+def _shielded(task: asyncio.Task[_T]) -> Awaitable[_T]:
+    shield = asyncio.shield(task)
+    # Nobody has to await it, and what the task raises is logged with the task.
+    shield.add_done_callback(lambda _: shield.cancelled() or shield.exception())
+    return shield
 
 
 class Conversation:
@@ -79,8 +74,8 @@ class Conversation:
         self.turn: Turn | None = None
         self.queue = Queue()
         self._mailbox, self._chooser, self._sessions = mailbox, chooser, sessions
-        self._runner, self._is_closed, self._is_loaded = runner, is_closed, False
-        self._is_refusing = False
+        self._runner, self._is_closed = runner, is_closed
+        self._is_loaded = self._is_refusing = False
         self._errands: deque[asyncio.Event] = deque()
 
     @property
@@ -91,26 +86,103 @@ class Conversation:
     def is_busy(self) -> bool:
         return bool(self.turn or self._errands)
 
+    @property
+    def is_at_work(self) -> bool:
+        """Whether it has a turn, or messages that wait for one."""
+        return bool(self.turn or self.queue)
+
+    @property
+    def has_errands(self) -> bool:
+        return bool(self._errands)
+
+    # Steps and errands
+
+    def in_order(self, step: Callable[[], Awaitable[_T]]) -> Awaitable[_T]:
+        """Run a step, which waits for the store alone. Giving up on it doesn't break it off."""
+
+        async def loaded() -> _T:
+            if not self._is_loaded:
+                await self._load()
+            return await step()
+
+        return _shielded(self._mailbox.post(loaded))
+
+    def line_up(self, errand: Callable[[], Awaitable[_T]]) -> Awaitable[_T]:
+        """Line up work that no turn may overlap. Call this in a step."""
+
+        async def finish() -> None:
+            self._errands.popleft()
+            await self._advance()
+
+        async def run() -> _T:
+            await its_turn.wait()
+            try:
+                return await errand()
+            finally:
+                self.in_order(finish)
+
+        self._errands.append(its_turn := asyncio.Event())
+        if not self.turn:
+            self._errands[0].set()
+        return _shielded(self._mailbox.spawn(run()))
+
+    async def when_idle(self, errand: Callable[[], Awaitable[_T]], *, may_wait: bool = False) -> _T:
+        """Run an errand. While a turn runs, wait for its end or raise `CannotError`."""
+
+        async def step() -> Awaitable[_T]:
+            if self.is_running and not may_wait:
+                raise CannotError("a turn is running. Wait for it, or cancel it")
+            return self.line_up(errand)
+
+        return await (await self.in_order(step))
+
     @_step
-    async def take(self, message: Message) -> bool:
-        """Store a message and queue it. Return false if it is refused, which is said once."""
-        bot_turns = self._bot_turns_with(message)
+    async def record(self, change: Callable[[State], State], *also: Statement) -> None:
+        """Store what a turn or an errand has done."""
+        await self.row.record(change(self.row.state), *also)
+
+    # Messages
+
+    @_step
+    async def take(self, message: Message, *, steers: bool = False) -> bool:
+        """Store a message and queue it, or steer the turn with it. A refusal is said once."""
+        bot_turns, turn = self._bot_turns_with(message), self.turn
         if bot_turns > _MAX_BOT_TURNS:
             if self.row.preferences.bot_turns == _MAX_BOT_TURNS:
                 await self.row.count_bot_turns(bot_turns)
                 self.outlet.say(self.place, words.ENOUGH_FROM_BOTS, message)
             return False
-        was_refusing, self._is_refusing = self._is_refusing, self.queue.is_full
-        if self._is_refusing:
+        is_full = self.queue.is_full or bool(turn and len(turn.steering.pending) >= MAX_QUEUED)
+        was_refusing, self._is_refusing = self._is_refusing, is_full
+        if is_full:
             if not was_refusing:
                 self.outlet.say(self.place, words.queue_full(MAX_QUEUED), message)
             return False
-        await self.row.add(message, bot_turns)
-        self.queue.waiting.append(message)
-        self._advance()
-        if self.queue.find(message.id):
+        steered = turn if steers and turn and turn.can_be_steered else None
+        await self.row.add(message, bot_turns, is_started=bool(steered))
+        if steered:
+            steered.steering.add(message)
+        else:
+            self.queue.waiting.append(message)
+            if steers and turn and turn.kind is Kind.ANSWER and not turn.has_prompted:
+                turn.stop(Result.SUPERSEDED)
+            await self._advance()
+        if steered or self.queue.find(message.id):
             self.outlet.mark(message, Mark.QUEUED)
         return True
+
+    @_step
+    async def start_over(
+        self,
+        state: Callable[[State], State],
+        messages: Sequence[Message],
+        also: Sequence[Statement],
+        wants: Preferences | None = None,
+    ) -> None:
+        """Put messages at the head of the queue, in one write with what leads up to them."""
+        await self.row.put_first(state(self.row.state), messages, also, wants)
+        self.queue.waiting[:0] = messages
+        await self._advance()
 
     @_step
     async def amend(self, message_id: str, now: Message | None) -> None:
@@ -134,8 +206,10 @@ class Conversation:
     @_step
     async def warm(self) -> None:
         """Have the session loaded, as a message is on its way."""
-        if not (self.is_busy or self._is_closed):
+        if not (self.is_busy or self._is_closed or self.row.state.is_released):
             self._sessions.warm(self)
+
+    # Commands
 
     @_step
     async def join(self) -> None:
@@ -146,24 +220,6 @@ class Conversation:
     async def mute(self, *, is_muted: bool) -> None:
         """Set whether each message needs a mention."""
         await self.row.mute(is_muted=is_muted)
-
-    @_step
-    async def switch(self, resolve: Callable[[], Switch | Refusal]) -> Awaitable[SwitchOutcome]:
-        """Store a choice, or line it up to be sent. Return what to await for the outcome."""
-        if not isinstance(switch := resolve(), Switch):
-            return _done(switch)
-        turn, before = self.turn, self._chooser.current(self.place, switch.setting)
-        if self._errands or not (turn and turn.is_running):
-            if not self._errands and switch.needs_new_session:
-                return _done(await self._pin(switch, before, Effect.NOW))
-        elif self._supersedes(switch, before, turn):
-            turn.stop(Result.SUPERSEDED)
-        else:
-            is_late = turn.has_prompted and switch.label != before
-            return _done(
-                await self._pin(switch, before, Effect.NEXT_TURN if is_late else Effect.NOW)
-            )
-        return self._between_turns(partial(self._send, switch, is_first=not self._errands))
 
     @_step
     async def cancel(self, *, drop_queue: bool = False, turn_id: str = "") -> Cancelled:
@@ -189,112 +245,94 @@ class Conversation:
         self._start(Turn(Kind.COMPACTION, (person,)))
         return None
 
-    @_step
-    async def settled(self) -> None:
-        """Do nothing, after the steps that are in line."""
-
-    async def delete(self) -> None:
+    async def delete(self, *, with_branch: bool) -> None:
         """Stop everything, and remove the session, the folder and the row."""
 
         async def remove() -> None:
-            await self._sessions.remove(self.place, self.row.state)
-            await self._post(self.row.remove)
+            await self._sessions.remove(self.place, self.row.state, with_branch=with_branch)
+            await self.in_order(self.row.remove)
 
-        async def step() -> Awaitable[None]:
-            await self._cancel(drop_queue=True)
-            return self._between_turns(remove)
+        self.cancel(drop_queue=True)
+        await self.when_idle(remove, may_wait=True)
 
-        await asyncio.shield(await asyncio.shield(self._post(step)))
+    # The bot's own life
 
-    def carry_on(self) -> None:
-        """Pick up what the last process left."""
+    @_step
+    async def carry_on(self) -> None:
+        """Do what is due: what the last process left, or the end of a loan."""
+        await self._advance()
 
-        async def step() -> None:
-            self._advance()
-
-        self._post(step)
-
-    def close(self) -> None:
+    @_step
+    async def close(self) -> None:
         """Interrupt the turn and start no other, for a shutdown. The queue stays in the store."""
+        self._is_closed = True
+        if self.turn:
+            self.turn.stop(Result.INTERRUPTED)
 
-        async def step() -> None:
-            self._is_closed = True
-            if self.turn:
-                self.turn.stop(Result.INTERRUPTED)
+    # What a turn or its session reports
 
-        self._post(step)
-
-    def hear(self, event: Event) -> None:
-        """Take what the session reports between turns."""
-
-        async def step() -> None:
-            state, agent = self.row.state, self._chooser.agent(self.row.preferences.pins)
-            match event:
-                case ModelChanged():
-                    self.outlet.say(self.place, words.model_changed(event))
-                # The next turn takes it out of a mode that no owner chose.
-                case ModeChanged(after=mode) if agent and not agent.is_for_owners(mode):
-                    self.outlet.say(self.place, words.mode_changed(event))
-                    self.keep_mode(mode)
-                case Usage(credits=spent, total_cost=total) if spent or total:
-                    usd = total.since(state.total_cost).usd if total else None
-                    charge = Charge(state.last_authors, state.last_model, spent or 0, usd)
-                    await self.row.spend(charge, total)
-            self._advance()
-
-        self._post(step)
+    @_step
+    async def hear(self, event: Event) -> None:
+        """Take what the session reports between turns, or its title."""
+        state, agent = self.row.state, self._chooser.agent(self.row.preferences.pins)
+        match event:
+            case ModelChanged():
+                self.outlet.say(self.place, words.model_changed(event))
+            # The next turn takes it out of a mode that no owner chose.
+            case ModeChanged(after=mode) if agent and not agent.is_for_owners(mode):
+                self.outlet.say(self.place, words.mode_changed(event))
+                await self.row.keep_mode(mode)
+            case Usage(credits=spent, total_cost=total) if spent or total:
+                usd = total.since(state.total_cost).usd if total else None
+                charge = Charge(state.last_authors, state.last_model, spent or 0, usd)
+                await self.row.spend(charge, total)
+            case Titled(title) if named := titles.rename(self.outlet, self.place, state, title):
+                await self.row.record(named)
+        await self._advance()
 
     @_step
     async def begin(self, turn: Turn, session: SessionRef, reconciler: Reconciler) -> bool:
         """Mark the turn as started, unless the conversation wants something else by now."""
         if turn.stop_cause or reconciler.wanted != self.row.preferences.pins:
             return False
-        turn.tally.session = session
+        turn.tally.session, turn.loan = session, self.row.preferences.loan
         await self.row.begin(turn, reconciler)
         turn.enter(Phase.PROMPTED)
         return True
-
-    @_step
-    async def adopt(self, site: Site) -> None:
-        """Make a worktree this conversation's."""
-        await self.row.adopt(site)
 
     def refuse(self, turn: Turn, people: Collection[str]) -> None:
         """Take these people's messages out of a turn that hasn't begun, for good."""
         refused = [each for each in turn.messages if each.asker.id in people]
         turn.messages = [each for each in turn.messages if each not in refused]
         turn.authors = authors_of(turn.messages) or turn.authors
-        self._post(lambda: self._drop(refused))
+        self.in_order(lambda: self._drop(refused))
 
-    def spend(self, charge: Charge, total: Cost | None = None) -> None:
+    @_step
+    async def spend(self, charge: Charge, total: Cost | None = None) -> None:
         """Store a charge, and with it the session's total if that has grown."""
-        self._post(lambda: self.row.spend(charge, total))
+        await self.row.spend(charge, total)
 
-    def keep_mode(self, mode: str) -> None:
+    @_step
+    async def keep_mode(self, mode: str) -> None:
         """Make a mode that the agent has entered the conversation's."""
-        self._post(lambda: self.row.keep_mode(mode))
-
-    def _post(self, step: Callable[[], Awaitable[_T]]) -> asyncio.Task[_T]:
-        async def loaded() -> _T:
-            if not self._is_loaded:
-                await self._load()
-                self._is_loaded = True
-            return await step()
-
-        return self._mailbox.post(loaded)
+        await self.row.keep_mode(mode)
 
     async def _load(self) -> None:
         self.queue.waiting, held = await self.row.load()
+        self._is_loaded = True
         for turn_id, letters in held.items():
             self._deliver(turn_id, letters)
         if left := list(self.queue):
-            self._between_turns(lambda: asyncio.gather(*map(self._recheck, left)))
+            self.line_up(lambda: asyncio.gather(*map(self._recheck, left)))
 
     async def _recheck(self, message: Message) -> None:
         """Put a message that an earlier run queued through the gate, and read it anew."""
-        if not (now := await self.outlet.recheck(self.place, message)):
+        sponsor = message.terms.sponsor
+        asked = replace(message, author=sponsor, origin="") if sponsor else message
+        if not (now := await self.outlet.recheck(self.place, asked)):
             self.outlet.mark(message, Mark.DROPPED)
-        await self.amend(message.id, now)
+        if not (now and sponsor):
+            await self.amend(message.id, now)
 
     def _bot_turns_with(self, message: Message) -> int:
         if not message.author.is_bot:
@@ -302,9 +340,14 @@ class Conversation:
         shares_a_turn = any(each.author.is_bot for each in self.queue)
         return self.row.preferences.bot_turns + (not shares_a_turn)
 
-    def _advance(self) -> None:
+    async def _advance(self) -> None:
         if self.turn:
             return
+        if (loan := self.row.preferences.loan) and loan.is_over and not self._is_closed:
+            await self.row.end_loan(loan)
+            self.outlet.say(
+                self.place, words.back_on(self._chooser.current(self.place, Setting.MODEL))
+            )
         state = self.row.state
         if self._errands:
             self._errands[0].set()
@@ -316,32 +359,13 @@ class Conversation:
                 self.outlet.mark(message, Mark.RUNNING)
             self._start(Turn(Kind(messages[0].terms.intent), authors_of(messages), messages))
 
-    def _between_turns(self, errand: Callable[[], Awaitable[_T]]) -> asyncio.Task[_T]:
-        """Line up work that no turn may overlap. Call this in a step."""
-
-        async def finish() -> None:
-            self._errands.popleft()
-            self._advance()
-
-        async def run() -> _T:
-            await its_turn.wait()
-            try:
-                return await errand()
-            finally:
-                self._post(finish)
-
-        self._errands.append(its_turn := asyncio.Event())
-        self._advance()
-        return self._mailbox.spawn(run())
-
     async def _cancel(self, *, drop_queue: bool) -> Cancelled:
-        turn, queue = self.turn, self.queue
-        is_stoppable = turn and (turn.is_running or turn.result is Result.SUPERSEDED)
-        turn = turn if turn and is_stoppable and turn.stop_cause is not Result.CANCELLED else None
+        queue, turn = self.queue, self.turn if self.turn and self.turn.can_be_cancelled else None
         had_turn, dropped = bool(turn or queue.to_repeat), queue.waiting if drop_queue else []
-        unwanted = [*queue.to_repeat, *dropped, *(turn.messages if turn else ())]
+        unwanted = [*queue.to_repeat, *dropped]
         queue.to_repeat, queue.waiting = [], [] if drop_queue else queue.waiting
         if turn:
+            unwanted += [*turn.messages, *turn.steering.pending]
             turn.stop(Result.CANCELLED)
         return Cancelled(had_turn, len(dropped), len(queue.waiting), await self._drop(unwanted))
 
@@ -350,49 +374,33 @@ class Conversation:
             self.outlet.mark(message, Mark.DROPPED)
         return await self.row.forget(messages)
 
-    def _supersedes(self, switch: Switch, before: str, turn: Turn) -> bool:
-        return (
-            self._chooser.config.models.while_busy == "supersede"
-            and switch.setting is Setting.MODEL
-            and turn.kind is Kind.ANSWER
-            and turn.has_prompted
-            and switch.label not in (before, turn.tally.model, turn.model_label)
-        )
-
-    async def _send(self, switch: Switch, *, is_first: bool) -> SwitchOutcome:
-        before = self._chooser.current(self.place, switch.setting)
-        restarts = is_first and bool(self.queue.to_repeat)
-        try:
-            is_accepted = await self._sessions.choose(self.place, switch)
-        except AgentError as error:
-            return NotSwitched(switch.setting, switch.label, error, before, restarts)
-        effect = Effect.RESTARTS if restarts else Effect.NOW
-        return await self._post(lambda: self._pin(switch, before, effect, is_accepted=is_accepted))
-
-    async def _pin(
-        self, switch: Switch, before: str, effect: Effect, *, is_accepted: bool = False
-    ) -> Switched:
-        await self.row.pin(switch.pins, is_accepted=is_accepted)
-        return switch.made(before, effect)
-
     def _start(self, turn: Turn) -> None:
         async def run() -> None:
             await self._runner.run(turn, self, transcript)
-            self._post(lambda: self._end(turn, transcript))
+            # Before the last checkpoint, so that no crash during it can lose the answer.
+            await self._end(turn, transcript)
+            await self._runner.measure(turn, self.place)
+            self._finish(turn, transcript)
 
         self.turn, transcript = turn, Transcript(self.outlet, self.place, turn)
+        turn.follows = self.row.state.retry_at
         self._mailbox.spawn(run())
 
+    @_step
     async def _end(self, turn: Turn, transcript: Transcript) -> None:
-        letters = transcript.ending()
-        await self.row.end(turn, transcript.answer, [*transcript.undelivered(), *letters])
-        self._deliver(turn.id, letters, transcript.delivered())
+        untaken = [] if turn.stop_cause is Result.CANCELLED else turn.steering.pending
+        self.queue.waiting[:0], turn.steering.pending = untaken, []
+        await self.row.end(turn, transcript, untaken)
         if turn.breaks_session:
             self._sessions.discard(self.place)
+
+    @_step
+    async def _finish(self, turn: Turn, transcript: Transcript) -> None:
+        self._deliver(turn.id, await self.row.finish(turn, transcript), transcript.delivered())
         if turn.fate_of_input is Result.SUPERSEDED:
             self.queue.to_repeat = turn.messages
         self.turn = None
-        self._advance()
+        await self._advance()
 
     def _deliver(self, turn_id: str, letters: Sequence[Letter], *also: Awaitable[object]) -> None:
         """Send stored letters, and delete them once people have them."""

@@ -12,8 +12,10 @@ _T = TypeVar("_T")
 class Mailbox:
     """Runs steps, which wait for the store alone, and children, which may wait for anything."""
 
-    def __init__(self, tasks: Tasks, on_empty: Callable[[], None]) -> None:
-        self._tasks, self._on_empty = tasks, on_empty
+    def __init__(
+        self, tasks: Tasks, on_step: Callable[[], None], on_empty: Callable[[], None]
+    ) -> None:
+        self._tasks, self._on_step, self._on_empty = tasks, on_step, on_empty
         self._order = asyncio.Lock()
         self._unfinished = 0
 
@@ -30,7 +32,10 @@ class Mailbox:
 
     async def _in_order(self, step: Callable[[], Awaitable[_T]]) -> _T:
         async with self._order:
-            return await step()
+            try:
+                return await step()
+            finally:
+                self._on_step()
 
     def _finished(self, _task: object) -> None:
         self._unfinished -= 1

@@ -2,14 +2,16 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.conversation.conversation import Conversation
 from kirocord.chat.conversation.mailbox import Mailbox
 from kirocord.chat.conversation.row import Row
-from kirocord.chat.ports import Outlet
+from kirocord.chat.outcomes import CannotError
+from kirocord.chat.ports import NoThreadError, Outlet
 from kirocord.chat.turns.runner import Runner
 from kirocord.chat.turns.sessions import Sessions
 from kirocord.chat.wording import turns as words
@@ -17,24 +19,35 @@ from kirocord.concurrency import Tasks
 from kirocord.entities import Message, Place
 from kirocord.store.database import StoreError
 from kirocord.store.store import Store
+from kirocord_acp.errors import AgentError
 from kirocord_acp.events import Event
 
 _log = logging.getLogger(__name__)
 
 _CANCEL_SECONDS = 2
 _DELIVERY_SECONDS = 2
+# A conversation that can't be loaded falls asleep again with its loan.
+_LEAST_ALARM_SECONDS = 0.5
 
 
 class Registry:
     """Wakes a conversation when it is needed, and forgets it when it falls idle."""
 
-    def __init__(self, store: Store, chooser: Chooser, sessions: Sessions, runner: Runner) -> None:
+    def __init__(
+        self,
+        store: Store,
+        chooser: Chooser,
+        sessions: Sessions,
+        runner: Runner,
+        on_change: Callable[[Place], None],
+    ) -> None:
         self.outlets: dict[str, Outlet] = {}
         self._store, self._chooser, self._sessions, self._runner = store, chooser, sessions, runner
-        self._tasks = Tasks(StoreError)
+        self._tasks = Tasks(StoreError, CannotError, AgentError, NoThreadError)
         self._awake: dict[str, Conversation] = {}
         self._one_fell_idle = asyncio.Event()
-        self._is_closed = False
+        self._on_change, self._is_closed = on_change, False
+        self._alarms: dict[str, asyncio.TimerHandle] = {}
 
     @property
     def queued(self) -> int:
@@ -51,7 +64,11 @@ class Registry:
     def wake(self, place: Place) -> Conversation:
         """The conversation, awake. Give it a step at once: with none, it never sleeps again."""
         if not (conversation := self.awake(place)):
-            mailbox = Mailbox(self._tasks, partial(self._drop, place))
+            if alarm := self._alarms.pop(place.key, None):
+                alarm.cancel()
+            mailbox = Mailbox(
+                self._tasks, partial(self._on_change, place), partial(self._drop, place)
+            )
             preferences = partial(self._chooser.defaults.preferences, place)
             self._awake[place.key] = conversation = Conversation(
                 Row(self._store, place, preferences, mailbox.spawn),
@@ -65,10 +82,10 @@ class Registry:
             )
         return conversation
 
-    async def submit(self, place: Place, message: Message) -> bool:
+    async def submit(self, place: Place, message: Message, *, steers: bool) -> bool:
         """Queue a message, or tell its author why not."""
         try:
-            return await self.wake(place).take(message)
+            return await self.wake(place).take(message, steers=steers)
         except StoreError as error:
             _log.error("A message was not taken: %s", error)
             self.outlets[place.transport].say(place, words.not_taken(str(error)), message)
@@ -77,7 +94,7 @@ class Registry:
     async def settled(self, place: Place) -> None:
         """Wait for the steps in line, so that a report includes the turn just seen to end."""
         if conversation := self.awake(place):
-            await conversation.settled()
+            await conversation.in_order(partial(asyncio.sleep, 0))
 
     async def until_idle(self, place: Place) -> None:
         """Wait until the conversation sleeps."""
@@ -87,6 +104,8 @@ class Registry:
     async def close(self) -> None:
         """Interrupt the turns, stop the agents, and give the last posts a moment."""
         self._is_closed = True
+        for alarm in self._alarms.values():
+            alarm.cancel()
         for conversation in self._awake.values():
             conversation.close()
         await self._tasks.wait(_CANCEL_SECONDS)
@@ -98,5 +117,11 @@ class Registry:
 
     def _drop(self, place: Place) -> None:
         del self._awake[place.key]
+        loan = self._chooser.defaults.preferences(place).loan
+        if loan and loan.until and not self._is_closed:
+            self._alarms[place.key] = asyncio.get_running_loop().call_later(
+                max(loan.until - time.time(), _LEAST_ALARM_SECONDS),
+                lambda: self.wake(place).carry_on(),
+            )
         self._one_fell_idle.set()
         self._one_fell_idle.clear()

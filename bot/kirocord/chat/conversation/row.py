@@ -3,23 +3,24 @@
 from collections.abc import Callable, Collection, Coroutine, Sequence
 from dataclasses import replace
 
+from kirocord.chat.choices.chooser import Switch
 from kirocord.chat.choices.defaults import agent_key_of
 from kirocord.chat.conversation.letters import Letter, opened, sealed
 from kirocord.chat.outcomes import Result
 from kirocord.chat.turns.prompt import interruption_note
 from kirocord.chat.turns.reconciler import Reconciler
-from kirocord.chat.turns.turn import Phase, Turn
+from kirocord.chat.turns.transcript import Transcript
+from kirocord.chat.turns.turn import ASKED, Kind, Phase, Turn
 from kirocord.chat.wording import endings
 from kirocord.entities import Message, Place
-from kirocord.models.pins import Pin, Pins, Source
-from kirocord.store.conversations import Preferences, State
+from kirocord.models.pins import Loan, Pin, Pins, Source
 from kirocord.store.database import Statement
 from kirocord.store.ledger import Charge, today
+from kirocord.store.receipts import dropping_receipts
+from kirocord.store.state import Preferences, State
 from kirocord.store.store import Store
-from kirocord.store.turns import Figures
 from kirocord_acp.catalog import Setting
 from kirocord_acp.events import Cost
-from kirocord_acp.transports.base import Site
 
 
 class Row:
@@ -39,6 +40,7 @@ class Row:
         self.place, self.state = place, State()
         self._store, self._conversations, self._turns = store, store.conversations, store.turns
         self._preferences, self._stay_awake = preferences, stay_awake
+        self._is_kept = bool(store.turns.keep_seconds)
 
     @property
     def preferences(self) -> Preferences:
@@ -48,39 +50,70 @@ class Row:
         """Return the queued messages, and by turn the letters that people have yet to get."""
         if not self._conversations.preferences(self.place):
             return [], {}
-        self.state = await self._conversations.state(self.place)
+        self.state = state = await self._conversations.state(self.place)
         queued, started = await self._conversations.messages(self.place)
         held = await self._store.outbox.held(self.place)
         letters = {turn: opened(bodies) for turn, bodies in held.items()}
         if (unended := await self._turns.unended(self.place)) or started:
-            turn = next(reversed(unended), self.state.last_turn) or started[-1].id
-            letters[turn] = [*letters.get(turn, ()), *endings.interrupted(turn, started)]
-            note = self.state.interruption or (interruption_note() if self.state.session else "")
-            await self._insist(
-                replace(self.state, interruption=note),
+            turn = next(reversed(unended), state.last_turn) or started[-1].id
+            may_retry = self._is_kept and turn == state.last_turn
+            notice = endings.interrupted(turn, started, state.retry_at, may_retry=may_retry)
+            letters[turn] = [*letters.get(turn, ()), *notice]
+            note = state.interruption or (interruption_note() if state.session else "")
+            await self.record(
+                replace(state, interruption=note, retry_at=turn if may_retry else ""),
                 self._turns.interrupting(self.place),
                 *self._removing(started),
                 *self._holding(turn, letters[turn]),
             )
         return queued, letters
 
-    async def add(self, message: Message, bot_turns: int) -> None:
-        """Store a message in the queue."""
+    async def record(
+        self, state: State | None = None, *also: Statement, wants: Preferences | None = None
+    ) -> bool:
+        """Store what has happened anyway. Return false if it is not on disk yet."""
+        self.state, wants = state or self.state, wants or self.preferences
+        if not (is_paid := await self._conversations.insist(self.place, wants, self.state, also)):
+            # Asleep, it would be loaded again from a store that is behind.
+            self._stay_awake(self._store.until_paid())
+        return is_paid
+
+    # Messages
+
+    async def add(self, message: Message, bot_turns: int, *, is_started: bool) -> None:
+        """Store a message in the queue, or as one that the agent may have."""
         state = replace(self.state, called_in_by=self.state.called_in_by or message.emptied())
+        if title := message.terms.thread_title:
+            state = replace(state, titles=(title,))
+        queueing = self._conversations.queueing(self.place, message)
+        queueing += [self._conversations.starting(self.place, message)] * is_started
         wants = replace(self.preferences, is_joined=True, bot_turns=bot_turns)
-        await self._save(state, *self._conversations.queueing(self.place, message), wants=wants)
+        await self._save(state, *queueing, wants=wants)
+
+    async def put_first(
+        self,
+        state: State,
+        messages: Sequence[Message],
+        also: Sequence[Statement],
+        wants: Preferences | None,
+    ) -> None:
+        """Store messages that a command has made, with what it did for them."""
+        queueing = (s for each in messages for s in self._conversations.queueing(self.place, each))
+        await self._save(state, *also, *queueing, wants=wants)
 
     async def edit(self, message: Message) -> None:
         """Store a queued message's new text."""
-        await self._insist(None, self._conversations.editing(self.place, message))
+        await self.record(None, self._conversations.editing(self.place, message))
 
     async def forget(self, messages: Collection[Message]) -> bool:
         """Delete messages from the queue. Return false if that is not on disk yet."""
-        return not messages or await self._insist(None, *self._removing(messages))
+        return not messages or await self.record(None, *self._removing(messages))
+
+    # Preferences
 
     async def count_bot_turns(self, number: int) -> None:
         """Store how many turns bots have asked for in a row."""
-        await self._insist(wants=replace(self.preferences, bot_turns=number))
+        await self.record(wants=replace(self.preferences, bot_turns=number))
 
     async def join(self) -> None:
         """Make the thread the bot's."""
@@ -90,92 +123,114 @@ class Row:
         """Set whether each message needs a mention."""
         await self._save(wants=replace(self.preferences, is_muted=is_muted))
 
-    async def pin(self, pins: Pins, *, is_accepted: bool) -> None:
-        """Store choices. What one agent has accepted is nothing to fall back to on another."""
-        before = self.preferences.pins
-        stays = agent_key_of(before) == agent_key_of(after := {**before, **pins})
-        accepted = {**(self.state.accepted if stays else {}), **(pins if is_accepted else {})}
-        state = replace(self.state, accepted=accepted)
-        await self._save(state, wants=replace(self.preferences, pins=after))
+    async def pin(self, switch: Switch, *, is_accepted: bool) -> None:
+        """Store a switch."""
+        state, wants = self._pinned(switch.pins, is_accepted=is_accepted)
+        if switch.setting not in (Setting.EFFORT, Setting.MODE):
+            before, earlier = self.preferences.pins, wants.loan.back if wants.loan else {}
+            back = {**{each: before.get(each, Pin()) for each in switch.pins}, **earlier}
+            wants = replace(wants, loan=switch.loan and replace(switch.loan, back=back))
+        await self._save(state, wants=wants)
+
+    async def end_loan(self, loan: Loan) -> None:
+        """Go back to the choices from before a loan."""
+        state, wants = self._pinned(loan.back, is_accepted=False)
+        await self.record(state, wants=replace(wants, loan=None))
 
     async def keep_mode(self, mode: str) -> None:
         """Store a mode that the agent has entered."""
-        pins = {Setting.MODE: Pin(mode, Source.CONVERSATION)}
-        state = replace(self.state, accepted={**self.state.accepted, **pins})
-        wants = replace(self.preferences, pins={**self.preferences.pins, **pins})
-        await self._insist(state, wants=wants)
+        state, wants = self._pinned(
+            {Setting.MODE: Pin(mode, Source.CONVERSATION)}, is_accepted=True
+        )
+        await self.record(state, wants=wants)
 
-    async def adopt(self, site: Site) -> None:
-        """Store which worktree is this conversation's."""
-        worktrees = {**self.state.worktrees, site.project: site.worktree}
-        await self._save(replace(self.state, worktrees=worktrees))
+    # Turns
 
     async def begin(self, turn: Turn, reconciler: Reconciler) -> None:
         """Store that a turn has started, on which session, and how that was set up."""
-        state, preferences, tally = (
-            replace(self.state, has_prompted=True, last_turn=turn.id),
-            self.preferences,
-            turn.tally,
-        )
+        state, wants = replace(self.state, has_prompted=True, last_turn=turn.id), self.preferences
         if Setting.AGENT not in turn.visit:
             state = replace(
-                state if tally.session == state.session else _without_session(state),
-                session=tally.session,
-                session_of=(agent_key_of(preferences.pins), turn.project),
+                state if turn.tally.session == state.session else state.without_session(),
+                session=turn.tally.session,
+                session_of=(agent_key_of(wants.pins), turn.project),
+                is_released=False,
                 accepted={**state.accepted, **reconciler.kept},
                 missing=state.missing if turn.visit else tuple(reconciler.missing.values()),
             )
-            preferences = replace(preferences, pins={**preferences.pins, **reconciler.kept})
+            wants = replace(wants, pins={**wants.pins, **reconciler.kept})
         started = (self._conversations.starting(self.place, each) for each in turn.messages)
-        await self._save(state, *started, *self._saving(turn, Phase.PROMPTED), wants=preferences)
+        await self._save(state, *started, *self._saving(turn, Phase.PROMPTED), wants=wants)
 
     async def spend(self, charge: Charge, total: Cost | None) -> None:
         """Store a charge in the ledger and in the conversation's sums."""
         state = replace(self.state, total_cost=total or self.state.total_cost)
         if charge.credits is not None:
             state = replace(state, credits=(state.credits or 0) + charge.credits)
-        await self._insist(state, *charge.statements(today()))
+        await self.record(state, *charge.statements(today()))
 
-    async def end(self, turn: Turn, answer: str, letters: Sequence[Letter]) -> None:
-        """Store how a turn ended, its last replies, and what the next prompt must be told."""
-        state, tally, result = self.state, turn.tally, turn.result
-        if tally.session and tally.session == state.session:
-            tools = [each.title for each in tally.tools.values()]
-            is_cut_short = result is not Result.FINISHED and (result is not Result.FAILED or tools)
-            percent = (
-                state.context_percent if tally.context_percent is None else tally.context_percent
-            )
-            state = replace(
-                state,
-                interruption=interruption_note(tools) if is_cut_short else "",
-                last_failure=turn.failure,
-                is_broken=turn.breaks_session,
-                last_authors=turn.authors,
-                last_model=turn.model_label,
-                context_percent=percent,
-            )
-        is_done_with = turn.fate_of_input not in (Result.SUPERSEDED, Result.INTERRUPTED)
-        await self._insist(
-            state,
-            *self._saving(turn, Phase.ENDED, answer),
+    async def end(self, turn: Turn, transcript: Transcript, untaken: Sequence[Message]) -> None:
+        """Store how a turn ended, its last replies, and the corrections that wait again."""
+        wants, is_superseded = self.preferences, turn.fate_of_input is Result.SUPERSEDED
+        counts = turn.kind in (Kind.ANSWER, Kind.COMMAND) and not is_superseded
+        if counts and turn.loan and turn.loan == wants.loan:
+            wants = replace(wants, loan=turn.loan.after_a_turn())
+        is_done_with = not (is_superseded or turn.fate_of_input is Result.INTERRUPTED)
+        await self._store_ending(
+            turn,
+            transcript,
+            _after(turn, self.state),
             *self._removing(turn.messages if is_done_with else ()),
-            *self._holding(turn.id, letters),
+            *(self._conversations.requeueing(self.place, each) for each in untaken),
+            wants=wants,
         )
 
+    async def finish(self, turn: Turn, transcript: Transcript) -> list[Letter]:
+        """Store what the last checkpoint has added. Return the letters that end the turn."""
+        if turn.footprint:
+            await self._store_ending(turn, transcript, self.state)
+        return transcript.ending(is_kept=self._is_kept)
+
     async def delivered(self, turn: str, letters: Sequence[Letter]) -> None:
-        """Delete a turn's letters, now that people have them."""
-        retired = (each.retires for each in letters if each.retires)
-        await self._store.outbox.delivered(self.place, turn, [turn, *retired])
+        """Delete the letters that people have by now, and the receipts that are done with."""
+        settled = [each.retires for each in letters if each.retires]
+        settled += [] if endings.has_only_retry(letters) else [turn]
+        await self._store.outbox.delivered(self.place, turn, settled)
         self._stay_awake(self._store.until_paid())
 
     async def rotate(self) -> None:
         """Forget the session, and have no recap reach back past now."""
         recap_after = await self._turns.last_number()
-        await self._save(replace(_without_session(self.state), recap_after=recap_after))
+        await self._save(replace(self.state.without_session(), recap_after=recap_after, notes=()))
 
     async def remove(self) -> None:
         """Delete the conversation and its text."""
-        await self._conversations.remove(self.place, self._turns.forgetting(self.place))
+        receipts = [dropping_receipts(self.state.retry_at)] if self.state.retry_at else []
+        await self._conversations.remove(self.place, self._turns.forgetting(self.place), *receipts)
+
+    def _pinned(self, pins: Pins, *, is_accepted: bool) -> tuple[State, Preferences]:
+        before = self.preferences.pins
+        # What one agent has accepted is nothing to fall back to on another.
+        stays = agent_key_of(before) == agent_key_of(after := {**before, **pins})
+        accepted = {**(self.state.accepted if stays else {}), **(pins if is_accepted else {})}
+        return replace(self.state, accepted=accepted), replace(self.preferences, pins=after)
+
+    async def _store_ending(
+        self,
+        turn: Turn,
+        transcript: Transcript,
+        state: State,
+        *also: Statement,
+        wants: Preferences | None = None,
+    ) -> None:
+        letters = transcript.ending(is_kept=self._is_kept)
+        await self.record(
+            replace(state, retry_at=turn.id if endings.has_only_retry(letters) else ""),
+            *also,
+            *self._saving(turn, Phase.ENDED, transcript.answer),
+            *self._holding(turn.id, [*transcript.undelivered(), *letters]),
+            wants=wants,
+        )
 
     def _removing(self, messages: Collection[Message]) -> list[Statement]:
         return [self._conversations.removing(self.place, each) for each in messages]
@@ -184,24 +239,8 @@ class Row:
         return self._store.outbox.holding(self.place, turn, sealed(letters))
 
     def _saving(self, turn: Turn, phase: Phase, answer: str = "") -> Sequence[Statement]:
-        tally = turn.tally
-        figures = Figures(
-            turn.id,
-            *self.place.row,
-            kind=turn.kind,
-            phase=phase,
-            result=turn.result or "",
-            started_at=turn.started_at,
-            seconds=turn.seconds,
-            authors=" ".join(each.id for each in turn.authors),
-            project=turn.project,
-            agent=turn.agent.key if turn.agent else "",
-            model=tally.model,
-            session=tally.session.id if tally.session else "",
-            credits=tally.credits,
-            usd=tally.cost.usd if tally.cost else None,
-        )
-        return self._turns.saving(figures, turn.messages, answer)
+        figures = turn.figures(self.place, phase)
+        return self._turns.saving(figures, turn.exchange(answer), turn.footprint)
 
     async def _save(
         self, state: State | None = None, *also: Statement, wants: Preferences | None = None
@@ -210,16 +249,24 @@ class Row:
         await self._conversations.save(self.place, wants or self.preferences, state, also)
         self.state = state
 
-    async def _insist(
-        self, state: State | None = None, *also: Statement, wants: Preferences | None = None
-    ) -> bool:
-        self.state, wants = state or self.state, wants or self.preferences
-        if not (is_paid := await self._conversations.insist(self.place, wants, self.state, also)):
-            # Asleep, it would be loaded again from a store that is behind.
-            self._stay_awake(self._store.until_paid())
-        return is_paid
 
-
-def _without_session(state: State) -> State:
-    state = replace(state, last_failure="", is_broken=False)
-    return replace(state, session=None, interruption="", total_cost=None, context_percent=None)
+def _after(turn: Turn, state: State) -> State:
+    """The state after a turn: above all, what its session's next prompt must be told."""
+    tally, result = turn.tally, turn.result
+    state = replace(state, stepped_down_on=turn.stepped_down_on or state.stepped_down_on)
+    if not tally.session or tally.session != state.session:
+        return state
+    if turn.kind in ASKED and (result is not Result.FAILED or tally.has_output):
+        state = replace(state, interruption="", notes=())
+    tools = [each.title for each in tally.tools.values()]
+    is_cut_short = result is not Result.FINISHED and (result is not Result.FAILED or tools)
+    percent = tally.context_percent
+    return replace(
+        state,
+        interruption=interruption_note(tools) if is_cut_short else state.interruption,
+        last_failure=turn.failure,
+        is_broken=turn.breaks_session,
+        last_authors=turn.authors,
+        last_model=turn.model_label,
+        context_percent=state.context_percent if percent is None else percent,
+    )

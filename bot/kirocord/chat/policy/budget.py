@@ -1,7 +1,7 @@
 """Daily limits on the credits and the money that agents report."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from kirocord.config.schema import BudgetConfig
@@ -51,6 +51,11 @@ class Budget:
             if self.limits
             else []
         )
+
+    def calls_for_a_step_down(self, limits: Iterable[Limit]) -> bool:
+        """Whether a cheaper model is set, and one of these limits is near."""
+        share = self.config.step_down_at
+        return bool(self.config.step_down) and any(each.has_reached(share) for each in limits)
 
     def note_unmetered_turn(self) -> None:
         """Warn, once, of an agent that reports neither credits nor money."""

@@ -26,12 +26,14 @@ class Request:
 class Desk:
     """Holds requests by key, in memory: after a restart, no agent waits for a response."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_change: Callable[[Place], None]) -> None:
+        self._on_change = on_change
         self._open: dict[str, Request] = {}
 
     async def wait(self, key: str, request: Request, seconds: float) -> bool:
         """Wait until a response is taken. Return false if none came in time."""
         self._open[key] = request
+        self._on_change(request.place)
         try:
             async with asyncio.timeout(seconds):
                 return await request.taken.wait()
@@ -39,6 +41,7 @@ class Desk:
             return request.taken.is_set()
         finally:
             self._open.pop(key, None)
+            self._on_change(request.place)
 
     def respond(self, key: str, person: Person, response: Response) -> Undecided | None:
         """Respond to a request. The first response that counts wins."""
@@ -48,6 +51,11 @@ class Desk:
             return refusal
         self._open.pop(key).taken.set()
         return None
+
+    def turn_down(self, place: Place, person: Person) -> None:
+        """Reject a conversation's approvals, and skip its questions."""
+        for key, request in self.waiting_in(place).items():
+            self.respond(key, person, None if request.is_question else False)
 
     def waiting_in(self, place: Place) -> dict[str, Request]:
         """The requests of a conversation or of a channel, oldest first."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import partial
 
 from kirocord.chat.outcomes import Result
 from kirocord.chat.policy.desk import Desk
@@ -50,7 +51,10 @@ class Attempts:
             loop, seconds = asyncio.get_running_loop(), self.turn_minutes * 60
             timer = loop.call_later(seconds, turn.stop, Result.OVERTIME) if seconds else None
             try:
-                reason = await _exchange(turn, lease, parts, reporter, transcript)
+                async with turn.steering.through(
+                    lease.session, partial(turn.stop, Result.CORRECTED)
+                ):
+                    reason = await _exchange(turn, lease, parts, reporter, transcript)
             finally:
                 if timer:
                     timer.cancel()
@@ -69,13 +73,19 @@ class Attempts:
         recap = recap_of(
             await self.turns.unheard(owner.place, session.ref.id, state.recap_after, MAX_RECAP)
         )
-        if lease.is_own and lease.earlier != session.ref and (lease.earlier or recap):
+        had_one = lease.earlier and lease.earlier.id
+        # A fork has said already where it goes on from.
+        if (
+            lease.is_own
+            and lease.earlier != session.ref
+            and (had_one or (recap and not state.fork))
+        ):
             transcript.say(words.fresh_session(has_recap=bool(recap)))
         if skipped := await prompt.attachments.hand_over(
             lease.workspace, session.site, takes_images=session.takes_images
         ):
             transcript.say(words.skipped(skipped))
-        notes = [recap, state.interruption if lease.is_own else ""]
+        notes = [recap, state.interruption if lease.is_own else "", *state.notes]
         return prompt.parts(notes)
 
 

@@ -14,6 +14,8 @@ MAX_RECAP = 20_000
 MAX_QUOTE = 4000
 MAX_QUOTED = 40_000
 
+DISCARDED_NOTE = "[The changes that this fork made earlier were not kept, and are gone.]"
+
 _MAX_NAMED = 20
 # By rank: when room is short, the first are kept.
 _LEADS = {
@@ -108,6 +110,23 @@ def interruption_note(tools: Sequence[str] = ()) -> str:
     """Tell the agent that its last turn was cut short."""
     started = f" It had started these tools: {_named(tools)}." if tools else ""
     return f"[Your previous attempt was interrupted before it finished.{started}]"
+
+
+def undo_note(paths: Sequence[str]) -> str:
+    """Tell the agent that people took a turn's changes back."""
+    return f"[A person undid a turn's changes. These files are as before it: {_named(paths)}.]"
+
+
+def retry_note(paths: Sequence[str]) -> str:
+    """Tell the agent that a request comes again."""
+    back = f" Its changes to these files were taken back: {_named(paths)}." if paths else ""
+    return f"[The earlier attempt at this request was discarded.{back}]"
+
+
+def keep_note(model: str, *, has_files: bool) -> str:
+    """Tell the agent that a fork's result has come home."""
+    merged = " Its changes are now in the working folder." * has_files
+    return f"[A person kept the result of a fork of this conversation, by {_line(model)}.{merged}]"
 
 
 def _ranked(messages: Sequence[Message]) -> list[Quote]:

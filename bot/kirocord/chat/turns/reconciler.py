@@ -9,7 +9,7 @@ from kirocord.chat.ports import Reply
 from kirocord.chat.wording import choices as words
 from kirocord.entities import Place
 from kirocord.models.pins import Pin, Pins
-from kirocord.store.conversations import State
+from kirocord.store.state import State
 from kirocord_acp.catalog import SESSION_SETTINGS, Setting
 from kirocord_acp.errors import AgentError, RefusedError, SignedOutError
 from kirocord_acp.session import Session

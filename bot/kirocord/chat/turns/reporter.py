@@ -7,7 +7,7 @@ from dataclasses import replace
 from kirocord.chat.policy import questions
 from kirocord.chat.policy.approvals import Approvals
 from kirocord.chat.policy.desk import Desk
-from kirocord.chat.ports import Meter
+from kirocord.chat.ports import Mark, Meter
 from kirocord.chat.turns import previews
 from kirocord.chat.turns.owner import Owner
 from kirocord.chat.turns.sessions import Lease
@@ -25,7 +25,7 @@ _MAX_KEPT = 100_000
 
 
 class Reporter:
-    """The listener of one prompt. Nothing is built from an event before that has been masked."""
+    """The listener of one prompt. Nothing is shown of an event before that has been masked."""
 
     def __init__(
         self,
@@ -49,25 +49,14 @@ class Reporter:
         """Take the agent's next event."""
         if isinstance(event, events.Text):
             self._write(event)
-            return
-        match event := self._secrets.mask_all(event):
-            case events.Image():
-                self._tally.has_output = True
-                self._transcript.attach(event)
-            case events.ToolCall():
-                self._approvals.follows_an_owner &= event.id in self._tally.tools
-                self._transcript.show_tool(self._note(event))
-            case events.Checklist():
-                self._transcript.show_checklist(event)
-            case events.Notice(text):
-                self._transcript.warn(text)
-            case events.Usage():
-                self._count(event)
-            case events.ModelChanged():
-                self._take_model(event.after)
-                self._transcript.say(words.model_changed(event))
-            case events.ModeChanged():
-                self._take_mode(event)
+        elif isinstance(event, events.Thought):
+            self._turn.log.think(event.text)
+        elif isinstance(event, events.Steered):
+            for message in self._turn.steering.taken_up(event.text):
+                self._turn.messages.append(message)
+                self._owner.outlet.mark(message, Mark.RUNNING)
+        else:
+            self._show(self._secrets.mask_all(event))
 
     async def permit(self, request: events.PermissionRequest) -> int | None:
         """Have a tool approved or refused."""
@@ -89,6 +78,28 @@ class Reporter:
             self._transcript.write(rest)
         await asyncio.gather(*self._corrections)
 
+    def _show(self, event: events.Event) -> None:
+        match event:
+            case events.Image():
+                self._tally.has_output = True
+                self._transcript.attach(event)
+            case events.ToolCall():
+                self._approvals.follows_an_owner &= event.id in self._tally.tools
+                self._transcript.show_tool(self._note(event))
+            case events.Checklist():
+                self._transcript.show_checklist(event)
+            case events.Notice(text):
+                self._transcript.warn(text)
+            case events.Usage():
+                self._count(event)
+            case events.ModelChanged():
+                self._take_model(event.after)
+                self._transcript.say(words.model_changed(event))
+            case events.ModeChanged():
+                self._take_mode(event)
+            case events.Titled() if self._lease.is_own:
+                self._owner.on_event(event)
+
     async def _preview(self, tool: events.ToolCall) -> Preview:
         return await previews.of(
             tool, self._lease.workspace, self._lease.session.site, self._secrets
@@ -104,6 +115,8 @@ class Reporter:
             self._starts_message = False
 
     def _note(self, tool: events.ToolCall) -> events.ToolCall:
+        if tool.id not in self._tally.tools:
+            self._turn.log.note_tool(tool.id)
         earlier = self._tally.tools.get(tool.id, tool)
         kept = replace(tool, text=shorten(tool.text, _MAX_KEPT) or earlier.text)
         self._tally.tools[tool.id] = kept

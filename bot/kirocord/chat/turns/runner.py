@@ -1,4 +1,4 @@
-"""Takes a turn from its messages to its closing line, on a fallback model if it must."""
+"""Takes a turn from its messages to its end, on a fallback model if it must."""
 
 import logging
 import re
@@ -7,21 +7,22 @@ from dataclasses import dataclass
 from kirocord.agents.catalog import explained
 from kirocord.agents.profiles import Agent
 from kirocord.chat import audit
-from kirocord.chat.choices.chooser import Chooser, Switch
 from kirocord.chat.outcomes import Result
 from kirocord.chat.policy.budget import Budget
 from kirocord.chat.ports import Meter
 from kirocord.chat.turns.attempts import Attempts
+from kirocord.chat.turns.footprints import Footprints
 from kirocord.chat.turns.owner import Owner
 from kirocord.chat.turns.prompt import Prompt
 from kirocord.chat.turns.transcript import Transcript
 from kirocord.chat.turns.turn import Kind, StoppedError, Turn
+from kirocord.chat.turns.visits import Visits
 from kirocord.chat.wording import turns as words
 from kirocord.entities import Place
 from kirocord.masking import Secrets
 from kirocord.store.database import StoreError
+from kirocord.store.ledger import today
 from kirocord_acp import errors
-from kirocord_acp.catalog import Setting
 
 _log = logging.getLogger(__name__)
 
@@ -31,7 +32,8 @@ class Runner:
     """Runs turns. All that is particular to one is in the `Turn`."""
 
     attempts: Attempts
-    chooser: Chooser
+    visits: Visits
+    footprints: Footprints
     budget: Budget
     secrets: Secrets
     meter: Meter
@@ -55,6 +57,10 @@ class Runner:
         transcript.close()
         self._count(turn, owner)
 
+    async def measure(self, turn: Turn, place: Place) -> None:
+        """Find out what an ended turn has changed."""
+        await self.footprints.leave(turn, place)
+
     async def _run(self, turn: Turn, owner: Owner, transcript: Transcript) -> Result:
         prompt = Prompt()
         if turn.kind not in (Kind.COMPACTION, Kind.UNPROMPTED):
@@ -62,7 +68,7 @@ class Runner:
                 prompt = await self._prepare(turn, owner, transcript)
             if not prompt.messages:
                 return Result.OVER_BUDGET
-        fallbacks = list(self.chooser.config.models.fallback) if prompt.messages else []
+        fallbacks = self.visits.fallbacks() if prompt.messages else []
         tried: set[tuple[Agent | None, str]] = set()
         while True:
             try:
@@ -75,41 +81,37 @@ class Runner:
                     raise
                 tried.add((turn.agent, "" if is_spent else turn.tally.model))
                 async with turn.preparing():
-                    switch = await self._next_fallback(turn, owner.place, fallbacks, tried)
+                    switch = await self.visits.fallback(turn.authors, owner.place, fallbacks, tried)
                 if not switch:
                     raise
             transcript.say(words.falling_back(turn.model_label, switch.label))
             turn.visit = switch.pins
 
     async def _prepare(self, turn: Turn, owner: Owner, transcript: Transcript) -> Prompt:
-        """Leave out the messages of people past their budget, and fetch what the rest bring."""
+        """Settle whose messages run and on which model, and fetch what they bring."""
         if not await owner.outlet.can_post(owner.place):
             _log.warning("No turn starts in %s, as the bot can't post there", owner.place.key)
             raise StoppedError
-        if reached := [e for e in await self.budget.standing(turn.authors) if e.has_reached()]:
+        limits = await self.budget.standing(turn.authors)
+        if reached := [each for each in limits if each.has_reached()]:
             transcript.say(words.budget_reached(reached))
             stopped = {person for each in reached for person in each.people}
             for person in stopped:
                 audit.record("refusal", person, owner.place, by="budget")
             owner.refuse(turn, {each.id for each in stopped})
+        if not turn.messages:
+            return Prompt()
+        turn.visit = await self.visits.asked_for(turn, owner.place)
+        turn.is_near_a_limit = self.budget.calls_for_a_step_down(set(limits) - set(reached))
         state, discussion = owner.row.state, None
-        if turn.messages and state.called_in_by and not state.has_prompted:
+        if turn.is_near_a_limit and (cheaper := await self.visits.step_down(turn, owner.place)):
+            turn.visit, turn.stepped_down_on = cheaper.pins, today().isoformat()
+            if state.stepped_down_on != turn.stepped_down_on:
+                transcript.say(words.stepping_down(cheaper.label))
+        if state.called_in_by and not state.has_prompted:
             discussion = await owner.outlet.discussion(owner.place, state.called_in_by)
         await (prompt := Prompt(turn.messages, discussion)).fetch_files(owner.outlet)
         return prompt
-
-    async def _next_fallback(
-        self, turn: Turn, place: Place, names: list[str], tried: set[tuple[Agent | None, str]]
-    ) -> Switch | None:
-        """Take the first that the authors may choose. An agent tried with no model is spent."""
-        while names:
-            await self.chooser.offers.wait(name := names.pop(0))
-            switch = self.chooser.resolve(place, turn.authors, Setting.MODEL, name)
-            if isinstance(switch, Switch):
-                agent = self.chooser.agent({**self.chooser.pins(place), **switch.pins})
-                if tried.isdisjoint({(agent, switch.id), (agent, "")}):
-                    return switch
-        return None
 
     def _diagnose(self, turn: Turn, owner: Owner, error: Exception) -> None:
         """Note why a turn failed, and whether its session is past saving."""

@@ -1,17 +1,17 @@
 """Gets a conversation its session from the pool, brought to what the conversation wants."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import product, starmap
 
-from kirocord.agents.launchers import LocalLauncher, RemoteLauncher
 from kirocord.agents.profiles import Agent
 from kirocord.chat.choices.chooser import Chooser, Switch
 from kirocord.chat.choices.defaults import agent_key_of, project_of
 from kirocord.chat.ports import Reply
+from kirocord.chat.turns.footprints import Footprints
+from kirocord.chat.turns.locations import Locations
 from kirocord.chat.turns.owner import Owner
 from kirocord.chat.turns.reconciler import Reconciler, SessionLostError
 from kirocord.chat.turns.turn import Phase, StoppedError, Turn
@@ -20,8 +20,8 @@ from kirocord.chat.wording.choices import not_configured
 from kirocord.entities import Place
 from kirocord.masking import Secrets
 from kirocord.models.pins import Pins
-from kirocord.store.conversations import State
-from kirocord.workspace.base import Folder, Workspace, WorkspaceError
+from kirocord.store.state import Location, State
+from kirocord.workspace.base import Folder, Workspace, fork_site
 from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError
 from kirocord_acp.events import Allowance
@@ -29,8 +29,6 @@ from kirocord_acp.pool import Pool
 from kirocord_acp.session import Session, SessionRef
 from kirocord_acp.slot import Need
 from kirocord_acp.transports.base import Site
-
-_DESCRIBE_SECONDS = 2
 
 
 class NotConfiguredError(AgentError):
@@ -51,10 +49,11 @@ class Lease:
 
 @dataclass(frozen=True)
 class Sessions:
-    """The pool and the folders, in a conversation's terms."""
+    """The pool, in a conversation's terms."""
 
     pool: Pool
-    launchers: Mapping[str, LocalLauncher | RemoteLauncher]
+    locations: Locations
+    footprints: Footprints
     chooser: Chooser
     secrets: Secrets
 
@@ -63,39 +62,75 @@ class Sessions:
         self, turn: Turn, owner: Owner, say: Callable[[Reply], None]
     ) -> AsyncIterator[Lease]:
         """Hold a session that is ready for the turn's prompt, with the turn marked as started."""
-        say_once, reconcilers, earlier = cache(say), {}, owner.row.state.session
+        reconcilers, earlier = {}, owner.row.state.session
+
+        @cache
+        def wait_for(what: str) -> None:
+            turn.awaits = what
+            say(words.waiting(what))
+
+        title = turn.messages[0].text if turn.messages else ""
         while True:
             agent, need = self._need(owner, turn.visit)
             turn.agent, turn.project = agent, need.site.project
             need = replace(
                 need,
-                on_wait=partial(say_once, words.WAITING),
-                on_no_host=partial(say_once, words.WAITING_FOR_A_HOST),
+                on_wait=partial(wait_for, words.A_FREE_AGENT),
+                on_no_host=partial(wait_for, words.A_HOST),
             )
             if agent not in reconcilers:
                 reconcilers[agent] = Reconciler(
                     self.chooser, owner.place, agent, turn.visit, owner.row.state
                 )
+            async with turn.preparing():
+                await self.furnish(owner, title)
             async with turn.preparing(), self.pool.lease(need) as session:
-                workspace = self.launchers[agent.key].workspace_on(session.ref.host)
-                lease = Lease(agent, session, workspace, need.key == owner.place.key, earlier)
-                if folder := await self._restored(turn, owner, lease):
+                at = _location(agent, session)
+                is_own = need.key == owner.place.key
+                if folder := await self._restored(owner, at, title):
                     self.pool.discard(need.key)
                     say(words.worktree_restored(folder.branch))
-                elif await self._set_up(turn, owner, session, reconcilers[agent]):
+                    continue
+                await self.footprints.enter(turn, owner.place, at)
+                if await self._set_up(turn, owner, session, reconcilers[agent]):
                     for notice in reconcilers[agent].notices(session):
                         say(notice)
                     try:
-                        yield lease
+                        yield Lease(agent, session, self.locations.workspace(at), is_own, earlier)
                     finally:
-                        if not lease.is_own:
+                        if not is_own:
                             self.pool.discard(need.key)
                     return
 
+    @asynccontextmanager
+    async def borrow(
+        self, owner: Owner, session_id: str = ""
+    ) -> AsyncIterator[tuple[Agent, Session]]:
+        """Hold a conversation's session between turns, or with an id another one in its folder."""
+        await self.furnish(owner, "")
+        agent, need = self._need(owner, {})
+        if session_id:
+            host = self.locations.of(owner.place, owner.row.state).host
+            need = replace(need, earlier=SessionRef(session_id, host))
+        async with self.pool.lease(replace(need, takes_spare=False, is_first=False)) as session:
+            await self._restored(owner, _location(agent, session), "")
+            yield agent, session
+
+    async def furnish(self, owner: Owner, title: str) -> None:
+        """Give a fork its worktree, if that is still to be made."""
+        if (fork := owner.row.state.fork) and (at := fork.origin) and not fork.base:
+            site, title = fork_site(at.site.project, owner.place.key), self.secrets.mask(title)
+            workspace = self.locations.workspace(at)
+            base = await workspace.fork(at.site, site, owner.place.key, f"{fork.model} {title}")
+            await owner.record(lambda state: replace(state, fork=replace(fork, base=base)))
+
     def warm(self, owner: Owner) -> None:
         """Load a stopped conversation's session ahead of its next turn, if a slot is free."""
-        with suppress(NotConfiguredError):
-            self.pool.warm(self._need(owner, {})[1])
+        if (session := owner.row.state.session) and session.id:
+            fork = owner.row.state.fork
+            with suppress(NotConfiguredError):
+                if not (fork and fork.origin and not fork.base):
+                    self.pool.warm(self._need(owner, {})[1])
 
     def has_unprompted(self, place: Place, state: State) -> bool:
         """Whether a conversation's agent has begun a turn by itself."""
@@ -115,8 +150,8 @@ class Sessions:
                 session.ref,
                 session.catalog.current[Setting.MODEL],
             )
-            workspace = self.launchers[agent_key].workspace_on(session.ref.host)
-            yield Lease(agent, session, workspace, True, session.ref)
+            await self.footprints.enter(turn, owner.place, at := _location(agent, session))
+            yield Lease(agent, session, self.locations.workspace(at), True, session.ref)
         finally:
             self.pool.release(key)
 
@@ -138,32 +173,18 @@ class Sessions:
             self.pool.release(place.key)
         return True
 
-    async def describe(self, place: Place, state: State) -> Folder | None:
-        """A conversation's folder, unless that is on a host that doesn't say at once."""
-        pins, host = self.chooser.pins(place), state.session.host if state.session else ""
-        agent, project = self.chooser.agent(pins), project_of(pins)
-        if agent and (host in agent.config.urls or not agent.config.urls):
-            with suppress(WorkspaceError, TimeoutError):
-                async with asyncio.timeout(_DESCRIBE_SECONDS):
-                    site = Site(project, state.worktrees.get(project, ""))
-                    return await self.launchers[agent.key].workspace_on(host).describe(site)
-        return None
-
     def discard(self, place: Place) -> None:
         """Stop the conversation's process, once its turn has ended."""
         self.pool.discard(place.key)
 
-    async def remove(self, place: Place, state: State) -> None:
-        """Stop the conversation's process, and remove its worktrees wherever they are."""
+    async def stop(self, place: Place) -> None:
+        """Stop an idle conversation's process, and wait until it is gone."""
         await asyncio.gather(*self.pool.discard(place.key), return_exceptions=True)
-        workspaces = {
-            host: self.launchers[agent.key].workspace_on(host)
-            for agent in self.chooser.offers.agents
-            for host in agent.config.urls or [""]
-        }
-        for workspace, site in product(workspaces.values(), starmap(Site, state.worktrees.items())):
-            with suppress(WorkspaceError):
-                await workspace.remove(site)
+
+    async def remove(self, place: Place, state: State, *, with_branch: bool) -> None:
+        """Stop a conversation's process, and clear its folders away."""
+        await self.stop(place)
+        await self.locations.clear(place, state, with_branch=with_branch)
 
     async def close(self) -> None:
         """Stop every process."""
@@ -190,14 +211,13 @@ class Sessions:
             on_event=(lambda _event: None) if is_away else owner.on_event,
         )
 
-    async def _restored(self, turn: Turn, owner: Owner, lease: Lease) -> Folder | None:
-        """Make the session's worktree the conversation's. Return it if it had to be restored."""
-        if not (site := lease.session.site).worktree:
+    async def _restored(self, owner: Owner, at: Location, title: str) -> Folder | None:
+        """Make a session's worktree the conversation's. Return it if it had to be restored."""
+        if not at.site.worktree:
             return None
-        if owner.row.state.worktrees.get(site.project) != site.worktree:
-            await owner.adopt(site)
-        title = self.secrets.mask(turn.messages[0].text) if turn.messages else ""
-        folder = await lease.workspace.prepare(site, title)
+        if owner.row.state.worktrees.get(at.site.project) != at.site.worktree:
+            await owner.record(lambda state: state.with_worktree(at.site))
+        folder = await self.locations.workspace(at).prepare(at.site, self.secrets.mask(title))
         return folder if folder.was_restored else None
 
     async def _set_up(
@@ -219,3 +239,7 @@ class Sessions:
             if await owner.begin(turn, session.ref, reconciler):
                 return True
         raise StoppedError
+
+
+def _location(agent: Agent, session: Session) -> Location:
+    return Location(agent.key, session.ref.host, session.site, session.folder)

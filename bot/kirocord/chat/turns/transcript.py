@@ -143,10 +143,10 @@ class Transcript:
         """Take no more. The last stretch is left for `ending`."""
         self._latest()
 
-    def ending(self) -> list[Letter]:
+    def ending(self, *, is_kept: bool) -> list[Letter]:
         """What ends the turn, as far as that is known. It is stored before it is sent."""
         last = self._stretches[-1].reply(self._checklist, is_over=True)
-        return endings.ended(last, self._turn, self.audience, self._outlet.prefix)
+        return endings.ended(last, self._turn, self.audience, self._outlet.prefix, is_kept=is_kept)
 
     def undelivered(self) -> list[Letter]:
         """What was sent during the turn, and has not arrived yet."""

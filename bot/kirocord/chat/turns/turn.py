@@ -10,9 +10,12 @@ from enum import StrEnum, auto
 
 from kirocord.agents.profiles import Agent
 from kirocord.chat.outcomes import Result
-from kirocord.entities import Intent, Message, Person
-from kirocord.models.pins import Pins
+from kirocord.chat.turns.log import Log
+from kirocord.chat.turns.steering import Steering
+from kirocord.entities import Intent, Message, Person, Place
+from kirocord.models.pins import Loan, Pins
 from kirocord.store.ledger import Charge
+from kirocord.store.turns import Exchange, Figures, Footprint
 from kirocord_acp.events import Cost, ToolCall
 from kirocord_acp.session import SessionRef
 
@@ -30,6 +33,12 @@ class Kind(StrEnum):
     COMMAND = Intent.COMMAND.value
     COMPACTION = auto()
     UNPROMPTED = auto()
+    # It is only stored: a fork's result, brought home.
+    KEEP = auto()
+
+
+# Those whose prompt is people's messages, under the bot's own notes.
+ASKED = (Kind.ANSWER, Kind.ONCE, Kind.RETRY)
 
 
 class Phase(StrEnum):
@@ -82,6 +91,16 @@ class Turn:
         self.breaks_session = False
         # The pins that apply to this turn alone, over the conversation's.
         self.visit: Pins = {}
+        self.is_near_a_limit, self.stepped_down_on = False, ""
+        # The loan that it runs under, and the turn before it if that still shows Retry.
+        self.loan: Loan | None = None
+        self.follows = ""
+        self.footprint: Footprint | None = None
+        # Why a checkpoint was skipped.
+        self.unchecked = ""
+        # What it waits for, before it has a session.
+        self.awaits = "the agent to start"
+        self.steering, self.log = Steering(), Log()
         self.agent: Agent | None = None
         self.project = ""
         self.tally = Tally()
@@ -111,6 +130,19 @@ class Turn:
     def has_prompted(self) -> bool:
         return self.phase in (Phase.PROMPTED, Phase.ENDED)
 
+    @property
+    def can_be_steered(self) -> bool:
+        return (
+            self.phase is Phase.PROMPTED
+            and self.kind is not Kind.COMPACTION
+            and not self.stop_cause
+        )
+
+    @property
+    def can_be_cancelled(self) -> bool:
+        is_pending = self.is_running or self.result is Result.SUPERSEDED
+        return is_pending and self.stop_cause is not Result.CANCELLED
+
     def enter(self, phase: Phase, on_stop: Callable[[], None] | None = None) -> None:
         """Go on to a phase. With no `on_stop`, a stop waits for that phase's work."""
         assert phase in _NEXT[self.phase], f"{self.phase} can't lead to {phase}"
@@ -139,9 +171,33 @@ class Turn:
         """Credits and money as a charge to this turn's authors and model."""
         return Charge(self.authors, self.model_label, spent, cost.usd if cost else None)
 
+    def figures(self, place: Place, phase: Phase) -> Figures:
+        """What is kept of it for good."""
+        return Figures(
+            self.id,
+            *place.row,
+            kind=self.kind,
+            phase=phase,
+            result=self.result or "",
+            started_at=self.started_at,
+            seconds=self.seconds,
+            authors=" ".join(each.id for each in self.authors),
+            project=self.project,
+            agent=self.agent.key if self.agent else "",
+            model=self.tally.model,
+            session=self.tally.session.id if self.tally.session else "",
+            credits=self.tally.credits,
+            usd=self.tally.cost.usd if self.tally.cost else None,
+        )
+
+    def exchange(self, answer: str) -> Exchange:
+        """Its text."""
+        log = self.log.text(self.tally.tools)
+        return Exchange(tuple(self.messages), answer, self.tally.model, log)
+
     def stop(self, cause: Result) -> None:
-        """Ask the turn to stop. A later cause counts only against a restart."""
-        if self.stop_cause in (None, Result.SUPERSEDED):
+        """Ask the turn to stop. A later cause counts only against a restart or a correction."""
+        if self.stop_cause in (None, Result.SUPERSEDED, Result.CORRECTED):
             self.stop_cause = cause
         on_stop, self._on_stop = self._on_stop, None
         if on_stop:

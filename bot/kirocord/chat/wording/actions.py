@@ -12,6 +12,10 @@ class Action(StrEnum):
     SKIP = "skip"
     PICK = "pick"
     PAGE = "page"
+    DIFF = "diff"
+    UNDO = "undo"
+    RETRY = "retry"
+    KEEP = "keep"
 
     def on(self, *arguments: object) -> str:
         """The whole action, with what it acts on."""

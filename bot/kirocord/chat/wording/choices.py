@@ -1,19 +1,21 @@
-"""Listeds, and the outcomes of a switch."""
+"""Listings, and the outcomes of a switch."""
 
-from collections.abc import Iterable
+import time
+from datetime import UTC, datetime
+from math import ceil
 
 from kirocord.chat.outcomes import Effect, Listed, NotSwitched, Switched, Unknown
 from kirocord.chat.ports import MAX_ENTRIES, MAX_LABEL, Button, Entry, Menu, Reply
 from kirocord.chat.wording.actions import Action
 from kirocord.entities import Person
-from kirocord.markup import cause, clip, code, name
+from kirocord.markup import as_many_as_fit, cause, clip, code, cost, count, name, plain
 from kirocord.models.offer import Offer, handle_of
-from kirocord.models.pins import Source
+from kirocord.models.pins import Loan, Source
+from kirocord.models.versions import family, newness
 from kirocord_acp.catalog import SESSION_SETTINGS, Choice, Setting
 from kirocord_acp.errors import UnsupportedError
 
 _MAX_LINES = 25
-_MAX_LIST_CHARACTERS = 1300
 
 _SOURCES = {
     Source.CONVERSATION: "chosen here",
@@ -50,17 +52,12 @@ def listing(shown: Listed, page: int = 0) -> Reply:
     pin, offer = shown.pin, shown.offer
     scope = ", for new threads" if shown.is_for_channel else ""
     current = code(pin.value) if pin.value else "not reported"
-    lines = [f"{shown.setting}: {current} ({_SOURCES[pin.source]}{scope})"]
+    why = term(shown.loan) if shown.loan else _SOURCES[pin.source] + scope
+    lines = [f"{shown.setting}: **{current}** ({why})"]
     if shown.missing:
         how = "available" if shown.setting in SESSION_SETTINGS else "configured"
         lines.append(f"{code(shown.missing)} is no longer {how}.")
-    rows = (
-        " · ".join(
-            [f"{'▸' if each.id == pin.value else '•'} {code(each.id)}", *details(each, offer)]
-        )
-        for each in offer.visible
-    )
-    text = "\n".join([*lines, "available:", *_as_many_as_fit(rows, len(offer.visible))])
+    text = "\n".join([*lines, "available:", *_rows(shown)])
     if shown.other_agents:
         text += (
             f"\nother agents, as {code('model@agent')}: {', '.join(map(code, shown.other_agents))}"
@@ -76,7 +73,19 @@ def listing(shown: Listed, page: int = 0) -> Reply:
         Button(label, Action.PAGE.on(shown.setting, target), is_enabled=0 <= target <= last)
         for label, target in (("‹ Previous", page - 1), ("Next ›", page + 1))
     )
-    return Reply(text, buttons=arrows if last else (), menu=menu if entries else None)
+    legend = ("× is the rate at which a model uses credits",) * any(e.rate for e in offer.visible)
+    return Reply(
+        text, small_print=legend, buttons=arrows if last else (), menu=menu if entries else None
+    )
+
+
+def term(loan: Loan) -> str:
+    """What is left of a switch that ends by itself."""
+    if not loan.until:
+        return f"for {count(loan.turns, 'more turn')}"
+    minutes = max(ceil((loan.until - time.time()) / 60), 0)
+    end = datetime.fromtimestamp(loan.until, UTC)
+    return f"for {count(minutes, 'more minute')}, until {end:%H:%M} UTC"
 
 
 def switched(outcome: Switched, by: Person) -> str:
@@ -84,7 +93,8 @@ def switched(outcome: Switched, by: Person) -> str:
     before = f" (was {code(outcome.before)})" if outcome.before else ""
     if outcome.before == outcome.after:
         before = " (already in use)"
-    sentences = [f"{outcome.setting} updated to {after}{before} by {name(by)}."]
+    until = f", {term(outcome.loan)}" if outcome.loan else ""
+    sentences = [f"{outcome.setting} updated to {after}{before} by {name(by)}{until}."]
     sentences.append(_EFFECTS[outcome.effect])
     if outcome.is_hidden:
         sentences.append("⚠️ It is hidden from the list, and may be deprecated or internal.")
@@ -99,7 +109,7 @@ def unknown(outcome: Unknown, prefix: str) -> str:
         lines.append("It is an alias, but it matches none of this agent's models.")
     elif nearest := offer.nearest(outcome.typed):
         lines.append(f"Did you mean {code(nearest.id)}?")
-    ids = _as_many_as_fit((code(each.id) for each in offer.visible), len(offer.visible))
+    ids = as_many_as_fit((code(each.id) for each in offer.visible), len(offer.visible), _MAX_LINES)
     return "\n".join([*lines, f"available: {', '.join(ids)}"])
 
 
@@ -135,12 +145,33 @@ def missing(setting: Setting, wanted: str, instead: str) -> str:
     )
 
 
-def _as_many_as_fit(rows: Iterable[str], total: int) -> list[str]:
-    kept: list[str] = []
-    room = _MAX_LIST_CHARACTERS
-    for row in rows:
-        room -= len(row) + 2
-        if room < 0 or len(kept) == _MAX_LINES:
-            break
-        kept.append(row)
-    return kept if len(kept) == total else [*kept, f"… and {total - len(kept)} more"]
+def _rows(shown: Listed) -> list[str]:
+    """Each family of models together, its newest first. Those with no kin come first."""
+    visible = shown.offer.visible
+    families: dict[str, list[Choice]] = {}
+    for each in visible:
+        families.setdefault(family(each.id) if shown.setting is Setting.MODEL else "", []).append(
+            each
+        )
+    groups = [[kin[0] for kin in families.values() if len(kin) == 1]]
+    for label, kin in families.items():
+        if len(kin) > 1:
+            groups.append(sorted(kin, key=lambda e: newness(e.id), reverse=True) if label else kin)
+    rows = (
+        "\n" * bool(number and not index) + _row(each, shown)
+        for number, group in enumerate(filter(None, groups))
+        for index, each in enumerate(group)
+    )
+    return as_many_as_fit(rows, len(visible), _MAX_LINES)
+
+
+def _row(choice: Choice, shown: Listed) -> str:
+    usual = shown.usual.get(choice.id)
+    spent = cost(usual.credits, None if usual.credits else usual.usd) if usual else ""
+    facts = [
+        "" if choice.rate is None else f"{choice.rate:g}×",
+        *(plain(alias, 30) for alias in shown.offer.aliases_of(choice)[:3]),
+        spent and f"{spent} a turn",
+    ]
+    row = f"{code(choice.id)} {' · '.join(filter(None, facts))}".rstrip()
+    return f"✅ **{row}**" if choice.id == shown.pin.value else row

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from kirocord.chat.conversation.letters import Letter
 from kirocord.chat.outcomes import Result
-from kirocord.chat.ports import Mark, Reply
-from kirocord.chat.turns.turn import Turn
+from kirocord.chat.ports import Button, Mark, Reply
+from kirocord.chat.turns.turn import ASKED, Turn
+from kirocord.chat.wording import work
+from kirocord.chat.wording.actions import Action
 from kirocord.chat.wording.requests import Audience
 from kirocord.entities import Message, Person, authors_of
 from kirocord.markup import amount, block, cause, clip, duration, last_lines
@@ -20,6 +22,7 @@ _STOPS: dict[Result | None, str] = {
     Result.FAILED: "failed",
     Result.OVERTIME: "stopped",
     Result.SUPERSEDED: "stopped for another model",
+    Result.CORRECTED: "stopped for a correction",
     Result.INTERRUPTED: "stopped for a shutdown",
 }
 _MARKS: dict[Result | None, Mark] = {
@@ -27,43 +30,80 @@ _MARKS: dict[Result | None, Mark] = {
     Result.FAILED: Mark.FAILED,
     Result.OVERTIME: Mark.FAILED,
     Result.CANCELLED: Mark.DROPPED,
+    Result.CORRECTED: Mark.DROPPED,
 }
 
 
-def ended(last: Reply, turn: Turn, to: Audience, prefix: str) -> list[Letter]:
-    """A turn's last stretch with its closing line, a notice if people should be told, and marks."""
-    tally, result = turn.tally, turn.result
-    has_failed_early = result in (Result.FAILED, Result.CANCELLED) and not tally.has_output
-    if tally.session and not has_failed_early and (closing := _closing(turn, prefix)):
-        last = replace(last, small_print=(*last.small_print, closing))
-    replies = [last]
-    if notice := _notice(turn, to.people):
-        replies.append(replace(notice, key=f"{turn.id}/end"))
+def ended(last: Reply, turn: Turn, to: Audience, prefix: str, *, is_kept: bool) -> list[Letter]:
+    """A turn's last stretch with its closing line, a notice if people should be told, and marks.
+
+    Only a turn that is kept can be looked at, undone or retried.
+    """
+    last, notice = _closed(last, turn, prefix), _notice(turn, to.people)
+    if (left := turn.footprint) and left.count:
+        text = "\n\n".join(filter(None, [last.text, f"📝 **{work.totals(left)}**"]))
+        last = replace(last, text=text, buttons=work.buttons(turn.id) if is_kept else ())
+    goes_on = turn.fate_of_input in (Result.SUPERSEDED, Result.CORRECTED, Result.INTERRUPTED)
+    if is_kept and turn.kind in ASKED and turn.messages and not goes_on:
+        if notice and turn.problem:
+            notice = replace(notice, buttons=(_retry(turn.id),))
+        elif not last.is_empty:
+            last = replace(last, buttons=(*last.buttons, _retry(turn.id)))
+    replies = [last, replace(notice, key=f"{turn.id}/end")] if notice else [last]
     mark = _MARKS.get(turn.fate_of_input)
     return [
         *(Letter(each, next(reversed(turn.messages), None)) for each in replies),
         *(Letter(about=each, mark=mark) for each in turn.messages if mark),
+        *([Letter(retires=turn.follows)] if turn.follows else []),
     ]
 
 
-def interrupted(turn: str, messages: Sequence[Message]) -> list[Letter]:
+def interrupted(
+    turn_id: str, messages: Sequence[Message], follows: str, *, may_retry: bool
+) -> list[Letter]:
     """For a turn that a restart cut short."""
     notice = Reply(
-        "⚠️ The last turn was interrupted by a restart. It is not run again, as its tools may "
-        "have had effects. Send it again if you still want it.",
+        "⚠️ The last turn was interrupted by a restart. It is not run again unasked, as its tools "
+        "may have had effects.",
+        buttons=(_retry(turn_id),) if may_retry and messages else (),
         ping=tuple(each for each in authors_of(messages) if not each.is_bot),
-        key=f"{turn}-interrupted",
+        key=f"{turn_id}-interrupted",
     )
     return [
-        Letter(retires=f"{turn}/"),
+        Letter(retires=f"{turn_id}/"),
         Letter(notice, next(reversed(messages), None)),
         *(Letter(about=each, mark=Mark.FAILED) for each in messages),
+        *([Letter(retires=follows)] if follows not in ("", turn_id) else []),
     ]
+
+
+def has_only_retry(letters: Sequence[Letter]) -> bool:
+    """Whether a turn ends with one button, which is of no use after the next turn."""
+    buttons = (button for each in letters for button in each.reply.buttons)
+    return {each.action.partition(":")[0] for each in buttons} == {Action.RETRY}
 
 
 def money(cost: Cost) -> str:
     """An amount with its currency."""
     return f"{amount(cost.amount)} {clip(cost.currency, 10)}"
+
+
+def _retry(turn_id: str) -> Button:
+    return Button("Retry", Action.RETRY.on(turn_id))
+
+
+def _closed(last: Reply, turn: Turn, prefix: str) -> Reply:
+    tally = turn.tally
+    has_stopped_early = turn.result in (Result.FAILED, Result.CANCELLED) and not tally.has_output
+    lines = [
+        turn.unchecked and f"⚠️ no checkpoint, so no diff or undo: {cause(turn.unchecked)}",
+        "" if has_stopped_early else _closing(turn, prefix),
+    ]
+    return (
+        replace(last, small_print=(*last.small_print, *filter(None, lines)))
+        if tally.session
+        else last
+    )
 
 
 def _closing(turn: Turn, prefix: str) -> str:

@@ -20,6 +20,12 @@ def describe(outcome: outcomes.Outcome, asker: Person, prefix: str) -> Reply:
             return Reply(choices.not_switched(outcome))
         case outcomes.Cancelled():
             return _cancelled(outcome, asker)
+        case outcomes.NotPassedOn(typed, instead):
+            text = (
+                f"{code(typed)} is not supported — send '{prefix}run' to list the agent's commands."
+            )
+            ours = f"{code(typed)} is not passed on to the agent. Use {code(prefix + instead)}."
+            return Reply(ours if instead else text, is_private=True)
         case _:
             return Reply(_refusal(outcome, prefix), is_private=True)
 

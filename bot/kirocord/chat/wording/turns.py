@@ -8,13 +8,34 @@ from kirocord.chat.turns.turn import Tally
 from kirocord.markup import cause, code, count, name
 from kirocord_acp.events import ModeChanged, ModelChanged, StopReason
 
-WAITING = Reply("waiting for a free agent. Conversations are served in order.")
-WAITING_FOR_A_HOST = Reply("waiting for the agent's host, for up to ten minutes.")
+A_FREE_AGENT = "a free agent"
+A_HOST = "the agent's host"
 ENOUGH_FROM_BOTS = Reply(
     "That was three turns in a row for bots. No more run until a person writes."
 )
 COMPACTED = Reply("The conversation is compacted.")
 INTERNAL_ERROR = "something went wrong inside the bot, and its log has the cause"
+
+
+def waiting(what: str) -> Reply:
+    """For a turn that can't have a session yet."""
+    how = ", for up to ten minutes" if what == A_HOST else ". Conversations are served in order"
+    return Reply(f"waiting for {what}{how}.")
+
+
+def back_on(model: str) -> Reply:
+    """For a loan that has ended."""
+    return Reply(
+        f"back on {code(model) if model else 'the default model'}, as that switch has ended."
+    )
+
+
+def stepping_down(model: str) -> Reply:
+    """For the day's first turn on the cheaper model."""
+    return Reply(
+        f"stepping down to {code(model)}, as the daily budget is nearly spent. "
+        "This thread's own model is back at 00:00 UTC."
+    )
 
 
 def fresh_session(*, has_recap: bool) -> Reply:

@@ -8,6 +8,7 @@ import threading
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from functools import partial
 
 from kirocord.chat.hub import Hub
 from kirocord.chat.router import Line, Router
@@ -34,7 +35,9 @@ class Session:
             await first_of(self.read(), hub.stop_requested.wait())
         finally:
             await self._tasks.close()
-            await asyncio.gather(*map(hub.delete, [screen.place, *screen.side_titles]))
+            await asyncio.gather(
+                *map(partial(hub.delete, with_branch=True), [screen.place, *screen.side_titles])
+            )
 
     async def read(self) -> None:
         """Take the lines, until there are no more."""

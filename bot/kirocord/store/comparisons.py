@@ -1,0 +1,128 @@
+"""Comparisons: which forks belong together, how far they have come, and which was kept."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum, auto
+
+from pydantic import TypeAdapter
+
+from kirocord.entities import Message, Place
+from kirocord.masking import Secrets
+from kirocord.models.pins import Pins
+from kirocord.store.database import Database, Statement
+from kirocord.store.events import seen
+from kirocord.store.receipts import dropping_receipts
+from kirocord.store.salvage import salvaged
+from kirocord.store.state import Location
+
+
+class Stage(StrEnum):
+    """How far a comparison has come. A start carries on with any but `READY` and `CLOSED`."""
+
+    OPENING = auto()
+    RUNNING = auto()
+    READY = auto()
+    KEEPING = auto()
+    DECIDED = auto()
+    CLOSED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Entrant:
+    """One of its models: with its fork's conversation, or with why it has none."""
+
+    label: str
+    pins: Pins
+    conversation: str = ""
+    problem: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """One prompt on several models. `request` is kept only until each fork has its copy."""
+
+    id: str
+    place: Place
+    project: str
+    started_at: float
+    entrants: tuple[Entrant, ...]
+    location: Location
+    is_in_a_repository: bool
+    request: Message | None = None
+    stage: Stage = Stage.OPENING
+    # The conversation that is kept, and the name of who kept it.
+    winner: str = ""
+    kept_by: str = ""
+
+    @property
+    def key(self) -> str:
+        """The key of its summary."""
+        return f"comparison-{self.id}"
+
+    @property
+    def forks(self) -> list[Place]:
+        return [self.place.within(each.conversation) for each in self.entrants if each.conversation]
+
+    def with_entrant(self, number: int, entrant: Entrant) -> "Comparison":
+        """The same, with news of one model."""
+        entrants = (*self.entrants[:number], entrant, *self.entrants[number + 1 :])
+        return replace(self, entrants=entrants)
+
+
+_COMPARISON: TypeAdapter[Comparison | None] = TypeAdapter(Comparison | None)
+
+
+class StoredComparisons:
+    """Reads and writes them whole."""
+
+    def __init__(self, database: Database, secrets: Secrets) -> None:
+        self._database, self._secrets = database, secrets
+
+    def saving(self, it: Comparison) -> Statement:
+        """The statement that stores one as it is now."""
+        request = it.request and it.request.masked(self._secrets.mask)
+        body = _COMPARISON.dump_json(replace(it, request=request)).decode()
+        row = it.id, *it.place.row, it.project, it.stage, it.started_at, body
+        return "REPLACE INTO comparisons VALUES (?, ?, ?, ?, ?, ?, ?)", row
+
+    async def write(self, it: Comparison) -> None:
+        """Store what is about to be done. Its command counts as seen, so it can't run twice."""
+        request = (
+            [seen(it.place.transport, it.request.id, it.request.sent_at)] if it.request else []
+        )
+        await self._database.write(self.saving(it), *request)
+
+    async def record(self, it: Comparison) -> None:
+        """Store what has become of one."""
+        done_with = [dropping_receipts(it.key)] if it.stage is Stage.CLOSED else []
+        await self._database.insist(self.saving(it), *done_with)
+
+    async def get(self, comparison_id: str) -> Comparison | None:
+        """The one with this id, unless it is damaged."""
+        return next(iter(await self._select("id = ?", comparison_id)), None)
+
+    async def last_in(self, place: Place) -> Comparison | None:
+        """A thread's latest."""
+        condition = "transport = ? AND conversation = ? ORDER BY started_at DESC LIMIT 1"
+        return next(iter(await self._select(condition, *place.row)), None)
+
+    async def unfinished(self, transport: str) -> list[Comparison]:
+        """Those that the last run was still working on."""
+        stages = "('opening', 'running', 'keeping', 'decided')"
+        return await self._select(f"transport = ? AND phase IN {stages}", transport)
+
+    async def undecided(self, transport: str, started_before: float) -> list[Comparison]:
+        """The older ones that still wait for somebody to keep a fork."""
+        condition = "transport = ? AND phase = 'ready' AND started_at < ?"
+        return await self._select(condition, transport, started_before)
+
+    async def decided(self, project: str, since: float) -> list[Comparison]:
+        """A project's recent ones that have a winner."""
+        found = await self._select("project = ? AND started_at > ?", project, since)
+        return [each for each in found if each.winner and each.stage is not Stage.KEEPING]
+
+    async def _select(self, condition: str, *values: object) -> list[Comparison]:
+        query = f"SELECT phase, body FROM comparisons WHERE {condition}"
+        rows = await self._database.read(query, *values)
+        read = ((phase, salvaged(_COMPARISON, body, None)) for phase, body in rows)
+        # A restore closes them by the column alone.
+        return [replace(each, stage=Stage(phase)) for phase, each in read if each]

@@ -1,0 +1,84 @@
+"""How each model has done in a project, from the figures of its recent turns."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from statistics import median
+
+from kirocord.store.comparisons import StoredComparisons
+from kirocord.store.database import Database
+from kirocord.store.turns import Turns
+from kirocord_acp.catalog import Setting
+
+DAYS = 30
+ENOUGH_TURNS = 5
+
+_FRESH_SECONDS = 3600
+_QUERY = (
+    "SELECT agent, model, result, fate, seconds, credits, usd FROM turns "
+    "WHERE project = ? AND started_at > ? AND kind IN ('answer', 'once', 'retry') AND model != '' "
+    "AND (result IN ('finished', 'failed', 'overtime') OR fate != '')"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """One model's turns. The medians are of those that finished."""
+
+    agent: str
+    model: str
+    turns: int
+    failed: int
+    taken_back: int
+    seconds: float | None
+    credits: float | None
+    usd: float | None
+    won: int
+    decided: int
+
+    @property
+    def is_telling(self) -> bool:
+        return self.turns >= ENOUGH_TURNS
+
+
+class Scores:
+    """A turn that somebody stopped, or that a restart cut short, says nothing about its model."""
+
+    def __init__(self, database: Database, turns: Turns, comparisons: StoredComparisons) -> None:
+        self._database, self._turns, self._comparisons = database, turns, comparisons
+        self._known: dict[str, tuple[tuple[int, float], list[Score]]] = {}
+
+    async def of(self, project: str) -> list[Score]:
+        """A score for each model that ran in a project."""
+        since, rows = time.time() - DAYS * 24 * 3600, defaultdict(list)
+        for agent, model, *figures in await self._database.read(_QUERY, project, since):
+            rows[agent, model].append(figures)
+        outcomes: Mapping[tuple[str, str], list[bool]] = defaultdict(list)
+        for comparison in await self._comparisons.decided(project, since):
+            for each in comparison.entrants:
+                agent = each.pins[Setting.AGENT].value if Setting.AGENT in each.pins else ""
+                if each.conversation:
+                    has_won = each.conversation == comparison.winner
+                    outcomes[agent, each.pins[Setting.MODEL].value].append(has_won)
+        scores = []
+        for key, turns in rows.items():
+            finished = [figures for result, _, *figures in turns if result == "finished"]
+            failed = sum(result in ("failed", "overtime") for result, *_ in turns)
+            taken_back = sum(bool(fate) for _, fate, *_ in turns)
+            seconds, spent, usd = (_median(each[n] for each in finished) for n in range(3))
+            wins = sum(outcomes[key]), len(outcomes[key])
+            scores.append(Score(*key, len(turns), failed, taken_back, seconds, spent, usd, *wins))
+        return scores
+
+    async def costs_in(self, project: str) -> list[Score]:
+        """The same, read again only after a turn. Of these, only the costs are up to date."""
+        version = self._turns.version, time.time() // _FRESH_SECONDS
+        if project not in self._known or self._known[project][0] != version:
+            self._known[project] = version, await self.of(project)
+        return self._known[project][1]
+
+
+def _median(values: Iterable[float | None]) -> float | None:
+    reported = [each for each in values if each is not None]
+    return median(reported) if reported else None

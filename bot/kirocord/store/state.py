@@ -1,0 +1,103 @@
+"""What is stored of a conversation. It is JSON, so it may only gain fields, with defaults."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from kirocord.entities import Message, Person, Place
+from kirocord.models.pins import Loan, Pins
+from kirocord_acp.events import Cost
+from kirocord_acp.session import SessionRef
+from kirocord_acp.transports.base import DEFAULT_PROJECT, Site
+
+_MAX_NOTES = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Preferences:
+    """What people have asked for. It is small, and always in memory."""
+
+    pins: Pins = field(default_factory=dict)
+    is_joined: bool = False
+    is_muted: bool = False
+    # How many turns bots have asked for since a person last wrote.
+    bot_turns: int = 0
+    loan: Loan | None = None
+    # The id of the comparison that it is a fork of.
+    comparison: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """A working folder: the agent and the host that reach it, and its path there."""
+
+    agent: str
+    host: str
+    site: Site
+    path: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Fork:
+    """Where a conversation branched off."""
+
+    parent: Place
+    model: str
+    # The parent's folder. With none, the two share it.
+    origin: Location | None = None
+    # The checkpoint that its worktree began with. With none, that is still to be made.
+    base: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    """What has happened so far."""
+
+    session: SessionRef | None = None
+    # The key of that session's agent, and its project.
+    session_of: tuple[str, str] = ("", DEFAULT_PROJECT)
+    # A terminal may have the session open, so only a message loads it.
+    is_released: bool = False
+    # How its last turn failed, if that may be the session's fault, and whether it is past saving.
+    last_failure: str = ""
+    is_broken: bool = False
+    # Who and what the last turn was, for what the agent spends or does after it.
+    last_turn: str = ""
+    last_authors: tuple[Person, ...] = ()
+    last_model: str = ""
+    # The turn whose only button is Retry, which goes when another turn ends.
+    retry_at: str = ""
+    # The name of its worktree in each project that has given it one.
+    worktrees: Mapping[str, str] = field(default_factory=dict)
+    fork: Fork | None = None
+    # The number of the last turn that no recap may reach.
+    recap_after: int = 0
+    # The pins that the agent last agreed to, to go back to when it refuses a new one.
+    accepted: Pins = field(default_factory=dict)
+    # Wanted ids that the catalog lacked at the last turn, so that this is said only once.
+    missing: tuple[str, ...] = ()
+    stepped_down_on: str = ""
+    has_prompted: bool = False
+    # Its first message, emptied. What was said before that is the thread's discussion.
+    called_in_by: Message | None = None
+    # What the next prompt must tell the agent about the one before, and what people did since.
+    interruption: str = ""
+    notes: tuple[str, ...] = ()
+    # The fingerprints of the names that the bot has given its thread.
+    titles: tuple[str, ...] = ()
+    renamed_at: float = 0
+    credits: float | None = None
+    total_cost: Cost | None = None
+    context_percent: float | None = None
+
+    def with_note(self, note: str) -> "State":
+        """The same, with one more thing for the next prompt to say."""
+        return replace(self, notes=(*self.notes, note)[-_MAX_NOTES:])
+
+    def with_worktree(self, site: Site) -> "State":
+        """The same, working in this site's worktree."""
+        return replace(self, worktrees={**self.worktrees, site.project: site.worktree})
+
+    def without_session(self) -> "State":
+        """The same, with nothing of its session."""
+        state = replace(self, last_failure="", is_broken=False, is_released=False)
+        return replace(state, session=None, interruption="", total_cost=None, context_percent=None)
