@@ -38,6 +38,7 @@ class Agent:
         self.turn = None
         self.parent = os.getppid()
         self.asked = {}
+        self.corrections = []
 
     @property
     def settings(self):
@@ -113,7 +114,40 @@ class Agent:
             case "session/set_mode":
                 self.chosen["mode"] = params["modeId"]
                 return {}
-        return (self.call_v3 if self.is_v3 else self.call_v2)(method, params)
+        own = self.call_v3 if self.is_v3 else self.call_v2
+        return (self.steer if method.startswith("_session/steer") else own)(method, params)
+
+    def steer(self, method, params):
+        """The setting `steering` says whose way it takes: "kiro", "adapter" or none."""
+        match self.settings.get("steering"), method:
+            case "kiro", "_session/steer":
+                self.corrections.append(params["message"])
+                return {"queued": True}
+            case "kiro", "_session/steer/clear":
+                self.corrections.clear()
+                return {}
+            case "adapter", "_session/steering":
+                if not self.turn:
+                    return {"outcome": "promptRequired"}
+                self.record("steered", text=params["prompt"][0]["text"])
+                return {"outcome": "injected"}
+        raise RpcError(-32601, "Method not found", method)
+
+    def take_up_corrections(self):
+        """Kiro reads them after a tool, be that in a later turn."""
+        while self.corrections:
+            self.record("steered", text=(text := self.corrections.pop(0)))
+            if self.is_v3:
+                details = {"kind": "steering_injected", "content": text}
+                self.update("session_info_update", _meta={"kiro": details})
+            else:
+                update = {"sessionUpdate": "AgentExecutionSteeringInjected", "content": text}
+                self.notify("_kiro.dev/session/update", update=update)
+                for piece in ("[STEER", "ING steer-1: noted]"):
+                    self.speak(piece)
+
+    def sessions_in(self, folder):
+        return {"sessions": [e for e in self.settings.get("sessions", []) if e["cwd"] == folder]}
 
     def call_v2(self, method, params):
         engine = self.settings["engine"]
@@ -129,6 +163,8 @@ class Agent:
             case "_kiro.dev/commands/execute", {"command": {"command": "effort", "args": given}}:
                 self.chosen["effortLevel"] = given["value"]
                 return {"success": True}
+            case "_kiro.dev/session/list", {"cwd": folder} if engine == "v2":
+                return self.sessions_in(folder)
         raise RpcError(-32601, "Method not found", method)
 
     def call_v3(self, method, params):
@@ -137,6 +173,8 @@ class Agent:
                 self.model = params["value"]
             case "session/set_config_option", _:
                 self.chosen[params["configId"]] = params["value"]
+            case "session/list", {"cwd": folder}:
+                return self.sessions_in(folder)
             case "_kiro/session/compact", _:
                 return {}
             case "session/set_model", _:
@@ -151,7 +189,10 @@ class Agent:
         abilities = {"loadSession": True, "promptCapabilities": images}
         if self.is_v3:
             abilities["_meta"] = {"kiro": {"extensionMethods": ["_kiro/session/compact"]}}
+            abilities["sessionCapabilities"] = {"list": {}}
         hello = {"protocolVersion": self.settings.get("version", 1), "agentCapabilities": abilities}
+        if self.settings.get("steering") == "adapter":
+            hello["_meta"] = {"steering": {"supported": True}}
         return hello | {"authMethods": [{"id": "browser"}, {"id": "openai-api-key"}]}
 
     def load(self, session):
@@ -168,11 +209,15 @@ class Agent:
         self.model = catalog[0]["id"]
         modes = [{"id": each, "name": each} for each in self.settings.get("modes", MODES)]
         state = {"modes": {"currentModeId": self.chosen["mode"], "availableModes": modes}}
+        commands = self.settings.get("commands", {})
         if self.is_v3:
+            listed = [{"name": name, "description": what} for name, what in commands.items()]
+            self.update("available_commands_update", availableCommands=listed)
             asyncio.get_running_loop().call_later(0.02, self.announce_options)
             return state | {"configOptions": self.options()[-1:]}
         if engine == "v2":
-            self.notify("_kiro.dev/commands/available", commands=[{"name": "/compact"}])
+            listed = [{"name": f"/{name}", "description": what} for name, what in commands.items()]
+            self.notify("_kiro.dev/commands/available", commands=[{"name": "/compact"}, *listed])
         if engine == "both":
             state["configOptions"] = self.options()
         if engine != "no-models":

@@ -60,6 +60,7 @@ class Directives:
     async def tool(self, title):
         self.agent.update("tool_call", toolCallId=title, title=title, status="in_progress")
         self.agent.update("tool_call_update", toolCallId=title, status="completed")
+        self.agent.take_up_corrections()
 
     async def tool_output(self, size):
         output = [{"type": "content", "content": {"type": "text", "text": "x" * int(size)}}]
