@@ -7,17 +7,20 @@ x-common: &common
     context: ../..
     dockerfile: deploy/docker/Dockerfile
     args:
-      KIRO_VERSION: ${KIRO_VERSION:?set it in .env}
-      KIRO_SHA256: ${KIRO_SHA256:?set it in .env}
+      AGENT: ${AGENT:-kiro}
+      MORE_AGENTS: ${MORE_AGENTS:-}
+      PACKAGES: ${PACKAGES:-}
+      KIRO_VERSION: ${KIRO_VERSION:-}
+      KIRO_SHA256: ${KIRO_SHA256:-}
   restart: unless-stopped
   # kirocord may take 10 s to stop, which is all that Docker allows by default.
   stop_grace_period: 15s
   read_only: true
-  tmpfs: ["/tmp:exec,mode=1777"]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   logging:
-    driver: local
+    driver: json-file
+    options: {max-size: 20m, max-file: "5"}
 
 services:
   bot:
@@ -30,6 +33,7 @@ services:
       # A folder: a mounted file would keep its old content when an editor saves by rename.
       - ./bot:/etc/kirocord:ro
       - bot:/home/kirocord
+    tmpfs: ["/tmp:mode=1777,size=256m"]
     mem_limit: 512m
     depends_on:
       host:
@@ -41,13 +45,17 @@ services:
     environment:
       KIROCORD_HOST_TOKEN: ${KIROCORD_HOST_TOKEN:?set it in .env}
       HEALTH_PORT: "8765"
-      # Passed on only if it is set.
+      # Each is passed on only if it is set.
       KIRO_API_KEY:
+      ANTHROPIC_API_KEY:
+      OPENAI_API_KEY:
+      GEMINI_API_KEY:
     volumes:
       - ./host:/etc/kirocord:ro
       - host:/home/kirocord
-    # Ten agents of up to 550 MB each.
-    mem_limit: 6g
+    tmpfs: ["/tmp:exec,mode=1777,size=4g"]
+    # Ten agents of up to 550 MB each, and /tmp, which counts as memory.
+    mem_limit: 10g
     pids_limit: 4096
 
 volumes:

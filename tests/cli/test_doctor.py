@@ -79,7 +79,11 @@ async def test_it_knows_each_kind_of_channel_and_of_id(setup, discord, monkeypat
     found = await problems(setup, discord={"allowed_channels": [*kinds, 11, 403, 404], **ids})
     assert_each_has(
         found,
-        *("#channel2: A voice", "#channel4: This is a category", "#channel13: A voice"),
+        *(
+            "#channel2: Grant the bot's role: Connect.",
+            "#channel4: This is a category",
+            "#channel13: Grant",
+        ),
         *(f"List {GENERAL}", "View Channel", "No such channel"),
         *(f"{TRUSTED_ROLE} is the role", f"{MEMBER} is the user", "9 is no role"),
     )

@@ -1,8 +1,13 @@
 import shlex
 import stat
 import tomllib
+from argparse import Namespace
 
+import pytest
+
+from kirocord.cli import doctor, init
 from kirocord.cli.main import main
+from kirocord.workspace.sandbox import system_obstacle
 from standins.discord.payloads import APP, TOKEN
 from standins.terminal import ENTER, Terminal, pasted
 
@@ -58,3 +63,24 @@ async def test_it_takes_a_pasted_token_and_ends_with_doctor_and_the_invite_link(
     assert TOKEN.encode() not in terminal.raw
     assert (file := command.folder / ".env").read_text() == f"DISCORD_BOT_TOKEN={TOKEN}\n"
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
+
+
+@pytest.mark.skipif(bool(system_obstacle()), reason="this system has no sandbox")
+async def test_the_sandbox_is_turned_on_unless_the_file_is_in_the_repository(tmp_path, monkeypatch):
+    monkeypatch.setattr(doctor.logs, "start", lambda *_: None)
+    (repository := tmp_path / "repository").mkdir()
+
+    async def verdict(file):
+        await init.main(Namespace(config=file, agent=None, working_dir=str(repository)))
+        (found,) = (each for each in await doctor.examine(file) if each.subject == "sandbox")
+        return found
+
+    assert (await verdict(tmp_path / "kirocord.toml")).detail == "on, for kiro-cli"
+    assert (
+        "~/.npm"
+        in tomllib.loads((tmp_path / "kirocord.toml").read_text())["agent"]["sandbox_writable"]
+    )
+    inside = await verdict(file := repository / "kirocord.toml")
+    assert inside.detail.startswith("Off") and not inside.is_failure
+    file.write_text('[agent]\nsandbox = true\nworking_dir = "."\n')
+    assert (await verdict(file)).is_failure

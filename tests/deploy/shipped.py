@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from kirocord.cli import run
+from kirocord.cli import host, run
 from kirocord.config import loading
 from standins.discord.payloads import TOKEN
 
@@ -37,7 +37,7 @@ class Service:
     def load(self, folder):
         file = folder / "kirocord.toml"
         file.write_text(self.files[file.name])
-        uses = ("agent", "pool", "host") if "host" in self.argv else run.USES
+        uses = host.USES if "host" in self.argv else run.USES
         return loading.load(file, self.env, uses)
 
 
@@ -60,7 +60,7 @@ def compose_services():
     """As they run when .env holds both tokens."""
 
     def service(name, entry):
-        env = {
+        env = {"KIROCORD_AGENT": "kiro"} | {
             key: re.sub(r"\$\{(\w+)[^}]*\}", lambda found: TOKENS[found[1]], value)
             for key, value in entry["environment"].items()
             if value is not None
@@ -117,8 +117,8 @@ def pods(objects, role):
     for each in container.get("envFrom", []):
         env |= SECRETS[each["secretRef"]["name"]]
     for each in container["env"]:
-        source = each["valueFrom"]["secretKeyRef"]
-        env[each["name"]] = SECRETS[source["name"]][source["key"]]
+        source = each.get("valueFrom", {}).get("secretKeyRef")
+        env[each["name"]] = SECRETS[source["name"]][source["key"]] if source else each["value"]
     return [
         Service(
             container["args"],

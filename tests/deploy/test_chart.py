@@ -51,6 +51,9 @@ def test_settings_arrive_as_they_were_written(tmp_path):
         ({"bot": {"config": {"agent": {"urls": []}}}}, "The chart sets [agent] urls"),
         ({"bot": {"config": {"discord": {"bot_token": "x"}}}}, "sets [discord] bot_token"),
         ({"hosts": {"envFromSecrets": ["kirocord-discord"]}}, "give the Discord token"),
+        ({"hosts": {"extraVolumes": [{"secret": {"secretName": "kirocord-discord"}}]}}, "Discord"),
+        ({"agent": {"working_dir": "/srv"}}, "The chart sets [agent] working_dir"),
+        ({"projects": {"api": {"channels": [int(GENERAL)]}}}, "Put ids in quotes"),
         ({"hosts": {"replicas": 0}}, "at least 1"),
         ({"image": {}}, "Set image.repository"),
     ],
@@ -102,3 +105,52 @@ def test_only_the_bot_may_connect_to_a_host_and_nothing_to_the_bot():
         assert "Ingress" in policy["policyTypes"]
     assert [rule["from"] for rule in host["ingress"]] == [[{"podSelector": bot["podSelector"]}]]
     assert "ingress" not in bot
+
+
+def test_agents_and_projects_reach_the_bot_and_the_hosts_with_the_keys_that_each_needs(tmp_path):
+    objects = render(
+        agent={"preset": "kiro", "isolation": "worktree"},
+        agents={"claude-4.x": {"preset": "claude", "env": {"KEY": "${KIRO_API_KEY}"}}},
+        projects={"api": {"setup": "npm ci", "channels": [GENERAL]}, "web": {}},
+        bot={"config": {"agent": {"host_wait_seconds": 0}}},
+        hosts={"envFromSecrets": ["kiro"]},
+    )
+    bot, host = (pods(objects, role)[0].load(tmp_path) for role in ("bot", "host"))
+    assert bot.agents["claude-4.x"].urls == tuple(f"{url}/claude-4.x" for url in bot.agent.urls)
+    assert (bot.agents["claude-4.x"].token, bot.agent.host_wait_seconds) == (HOST_TOKEN, 0)
+    assert (bot.projects["api"].channels, bot.projects["api"].setup) == ((GENERAL,), "")
+    assert host.agents["claude-4.x"].env == {"KEY": "a-key-for-kiro"}
+    assert (host.agent.isolation, host.projects["api"].setup) == ("worktree", "npm ci")
+    assert host.projects["web"].working_dir == "~/projects/web"
+    assert pods(render(), "bot")[0].load(tmp_path).agent.host_wait_seconds == 600
+
+
+def test_the_extras_go_to_their_own_role():
+    extras = {
+        "extraEnv": [{"name": "HTTPS_PROXY", "value": "http://proxy"}],
+        "extraVolumes": [{"name": "cache", "emptyDir": {}}],
+        "extraVolumeMounts": [{"name": "cache", "mountPath": "/cache"}],
+        "serviceAccount": {"annotations": {"role": "builder"}},
+    }
+    objects = render(hosts=extras, bot={"serviceAccount": {"name": "mine"}})
+    bot, host = (template_of(objects, role)["spec"] for role in ("bot", "host"))
+    assert pods(objects, "host")[0].env["HTTPS_PROXY"] == "http://proxy"
+    assert host["volumes"][-1:] == extras["extraVolumes"]
+    assert host["containers"][0]["volumeMounts"][-1:] == extras["extraVolumeMounts"]
+    assert "cache" not in str(bot) and "proxy" not in str(bot)
+    (account,) = (each["metadata"] for key, each in objects.items() if key[0] == "ServiceAccount")
+    assert (account["name"], account["annotations"]) == ("kirocord-host", {"role": "builder"})
+    assert (bot["serviceAccountName"], host["serviceAccountName"]) == ("mine", "kirocord-host")
+
+
+def test_the_budget_covers_the_hosts_and_the_monitor_finds_the_bot():
+    usual = render()
+    budget = usual["PodDisruptionBudget", "kirocord-host"]["spec"]
+    assert budget["selector"]["matchLabels"] == template_of(usual, "host")["metadata"]["labels"]
+    monitoring = {"enabled": True, "labels": {"release": "prometheus"}}
+    other = render(hosts={"maxUnavailable": None}, serviceMonitor=monitoring)
+    assert {kind for kind, _ in usual.keys() ^ other} == {"PodDisruptionBudget", "ServiceMonitor"}
+    monitor, service = (other[kind, "kirocord-bot"] for kind in ("ServiceMonitor", "Service"))
+    assert monitor["metadata"]["labels"]["release"] == "prometheus"
+    assert monitor["spec"]["selector"]["matchLabels"] == service["metadata"]["labels"]
+    assert monitor["spec"]["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]

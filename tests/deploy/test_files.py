@@ -5,9 +5,12 @@ import tomllib
 from fnmatch import fnmatch
 
 import yaml
+from packaging.requirements import Requirement
 
 from deploy import shipped
 from deploy.shipped import CHART, DOCKER, HOST_TOKEN, ROOT
+from kirocord.config.schema import PRESET_NAMES
+from kirocord.errors import ConfigError, RefusedError
 from standins.discord.payloads import TOKEN
 
 DOCKERFILE = (DOCKER / "Dockerfile").read_text()
@@ -65,6 +68,20 @@ def test_the_unit_keeps_the_state_and_the_work_in_the_folders_that_it_may_write(
 def test_the_unit_cannot_restart_a_thousand_times_a_day_and_obeys_shutdown():
     assert 24 * 60 * 60 / int(shipped.unit()["RestartSec"]) < 1000
     assert shipped.unit()["Restart"] == "on-failure"
+    final = {str(each.exit_status) for each in (ConfigError, RefusedError)}
+    assert set(shipped.unit()["RestartPreventExitStatus"].split()) == final
+
+
+def test_the_image_pins_every_dependency_and_can_install_every_preset():
+    lines = (ROOT / "deploy/constraints.txt").read_text().splitlines()
+    pins = dict(line.split("==") for line in lines if not line.startswith("#"))
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    for each in map(
+        Requirement, project["dependencies"] + project["optional-dependencies"]["buzz"]
+    ):
+        assert pins.get(each.name, "0") in each.specifier, f"pin {each} in deploy/constraints.txt"
+    installer = (ROOT / "deploy/install-agents").read_text()
+    assert tuple(re.findall(r"(?m)^ +(\w+)\) ", installer)) == PRESET_NAMES
 
 
 def test_compose_and_systemd_allow_more_time_than_stopping_takes():

@@ -4,7 +4,7 @@ import aiohttp
 import pytest
 
 from deploy import shipped
-from deploy.shipped import HOST_TOKEN, output, pods, render
+from deploy.shipped import HOST_TOKEN, pods, render
 from standins.discord.payloads import GENERAL, MEMBER, OWNER, TOKEN
 from standins.kiro import HAIKU, OPUS
 from standins.waiting import until
@@ -78,15 +78,14 @@ async def test_the_units_bot_answers_and_exits_0_on_shutdown(machine, discord, k
     assert await bot.exit_status() == 0
 
 
-async def test_a_backup_of_a_running_bot_restores_a_threads_model_and_session(machine, discord):
-    bot = await machine.bot(shipped.systemd_service())
-    store, backup = bot.home / "state" / "kirocord.sqlite3", bot.folder / "backup"
+async def test_the_charts_further_agent_and_project_are_served_by_its_host(machine, discord, kiro):
+    further = {"agents": {"second": {"preset": "kiro"}}, "projects": {"api": {}}}
+    objects = render(hosts={"replicas": 1}, **further)
+    host = await machine.host(*pods(objects, "host"))
+    (folder := host.home / "projects" / "api").mkdir(parents=True)
+    await machine.bot(*pods(objects, "bot"))
     thread = await discord.converse(by=OWNER)
-    await discord.ask(thread, "!model opus", "model updated", by=OWNER)
-    output("sqlite3", store, f".backup {backup}")
-    await discord.ask(thread, "!model haiku", "model updated", by=OWNER)
-    bot.process.terminate()
-    await bot.exit_status()
-    output("sqlite3", store, f".restore {backup}")
-    await machine.connect(bot)
-    await discord.ask(thread, "again", f"answer 2 from {OPUS} done", by=OWNER)
+    for command in ("!agent second", "!project api"):
+        await discord.ask(thread, command, "updated to", by=OWNER)
+    await discord.ask(thread, "again", "@second", by=OWNER)
+    assert kiro.last_folder() == folder

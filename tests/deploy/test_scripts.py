@@ -1,4 +1,4 @@
-"""The two shell scripts in the image."""
+"""The shell scripts in the image."""
 
 import hashlib
 import os
@@ -54,3 +54,27 @@ def test_a_sixth_start_waits_until_an_earlier_one_is_ten_minutes_old(tmp_path, m
     long_ago = time.time() - 11 * 60
     os.utime(next((tmp_path / ".recent-starts").iterdir()), (long_ago, long_ago))
     assert output(*argv) == "started\n"
+
+
+def test_a_bad_configuration_uses_up_no_start_and_a_signal_reaches_the_bot(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert [call(DOCKER / "paced-start", "sh", "-c", "exit 78").returncode for _ in range(6)] == [
+        78
+    ] * 6
+    bot = "trap 'sleep 0.2; exit 3' TERM; echo up; while :; do sleep 0.05; done"
+    with subprocess.Popen(
+        [DOCKER / "paced-start", "sh", "-c", bot], stdout=subprocess.PIPE
+    ) as paced:
+        paced.stdout.readline()
+        paced.terminate()
+    assert paced.returncode == 3
+    assert len(list((tmp_path / ".recent-starts").iterdir())) == 1
+
+
+@pytest.mark.usefixtures("archive")
+@pytest.mark.parametrize(("preset", "cause"), [("kiro", "3.0 or newer"), ("cursor", "no preset")])
+def test_kiro_2_and_an_unknown_preset_are_refused(tmp_path, monkeypatch, preset, cause):
+    monkeypatch.setenv("KIRO_VERSION", "2.9.1")
+    monkeypatch.setenv("KIRO_SHA256", "0" * 64)
+    done = call(ROOT / "deploy/install-agents", tmp_path, preset)
+    assert (done.returncode, cause in done.stderr) == (2, True)

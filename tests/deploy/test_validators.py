@@ -14,8 +14,6 @@ from standins.discord.payloads import TOKEN
 
 pytestmark = pytest.mark.target
 
-VARIABLES = TOKENS | {"KIRO_VERSION": "3.3.0", "KIRO_SHA256": "a-checksum"}
-
 
 def compose_config(folder, variables):
     (folder / "env").write_text("".join(f"{name}={value}\n" for name, value in variables.items()))
@@ -26,20 +24,20 @@ def compose_config(folder, variables):
 
 @pytest.mark.parametrize("key", [{}, {"KIRO_API_KEY": "a-key"}], ids=["signed in", "API key"])
 def test_compose_gives_each_container_only_its_own_secrets(tmp_path, key):
-    done = compose_config(tmp_path, VARIABLES | key)
+    done = compose_config(tmp_path, TOKENS | key)
     assert (done.returncode, done.stderr) == (0, "")
     bot, host = (json.loads(done.stdout)["services"][name] for name in ("bot", "host"))
     assert bot["environment"] == TOKENS
     given = {name: value for name, value in host["environment"].items() if value is not None}
-    assert given == shipped.compose_services()["host"].env | key
+    assert given | {"KIROCORD_AGENT": "kiro"} == shipped.compose_services()["host"].env | key
     assert TOKEN not in json.dumps(host)
     assert Path(host["build"]["context"], host["build"]["dockerfile"]) == DOCKER / "Dockerfile"
     assert Path(host["build"]["context"]) == ROOT
 
 
-@pytest.mark.parametrize("missing", VARIABLES)
+@pytest.mark.parametrize("missing", TOKENS)
 def test_compose_names_a_variable_that_is_missing(tmp_path, missing):
-    done = compose_config(tmp_path, VARIABLES | {missing: ""})
+    done = compose_config(tmp_path, TOKENS | {missing: ""})
     assert done.returncode != 0
     assert missing in done.stderr
 

@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 
 from kirocord.agents.catalog import explained
-from kirocord.agents.profiles import Agent
+from kirocord.agents.profiles import Agent, Agents
 from kirocord.cli import host, logs, process, run, tables
 from kirocord.cli.extras import require_buzz
-from kirocord.cli.machine import open_machine
+from kirocord.cli.machine import open_machine, sandbox_obstacle
 from kirocord.config import loading
 from kirocord.config.schema import Config
 from kirocord.errors import Finding, SetupError, explain
@@ -66,6 +66,7 @@ async def examine(path: Path | None, *, with_prompt: bool = False) -> list[Findi
         "configuration": _files,
         **({"host": _host} if is_host else {"aliases": _aliases, "state": _state}),
         "working folder": _projects,
+        "sandbox": _sandbox,
         "agent": partial(_agents, with_prompt=with_prompt),
         **{name: _transport(name, path) for name in config.transports if not is_host},
     }
@@ -146,6 +147,18 @@ async def _lacks_git_identity(git: Git) -> bool:
         return False
     roles = ("GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT")
     return not all([await git.text("var", each, accept=(0, 128)) for each in roles])
+
+
+async def _sandbox(config: Config) -> AsyncIterator[Finding]:
+    local = [each for each in Agents(config, config.environment) if not each.config.urls]
+    if not local:
+        return
+    obstacle = sandbox_obstacle(config)
+    if confined := ", ".join(each.name for each in local if each.config.sandbox):
+        yield Finding("sandbox", obstacle or f"on, for {confined}", is_failure=bool(obstacle))
+    else:
+        advice = obstacle or "Set sandbox = true to change that."
+        yield Finding("sandbox", f"Off, so an agent can read all that this user can. {advice}")
 
 
 async def _agents(config: Config, *, with_prompt: bool) -> AsyncIterator[Finding]:

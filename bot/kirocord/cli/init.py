@@ -8,8 +8,12 @@ from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
 
+from kirocord.cli.machine import sandbox_obstacle
 from kirocord.config import aliases, env_file, files, loading, tokens
 from kirocord.config.values import expanded
+
+# Package managers fail without their caches.
+_SANDBOX = {"sandbox": True, "sandbox_writable": ["~/.cache", "~/.npm"]}
 
 
 async def main(arguments: Namespace) -> int:
@@ -45,7 +49,11 @@ async def main(arguments: Namespace) -> int:
 
 def _write_files(file: Path, keys: Mapping[str, object]) -> None:
     template = files.read_text(Path(loading.__file__).with_name(loading.FILE_NAME))
-    _write(file, _filled(template, keys))
+    if _write(file, _filled(template, keys)):
+        if obstacle := sandbox_obstacle(loading.load(file, os.environ, ())):
+            sys.stdout.write(f"The sandbox stays off. {obstacle}\n")
+        else:
+            file.write_text(_filled(template, {**keys, **_SANDBOX}), "utf-8")
     _write(file.with_name(aliases.FILE_NAME), files.read_text(aliases.shipped_file()))
 
 
@@ -58,12 +66,14 @@ def _filled(template: str, keys: Mapping[str, object]) -> str:
     return template
 
 
-def _write(target: Path, text: str) -> None:
+def _write(target: Path, text: str) -> bool:
+    """Write a new file, and return whether there was none."""
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
         with target.open("x", encoding="utf-8") as file:
             file.write(text)
     except FileExistsError:
         sys.stdout.write(f"{target} exists, and is left as it is.\n")
-    else:
-        sys.stdout.write(f"Wrote {target}.\n")
+        return False
+    sys.stdout.write(f"Wrote {target}.\n")
+    return True

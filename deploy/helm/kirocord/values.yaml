@@ -19,8 +19,22 @@ secrets:
 # A change applies without a restart.
 aliases: ""
 
+# [agent], and each [agents.NAME] and [projects.NAME] of kirocord.toml. The chart gives the bot and
+# the hosts the keys that each needs. The image must have every agent: see MORE_AGENTS.
+#   agent: {preset: kiro, isolation: worktree}
+#   agents:
+#     claude: {preset: claude}
+#   projects:
+#     api: {isolation: worktree, setup: npm ci, channels: ["123456789012345678"]}
+agent:
+  # Long enough for a host to restart, so that its threads stay with their files.
+  host_wait_seconds: 600
+agents: {}
+# Each is in /home/kirocord/projects/NAME on every host, unless it has a working_dir.
+projects: {}
+
 bot:
-  # kirocord.toml, by section. Put ids in quotes. The chart sets [agent] urls and token,
+  # The rest of kirocord.toml, by section. Put ids in quotes. The chart sets [agent] urls and token,
   # [pool] max_sessions, [state] dir and [http] listen.
   #   discord:
   #     allowed_roles: ["123456789012345678"]
@@ -29,6 +43,14 @@ bot:
   config: {}
   # Secrets whose keys all become environment variables.
   envFromSecrets: []
+  # As in a container's env and volumeMounts, and a pod's volumes.
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  serviceAccount:
+    # Empty: the chart creates one, with these annotations.
+    name: ""
+    annotations: {}
   storage:
     size: 1Gi
     # Empty: the cluster's default. SQLite needs a block device, not NFS.
@@ -45,11 +67,20 @@ hosts:
   replicas: 2
   # Agent processes on each host. One takes 120-550 MB: change resources with it.
   maxSessions: 6
-  # The hosts' kirocord.toml, for [agent] command, args, env and inherit_env.
+  # The rest of the hosts' kirocord.toml, by section.
   # The chart sets [agent] working_dir, [pool] max_sessions and [host].
   config: {}
   # For KIRO_API_KEY, say. The agents can read all of it.
   envFromSecrets: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  # The agents can use whatever cloud role its annotations give it.
+  serviceAccount:
+    name: ""
+    annotations: {}
+  # How many hosts a node drain may stop at once. null: no disruption budget.
+  maxUnavailable: 1
   storage:
     size: 10Gi
     className: ""
@@ -60,6 +91,12 @@ hosts:
   nodeSelector: {}
   tolerations: []
   affinity: {}
+
+# For the Prometheus Operator. Prometheus must also be in networkPolicy.botIngressFrom.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
 
 networkPolicy:
   enabled: true

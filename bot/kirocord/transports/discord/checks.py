@@ -22,7 +22,7 @@ _MESSAGE_CONTENT = (
     | hikari.ApplicationFlags.MESSAGE_CONTENT_INTENT_LIMITED
 )
 _WITH_POSTS = (hikari.GuildForumChannel, hikari.GuildMediaChannel)
-_WITHOUT_THREADS = (hikari.GuildVoiceChannel, hikari.GuildStageChannel)
+_WITH_VOICE = (hikari.GuildVoiceChannel, hikari.GuildStageChannel)
 _ANSWER_SECONDS = 30
 
 
@@ -153,15 +153,14 @@ def _every_channel(config: DiscordConfig, servers: list[_Server]) -> Iterator[Fi
 def _channel(
     config: DiscordConfig, server: _Server, channel: hikari.PermissibleGuildChannel
 ) -> Finding:
-    needed, opens_threads, remedy = NEEDED_PERMISSIONS, config.sessions == "thread", ""
-    if isinstance(channel, _WITH_POSTS) or not opens_threads:
+    needed, remedy = NEEDED_PERMISSIONS, ""
+    if isinstance(channel, _WITH_POSTS + _WITH_VOICE) or config.sessions == "channel":
         needed &= ~THREAD_PERMISSIONS
-    if isinstance(channel, _WITHOUT_THREADS):
+    if isinstance(channel, _WITH_VOICE):
+        # Its chat has no threads, and its history takes the right to join the call.
         needed = needed & ~hikari.Permissions.SEND_MESSAGES_IN_THREADS | hikari.Permissions.CONNECT
     if isinstance(channel, hikari.GuildCategory):
         remedy = "This is a category. List the channels in it."
-    elif isinstance(channel, _WITHOUT_THREADS) and opens_threads:
-        remedy = 'A voice or stage channel has no threads. Set sessions = "channel" to use it.'
     elif missing := needed & ~server.permissions_in(channel):
         names = ", ".join(str(each.name).replace("_", " ").title() for each in missing.split())
         remedy = f"Grant the bot's role: {names}."

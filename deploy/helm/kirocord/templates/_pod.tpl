@@ -26,6 +26,7 @@ annotations:
 {{- end -}}
 
 {{- define "kirocord.pod" -}}
+serviceAccountName: {{ .own.serviceAccount.name | default (printf "%s-%s" (include "kirocord.name" .root) .role) | quote }}
 automountServiceAccountToken: false
 enableServiceLinks: false
 terminationGracePeriodSeconds: 15
@@ -54,6 +55,9 @@ volumes:
       name: {{ include "kirocord.name" .root }}-{{ .role }}
   - name: tmp
     emptyDir: {}
+  {{- range .own.extraVolumes }}
+  - {{ toJson . }}
+  {{- end }}
 {{- end -}}
 
 {{- define "kirocord.container" -}}
@@ -77,6 +81,20 @@ volumeMounts:
   - {name: config, mountPath: /etc/kirocord, readOnly: true}
   - {name: home, mountPath: /home/kirocord}
   - {name: tmp, mountPath: /tmp}
+  {{- range .own.extraVolumeMounts }}
+  - {{ toJson . }}
+  {{- end }}
+{{- end -}}
+
+{{- define "kirocord.serviceAccount" -}}
+{{- if not .own.serviceAccount.name -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "kirocord.metadata" . | nindent 2 }}
+  annotations: {{ toJson .own.serviceAccount.annotations }}
+automountServiceAccountToken: false
+---
+{{ end -}}
 {{- end -}}
 
 {{- define "kirocord.liveness" -}}

@@ -1,4 +1,5 @@
 {{- $bot := dict "root" . "role" "bot" "own" .Values.bot -}}
+{{- include "kirocord.serviceAccount" $bot -}}
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "kirocord.metadata" $bot | nindent 2 }}
@@ -13,6 +14,8 @@ kind: Service
 metadata: {{- include "kirocord.metadata" $bot | nindent 2 }}
 spec:
   clusterIP: None
+  # It is unready while no host is reachable, and must still get commands and be scraped.
+  publishNotReadyAddresses: true
   selector: {{- include "kirocord.labels" $bot | nindent 4 }}
   ports:
     - {name: http, port: 8080, targetPort: http}
@@ -43,6 +46,9 @@ spec:
             - name: KIROCORD_HOST_TOKEN
               valueFrom:
                 secretKeyRef: {name: {{ quote .Values.secrets.host }}, key: KIROCORD_HOST_TOKEN}
+            {{- range .Values.bot.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             - {name: http, containerPort: 8080}
           {{- include "kirocord.liveness" . | nindent 10 }}
@@ -51,3 +57,15 @@ spec:
             timeoutSeconds: 5
   volumeClaimTemplates:
     - {{- include "kirocord.claim" $bot | nindent 6 }}
+{{- if .Values.serviceMonitor.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata: {{- include "kirocord.metadata" $bot | nindent 2 }}
+    {{- with .Values.serviceMonitor.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  selector:
+    matchLabels: {{- include "kirocord.labels" $bot | nindent 6 }}
+  endpoints:
+    - {port: http, path: /metrics, interval: {{ quote .Values.serviceMonitor.interval }}}
+{{- end }}

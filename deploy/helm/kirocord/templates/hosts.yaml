@@ -1,11 +1,13 @@
 {{- $host := dict "root" . "role" "host" "own" .Values.hosts -}}
-{{- if has .Values.secrets.discord .Values.hosts.envFromSecrets -}}
-  {{- fail "hosts.envFromSecrets would give the Discord token to the agents. Use a Secret of its own." -}}
+{{- $named := list .Values.hosts.envFromSecrets .Values.hosts.extraEnv .Values.hosts.extraVolumes -}}
+{{- if contains (toJson .Values.secrets.discord) (toJson $named) -}}
+  {{- fail (printf "Naming %s under hosts would give the Discord token to the agents. Use a Secret of their own." .Values.secrets.discord) -}}
 {{- end -}}
 {{- if or (lt (int .Values.hosts.replicas) 1) (lt (int .Values.hosts.maxSessions) 1) -}}
   {{- /* With no urls, the bot would start agents in its own pod, beside the Discord token. */ -}}
   {{- fail "hosts.replicas and hosts.maxSessions must be at least 1." -}}
 {{- end -}}
+{{- include "kirocord.serviceAccount" $host -}}
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "kirocord.metadata" $host | nindent 2 }}
@@ -18,7 +20,7 @@ kind: Service
 metadata: {{- include "kirocord.metadata" $host | nindent 2 }}
 spec:
   clusterIP: None
-  # The bot waits only 10 s for a host, and DNS may cache "no such name" for longer.
+  # DNS may cache "no such name" for longer than a host takes to start.
   publishNotReadyAddresses: true
   selector: {{- include "kirocord.labels" $host | nindent 4 }}
   ports:
@@ -49,6 +51,9 @@ spec:
             - name: KIROCORD_HOST_TOKEN
               valueFrom:
                 secretKeyRef: {name: {{ quote .Values.secrets.host }}, key: KIROCORD_HOST_TOKEN}
+            {{- range .Values.hosts.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             - {name: http, containerPort: 8765}
           {{- include "kirocord.liveness" . | nindent 10 }}
@@ -57,3 +62,15 @@ spec:
             timeoutSeconds: 5
   volumeClaimTemplates:
     - {{- include "kirocord.claim" $host | nindent 6 }}
+{{- if not (kindIs "invalid" .Values.hosts.maxUnavailable) }}
+---
+# The one bot has none: its budget could only block every drain, and a restart loses no message.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "kirocord.metadata" $host | nindent 2 }}
+spec:
+  maxUnavailable: {{ .Values.hosts.maxUnavailable }}
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "kirocord.labels" $host | nindent 6 }}
+{{- end }}
