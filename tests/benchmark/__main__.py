@@ -3,12 +3,13 @@
 import asyncio
 import sys
 
-from benchmark.limits import limits
-from benchmark.targets import MEASURES
+from benchmark import costs, limits, loads, waits
+
+MEASURES = (*waits.MEASURES, *costs.MEASURES, *loads.MEASURES, limits.limits)
 
 
 async def main(names):
-    known = {each.__name__: each for each in (*MEASURES, limits)}
+    known = {each.__name__: each for each in MEASURES}
     if unknown := set(names) - set(known):
         sys.exit(f"No measure is called {', '.join(unknown)}. There are: {', '.join(known)}")
     print("| Measure | Result | Must reach | Goal | From |\n|---|---|---|---|---|")

@@ -71,13 +71,24 @@ class Subject(Command):
         sent = await self.discord.interact(kind, data, channel, MEMBER)
         return sent.answered_at - sent.sent_at
 
-    async def turn(self, thread, text, **fields):
+    def written(self, words, channel, since=0):
+        """When the bot first wrote these words there, if it has."""
+        writes = self.discord.written_at.get(channel, ())
+        return next((at for at, text in writes if at > since and words in text), None)
+
+    async def archived_threads(self, count):
+        threads = [await self.discord.own_thread() for _ in range(count)]
+        for thread in threads:
+            self.discord.channels[thread]["thread_metadata"]["archived"] = True
+        return threads
+
+    async def turn(self, thread, text, ending="credits|⚠", **fields):
         """Send a message, and wait for the turn's last post."""
         written = self.discord.written_at[thread]
         before = len(written)
         await self.discord.say(thread, text, **fields)
         await until(
-            lambda: any(re.search("credits|⚠", each) for _, each in written[before:]), seconds=90
+            lambda: any(re.search(ending, each) for _, each in written[before:]), seconds=90
         )
 
 
@@ -89,6 +100,10 @@ async def subject():
         measured = Subject(Path(folder), discord)
         try:
             yield measured
+        except AssertionError as error:
+            for log in measured.folder.glob("output.log"):
+                error.add_note(log.read_text()[-2000:])
+            raise
         finally:
             measured.kill_all()
             measured.kiro.kill_all()

@@ -1,15 +1,13 @@
-"""The measures that have a target."""
+"""What commands, threads and streaming cost, in time and in memory."""
 
 import asyncio
 import sqlite3
-import time
 from contextlib import closing
 
 from benchmark.rig import Row, interleaved, milliseconds, subject, timed
 from kirocord.store.database import FILE_NAME
 from standins.discord.payloads import GENERAL
 from standins.kiro import CATALOG, model
-from standins.waiting import until
 
 TYPED = ("", "m", "model-4", "483", "opus", "no such model")
 
@@ -35,37 +33,21 @@ async def listing():
     async with subject() as ours, subject() as bare:
         ours.kiro.set(catalog=[*CATALOG, *(model(f"vendor/model-{n}") for n in range(12))])
         await asyncio.gather(ours.start(), bare.start_bare())
-        await ours.settle()
-        idle, bare_idle = ours.memory(), bare.memory()
         thread = await ours.discord.converse()
         await ours.settle()
         mine, base = await interleaved(
             300, lambda _: ours.answer_time(thread), lambda _: bare.answer_time(GENERAL)
         )
-    sizes = f"{idle:.1f} MiB against {bare_idle:.1f} MiB"
-    return [
-        Row("`/model` listing, 16 models", mine / base, "×", milliseconds(mine, base), 5, "2×"),
-        Row("Idle memory", idle / bare_idle, "×", sizes, 1.8, "1.5×"),
-    ]
+    return [Row("`/model` listing, 16 models", mine / base, "×", milliseconds(mine, base), 5, "2×")]
 
 
-async def first_text():
-    async with subject() as ours:
-        ours.kiro.set(startup_seconds=2)
-        await ours.start(pool={"max_sessions": 20})
-
-        async def sample(number):
-            await until(lambda: len(ours.kiro.journal("session/new")) > number)
-            await ours.settle()
-            start = time.monotonic()
-            thread = await ours.discord.converse()
-            return (
-                next(at for at, text in ours.discord.written_at[thread] if "answer" in text) - start
-            )
-
-        (median,) = await interleaved(11, sample)
-    measure = "A new thread's first text, of a 2 s start-up"
-    return [Row(measure, median / 2 * 100, "%", f"{median * 1000:.0f} ms", 5, "1%")]
+async def idle_memory():
+    async with subject() as ours, subject() as bare:
+        await asyncio.gather(ours.start(), bare.start_bare())
+        await asyncio.gather(ours.settle(), bare.settle())
+        mine, base = ours.memory(), bare.memory()
+    sizes = f"{mine:.1f} MiB against {base:.1f} MiB"
+    return [Row("Idle memory", mine / base, "×", sizes, 1.5, "1.25×")]
 
 
 async def live_threads():
@@ -113,9 +95,7 @@ async def stored_conversations():
             "INSERT INTO conversations SELECT transport, ?, channel, preferences, record, 0 "
             "FROM conversations WHERE rowid = 1"
         )
-        threads = [await measured.discord.own_thread() for _ in range(count - 1)]
-        for thread in threads:
-            measured.discord.channels[thread]["thread_metadata"]["archived"] = True
+        threads = await measured.archived_threads(count - 1)
         with closing(sqlite3.connect(measured.state / FILE_NAME)) as store, store:
             store.executemany(copy, zip(threads))
 
@@ -177,4 +157,4 @@ async def streaming():
     return [Row(measure, long / short, "×", milliseconds(long, short), 12, "10×")]
 
 
-MEASURES = [autocomplete, listing, first_text, live_threads, stored_conversations, streaming]
+MEASURES = [autocomplete, listing, idle_memory, live_threads, stored_conversations, streaming]
