@@ -172,6 +172,6 @@ async def test_the_command_serves_its_own_folder_and_environment_until_sigterm(c
 
 async def test_the_command_refuses_to_start_without_a_token(command):
     done = await command.complete("host", host={"listen": f"127.0.0.1:{free_port()}"})
-    assert done.returncode == 1
+    assert done.returncode == 78
     assert "[host] needs listen and token" in done.stderr
     assert "Traceback" not in done.stderr

@@ -2,15 +2,15 @@ import pytest
 
 from kirocord.agents.profiles import PRESETS, Agents
 from kirocord.config import aliases
-from kirocord.config.schema import Config
 from kirocord.models.offer import Naming, Offer
 from kirocord_acp.catalog import Choice, Choices
+from standins.bot import config_in
 
 KEYS = {"KIRO_API_KEY": "k" * 9, "ANTHROPIC_API_KEY": "a" * 9, "OPENAI_API_KEY": "o" * 9}
 
 
 def agents(**sections):
-    return Agents(Config(folder=".", transports=(), secrets=(), **sections), KEYS)
+    return Agents(config_in(".", **sections), KEYS)
 
 
 @pytest.mark.parametrize("preset", PRESETS)

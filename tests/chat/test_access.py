@@ -45,7 +45,7 @@ async def test_a_stranger_gets_in_by_no_route(bot, discord, kiro, caplog):
     assert not await discord.autocomplete(thread, "", by=STRANGER)
     refusals = discord.posts_in(thread)[-4:]
     assert all("not allowed" in each["content"] and each["flags"] & EPHEMERAL for each in refusals)
-    await discord.ask(thread, "!status", "model: auto.*busy, 0 queued")
+    assert "queued" not in await discord.ask(thread, "!status", "busy.*model: auto")
     assert not kiro.journal("session/cancel")
     assert f"user {STRANGER} in channel {thread}" in caplog.text
 

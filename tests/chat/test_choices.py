@@ -13,9 +13,10 @@ async def test_the_listing_has_the_source_aliases_and_rates_but_no_hidden_model(
     assert listing.splitlines() == [
         "model: auto (the agent's default)",
         "available:",
-        "▸ auto · 1× credits",
-        f"• {OPUS} · opus · 2.2× credits",
-        f"• {SONNET} · sonnet · 1.3× credits",
+        "✅ auto 1×",
+        f"{OPUS} 2.2× · opus",
+        f"{SONNET} 1.3× · sonnet",
+        "-# × is the rate at which a model uses credits",
     ]
 
 

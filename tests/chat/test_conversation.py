@@ -98,14 +98,14 @@ async def test_cancel_in_the_parent_channel_acts_only_if_one_turn_runs(bot, disc
     await bot.start()
     await discord.converse()
     await discord.ask(GENERAL, "!cancel", "nothing to cancel")
-    first, second = await discord.mention("[[hold]]"), await discord.mention("[[hold]]")
+    first, _ = await discord.mention("[[hold]]"), await discord.mention("[[hold]]")
     await kiro.prompted(3)
     await discord.ask(GENERAL, "!cancel", "ambiguous")
     assert not kiro.journal("session/cancel")
     await discord.ask(first, "!cancel", "cancelled")
-    await discord.see(first, "stopped")
+    await until(lambda: "Stop" not in discord.buttons_in(first))
     await discord.ask(GENERAL, "!cancel", "cancelled")
-    await discord.see(second, "stopped")
+    await until(lambda: len(kiro.journal("session/cancel")) == 2)
 
 
 async def test_the_stop_button_stops_its_own_turn_only(bot, discord, kiro):
@@ -113,7 +113,9 @@ async def test_the_stop_button_stops_its_own_turn_only(bot, discord, kiro):
     thread = await discord.mention("[[hold]]")
     stop = await discord.button(thread, "Stop")
     await discord.use(*stop)
-    await discord.see(thread, "stopped")
+    await discord.see(thread, "cancelled by")
+    await until(lambda: "Stop" not in discord.buttons_in(thread))
+    assert "stopped" not in discord.text_in(thread), "one Stop gives one message"
     await discord.say(thread, "[[hold]]")
     await kiro.prompted(2)
     await discord.use(*stop)
@@ -126,7 +128,7 @@ async def test_rotate_stops_the_turn_and_the_fresh_session_hears_nothing_of_it(b
     thread = await discord.converse()
     await discord.ask(thread, "[[spend]] [[echo working]] [[hold]]", "working")
     await discord.ask(thread, "!rotate", "fresh session")
-    await discord.see(thread, "stopped")
+    await until(lambda: "Stop" not in discord.buttons_in(thread))
     assert "context" not in await discord.ask(thread, "!status", "idle")
     await discord.ask(thread, "next", "answer 1 from auto done")
     assert kiro.prompts()[2] == "[Message from user22]\nnext"
@@ -240,6 +242,9 @@ async def test_remarks_to_other_people_start_no_turn(bot, discord, kiro):
     await discord.see(thread, "answer 2 from auto done")
     assert kiro.prompts()[1].splitlines() == [
         "[Message from user22]",
+        "[Said earlier by user22, quoted for context]",
+        "> none yet",
+        "",
         "[In reply to user23, quoted for context]",
         "> @user22 thoughts?",
         "",

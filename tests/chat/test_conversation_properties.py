@@ -7,18 +7,20 @@ import re
 import sqlite3
 import sys
 from collections import Counter, defaultdict
-from contextlib import closing
+from contextlib import closing, suppress
+from math import inf
 
 import pytest
 
-from kirocord.chat.outcomes import Effect, Switched
-from kirocord.chat.ports import Meter, Outlet
+from kirocord.chat.outcomes import CannotError, Effect, Switched
+from kirocord.chat.ports import Mark, Meter, Outlet
 from kirocord.cli import machine, wiring
-from kirocord.config.schema import Config
-from kirocord.entities import Message, Person, Place
+from kirocord.entities import Intent, Message, Person, Place, Terms
 from kirocord.masking import Secrets
+from kirocord.models.pins import Loan
 from kirocord_acp import pool
 from kirocord_acp.catalog import Setting
+from standins.bot import config_in
 from standins.instant_agent import MODELS, InstantAgents, dawdle
 from standins.instant_sqlite import InstantSqlite
 
@@ -30,73 +32,134 @@ PLACES = [Place("test", "channel", str(number)) for number in range(3)]
 class Witness(Outlet):
     """The outlet, and the agents' listener. It notes each promise that is broken."""
 
+    has_threads = True
+
     def __init__(self, while_busy):
         self.while_busy, self.pool = while_busy, None
-        self.broken = []
-        self.unaccounted = defaultdict(list)
-        self.prompted = set()
-        self.cancelled = set()
-        self.last_chance = {}
-        self.prompts = Counter()
-        self.last_prompt = defaultdict(list)
-        self.in_hand = defaultdict(lambda: -1)
+        self.broken, self.done = [], Counter()
+        # By message.
+        self.marks, self.prompted, self.stopped = {}, set(), set()
+        self.steered, self.once_on, self.last_chance = set(), {}, {}
+        # By conversation.
+        self.prompts, self.last_prompt, self.agent_of = Counter(), defaultdict(list), {}
         self.may_run_on = defaultdict(lambda: {MODELS[0]})
-        self.switching = defaultdict(list)
+        self.switching, self.retries = defaultdict(list), defaultdict(list)
         self.may_repeat = defaultdict(bool)
-        self.agent_of = {}
+        self.parent_of = {}
+        # By comparison: how many forks have yet to get its prompt, and its last summary.
+        self.contests, self.summaries = {}, {}
 
     def mark(self, message, mark):
-        if int(message.id) in self.last_chance:
+        number = int(message.id)
+        if number in self.contests:
             return
-        self.last_chance[int(message.id)] = float("inf")
-        self.unaccounted[message.origin].append(int(message.id))
+        self.marks[number] = message.origin, mark
+        if mark is Mark.DROPPED:
+            self.stopped.add(number)
+        if mark is Mark.DONE and number not in self.prompted:
+            self.broken.append(("done only if prompted", message))
 
     def say(self, place, reply, about=None):
+        models = self.may_run_on[place.conversation]
         if stays := re.search(r"could not switch.*stays (`(\w+)`|as it is)", reply.text):
-            self.may_run_on[place.conversation] |= {stays[2]} if stays[2] else set(MODELS)
-            self.may_run_on[place.conversation] |= set(MODELS) if "exited" in reply.text else set()
-        if about and re.search("turn failed|was interrupted", reply.text):
-            self.excuse(place.conversation, int(about.id))
+            models |= {stays[2]} if stays[2] and "exited" not in reply.text else set(MODELS)
+        if back := re.search(r"back on `(\w+)`", reply.text):
+            models.add(back[1])
+        if "Comparing" in reply.text:
+            self.summaries[reply.key] = reply
         return asyncio.ensure_future(asyncio.sleep(0))
 
     def stream(self, place, key, look, about):
-        if about:
-            self.in_hand[place.conversation] = int(about.id)
+        pass
 
-    def excuse(self, name, up_to):
-        self.unaccounted[name] = [each for each in self.unaccounted[name] if each > up_to]
+    def link(self, place):
+        return place.conversation
+
+    async def open_thread(self, place, title, on=None):
+        fork = place.within(f"fork{len(self.parent_of)}")
+        self.parent_of[fork] = place
+        return fork
+
+    def unfinished(self, name=None):
+        """The messages that were taken, and of which people were told nothing final."""
+        return [
+            number
+            for number, (where, mark) in self.marks.items()
+            if name in (None, where)
+            and mark in (Mark.QUEUED, Mark.RUNNING)
+            and number not in self.last_chance
+        ]
 
     def on_prompt(self, text, model, running):
-        found = re.findall(r"(?m)^message (\d+) in (\d)", text)
+        if contest := re.search(r"(?m)^contest (\d+)", text):
+            self.contests[number := int(contest[1])] -= 1
+            if self.contests[number] < 0:
+                self.broken.append(("once in each of its forks", text))
+            return
+        found = re.findall(r"(?m)^message (\d+) in (\w+)", text)
         numbers, name = [int(number) for number, _ in found], found[0][1]
-        repeated = self.prompted.intersection(numbers)
         self.prompts[name] += 1
-        promises = {
-            "one prompt at a time": not getattr(self.agent_of.get(name), "is_prompted", False),
-            "in order": numbers == sorted(set(numbers)),
-            "the confirmed model": model in self.may_run_on[name] | set(self.switching[name]),
-            "twice only for a switch": not repeated or self.may_repeat[name],
-            "never after a cancel": self.cancelled.isdisjoint(numbers),
-            "only the last turn again": repeated <= set(self.last_prompt[name]),
-            "never once withdrawn": all(self.prompts[name] <= self.last_chance[n] for n in numbers),
-        }
-        self.broken += [(each, text, model) for each, is_kept in promises.items() if not is_kept]
+        if getattr(self.agent_of.get(name), "is_prompted", False):
+            self.broken.append(("one prompt at a time", text))
+        broken = [each for each, is_kept in self._promises(name, numbers, model) if not is_kept]
+        if broken and model in self.retries[name]:
+            self.retries[name].remove(model)
+        else:
+            self.broken += [(each, text, model) for each in broken]
         self.prompted.update(numbers)
         self.last_prompt[name], self.agent_of[name] = numbers, running
         self.may_repeat[name] = bool(self.switching[name])
-        self.unaccounted[name] = [each for each in self.unaccounted[name] if each not in numbers]
+
+    def _promises(self, name, numbers, model):
+        """What holds for every prompt but that of a retry."""
+        repeated, queued = (
+            self.prompted & set(numbers),
+            [n for n in numbers if n not in self.steered],
+        )
+        once = [self.once_on[each] for each in numbers if each in self.once_on]
+        return {
+            "in order": queued == sorted(set(queued)),
+            "the confirmed model": model
+            in (once or {*self.may_run_on[name], *self.switching[name]}),
+            "once shares no turn": not once or len(numbers) == 1,
+            "twice only for a switch": not repeated or self.may_repeat[name],
+            "never after a cancel": self.stopped.isdisjoint(numbers),
+            "only the last turn again": repeated <= set(self.last_prompt[name]),
+            "never once withdrawn": all(
+                self.prompts[name] <= self.last_chance.get(each, inf) for each in numbers
+            ),
+        }.items()
+
+
+def model_for(number):
+    return MODELS[number % len(MODELS)]
+
+
+def message(place, number, **fields):
+    name = place.conversation
+    return Message(str(number), PERSON, f"message {number} in {name}", name, **fields)
 
 
 async def send(hub, witness, place, number):
-    text = f"message {number} in {place.conversation}"
-    await hub.submit(place, Message(str(number), PERSON, text, place.conversation))
+    await hub.submit(place, message(place, number))
 
 
-async def switch(hub, witness, place, number):
-    name, model = place.conversation, MODELS[number % len(MODELS)]
+async def steer(hub, witness, place, number):
+    witness.steered.add(number)
+    await hub.submit(place, message(place, number), steers=True)
+
+
+async def once(hub, witness, place, number):
+    witness.once_on[number] = model = model_for(number)
+    terms = Terms(Intent.ONCE, hub.name_model(place, PERSON, model))
+    await hub.submit(place, message(place, number, terms=terms))
+
+
+async def switch(hub, witness, place, number, loan=None):
+    name, model = place.conversation, model_for(number)
     witness.switching[name].append(model)
     witness.may_repeat[name] = witness.while_busy == "supersede"
-    outcome = await hub.switch(place, PERSON, Setting.MODEL, model)
+    outcome = await hub.switch(place, PERSON, Setting.MODEL, model, loan=loan)
     witness.switching[name].remove(model)
     if isinstance(outcome, Switched):
         # A turn that had begun before this switch may not have sent its prompt yet.
@@ -104,21 +167,54 @@ async def switch(hub, witness, place, number):
         witness.may_run_on[name] = {model, *(witness.may_run_on[name] if spares_a_turn else ())}
 
 
+async def lend(hub, witness, place, number):
+    await switch(hub, witness, place, number, Loan(float(number), turns=1))
+
+
+async def retry(hub, witness, place, number):
+    asked, model = witness.retries[place.conversation], model_for(number)
+    asked.append(model)
+    with suppress(CannotError):
+        if await hub.retry(place, PERSON, hub.name_model(place, PERSON, model)) is not None:
+            witness.done["retry"] += 1
+            return
+    asked.remove(model)
+
+
+async def fork(hub, witness, place, number):
+    with suppress(CannotError):
+        opened = place.within((await hub.fork(place, PERSON, model_for(number))).link)
+        witness.done["fork"] += 1
+        witness.may_run_on[opened.conversation] = {model_for(number)}
+        await send(hub, witness, opened, number)
+
+
+async def compare(hub, witness, place, number):
+    witness.contests[number], models = 2, (model_for(number), model_for(number + 1))
+    with suppress(CannotError):
+        await hub.compare(place, Message(str(number), PERSON, f"contest {number}"), models)
+        witness.done["compare"] += 1
+
+
+async def keep(hub, witness, place, number):
+    for opened in [each for each, parent in witness.parent_of.items() if parent == place][-2:]:
+        with suppress(CannotError):
+            await hub.keep(opened, PERSON)
+            if comparison := hub.preferences(opened).comparison:
+                witness.done[comparison] += 1
+                assert witness.done[comparison] == 1, "a comparison has one winner"
+
+
 async def cancel(hub, witness, place, number):
     latest = witness.last_prompt[place.conversation]
-    outcome = await hub.cancel(place, PERSON)
-    witness.cancelled.update(latest)
-    if outcome.had_turn:
-        taken = [each for each in witness.unaccounted[place.conversation] if each < number]
-        dropped = taken[: max(len(taken) - outcome.still_queued, 0)]
-        witness.excuse(place.conversation, max(dropped, default=-1))
+    await hub.cancel(place, PERSON)
+    witness.stopped.update(latest)
 
 
 async def rotate(hub, witness, place, number):
     latest = witness.last_prompt[place.conversation]
     await hub.rotate(place)
-    witness.cancelled.update(latest)
-    witness.excuse(place.conversation, witness.in_hand[place.conversation])
+    witness.stopped.update(latest)
 
 
 async def compact(hub, witness, place, number):
@@ -127,11 +223,10 @@ async def compact(hub, witness, place, number):
 
 async def withdraw(hub, witness, place, number):
     name = place.conversation
-    for regretted in witness.unaccounted[name][-1:]:
+    for regretted in witness.unfinished(name)[-1:]:
         await hub.withdraw(place, str(regretted))
-        witness.unaccounted[name] = [n for n in witness.unaccounted[name] if n != regretted]
         # Only a turn that has begun with it may still send it.
-        is_in_hand = regretted <= witness.in_hand[name]
+        is_in_hand = witness.marks[regretted][1] is Mark.RUNNING or regretted in witness.steered
         witness.last_chance[regretted] = witness.prompts[name] + is_in_hand
 
 
@@ -145,6 +240,7 @@ async def crash(hub, witness, place, number):
 
 
 EVENTS = {send: 20, switch: 10, cancel: 3, rotate: 1, compact: 2, withdraw: 2, evict: 2, crash: 2}
+EVENTS |= {steer: 2, once: 3, lend: 2, retry: 1, fork: 1, compare: 1, keep: 2}
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -166,7 +262,7 @@ async def test_no_order_of_events_breaks_a_promise(seed, tmp_path, monkeypatch, 
         "pool": {"max_sessions": 2},
         "models": {"while_busy": witness.while_busy},
     }
-    config = Config(folder=tmp_path, transports=(), secrets=(), **sections)
+    config = config_in(tmp_path, **sections)
 
     async def live(numbers, *, ends_idle):
         opened = wiring.open_hub(config, None, Secrets(), Meter())
@@ -178,13 +274,15 @@ async def test_no_order_of_events_breaks_a_promise(seed, tmp_path, monkeypatch, 
             for number in numbers:
                 await dawdle(chance)
                 (event,) = chance.choices(list(EVENTS), list(EVENTS.values()))
-                started.append(
-                    events.create_task(event(hub, witness, chance.choice(PLACES), number))
-                )
+                place = chance.choice(PLACES)
+                # These are refused while a turn runs, which is nearly always.
+                if event in (retry, fork, compare, keep) and chance.random() < 0.8:
+                    await hub.until_idle(place)
+                started.append(events.create_task(event(hub, witness, place, number)))
             await asyncio.sleep(0)
             if ends_idle:
                 await asyncio.gather(*started)
-                for place in PLACES:
+                for place in [*PLACES, *witness.parent_of]:
                     await hub.until_idle(place)
                 assert hub.load().busy_sessions == 0
                 assert not await store.conversations.unfinished("test")
@@ -194,7 +292,9 @@ async def test_no_order_of_events_breaks_a_promise(seed, tmp_path, monkeypatch, 
         for life in range(3):
             await live(range(60 * life, 60 * life + 60), ends_idle=life == 2)
     assert not witness.broken
-    assert not any(witness.unaccounted.values()), "neither run, cancelled nor reported as failed"
+    assert not witness.unfinished(), "neither run, cancelled nor reported as failed"
+    assert not any(each.is_interim for each in witness.summaries.values())
+    assert witness.done["retry"] + witness.done["fork"] + witness.done["compare"]
     assert len(witness.prompted) > 10
     assert agents.most_at_once <= 2
     assert not [each for each in caplog.records if each.exc_info]

@@ -34,7 +34,7 @@ async def test_a_message_right_behind_a_slow_switch_runs_on_the_new_model(bot, d
     await discord.say(thread, "!model opus")
     said = await discord.say(thread, "next")
     await until(lambda: said["id"] in discord.reactions)
-    assert "model updated" not in await discord.ask(thread, "!status", "busy, 1 queued")
+    assert "model updated" not in await discord.ask(thread, "!status", "busy.*1 queued")
     kiro.set(hang_on=[])
     await discord.see(thread, f"answer 2 from {OPUS} done")
 
@@ -111,7 +111,7 @@ async def test_effort_and_mode_are_listed_set_and_applied_again(bot, discord, ki
     await discord.ask(thread, "!effort max", "effort updated to max")
     await discord.slash(thread, "mode", "mode updated to kiro_planner", name="kiro_planner")
     await bot.restart()
-    await discord.ask(thread, "!status", f"model: {OPUS}\neffort: max\nmode: kiro_planner")
+    await discord.ask(thread, "!status", f"model: {OPUS}\neffort: max · mode: kiro_planner")
     await discord.model_of(thread)
     chosen = kiro.journal("session/prompt")[-1]["chosen"]
     assert (chosen["effortLevel"], chosen["mode"]) == ("max", "kiro_planner")

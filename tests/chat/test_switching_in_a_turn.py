@@ -129,7 +129,7 @@ async def test_a_cancelled_turns_switch_is_answered_before_another_is_sent(bot, 
     await discord.ask(thread, "!cancel", "nothing to cancel")
     await discord.ask(thread, "!model opus", "model updated")
     await discord.say(thread, "wanted")
-    await discord.ask(thread, "!status", "busy, 1 queued")
+    await discord.ask(thread, "!status", "busy.*1 queued")
     assert kiro.switches() == [HAIKU]
     kiro.set(hang_on=[])
     await discord.see(thread, f"answer 1 from {OPUS} done")

@@ -6,8 +6,10 @@ import signal
 import socket
 
 import pytest
+from yarl import URL
 
 from standins.discord.payloads import TOKEN
+from standins.remote import Network
 from standins.waiting import until
 
 
@@ -97,3 +99,29 @@ async def test_a_service_reads_dot_env_says_when_it_is_ready_and_logs_json(comma
     assert await command.stop() == 0
     assert "Shutting down" in [json.loads(each)["message"] for each in command.log.splitlines()]
     assert "PRIVATE" not in command.log
+
+
+# Stands for a resolver that never answers.
+HUNG_LOOKUPS = """
+import socket, time
+look_up = socket.getaddrinfo
+def hang(host, *rest, **named):
+    return time.sleep(300) if host == "host.invalid" else look_up(host, *rest, **named)
+socket.getaddrinfo = hang
+"""
+
+
+async def test_a_network_that_has_fallen_silent_holds_up_no_shutdown(command, discord, kiro):
+    await (network := Network(URL(discord.origin).port)).start()
+    discord.gateway.url = f"ws://127.0.0.1:{network.port}/gateway"
+    (command.folder / "sitecustomize.py").write_text(HUNG_LOOKUPS)
+    command.env["PYTHONPATH"] = str(command.folder)
+    await command.start(
+        discord={"api_url": f"http://127.0.0.1:{network.port}/api/v10"},
+        agents={"far": {"urls": ["ws://host.invalid/acp"]}},
+    )
+    await discord.see(await discord.mention("[[echo begun]] [[hold]]"), "begun")
+    network.fall_silent()
+    assert await command.stop() == 0
+    assert not kiro.running()
+    await network.cut()

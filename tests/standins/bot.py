@@ -10,6 +10,7 @@ from pathlib import Path
 
 from kirocord.cli import process, run
 from kirocord.config import loading
+from kirocord.config.schema import Config
 from standins.discord import payloads
 from standins.waiting import until
 
@@ -20,6 +21,13 @@ def _toml(value):
     if isinstance(value, dict):
         return "{" + ", ".join(f"{json.dumps(k)} = {_toml(v)}" for k, v in value.items()) + "}"
     return json.dumps(value, default=str)
+
+
+def config_in(folder, **sections):
+    """A configuration with no file, no transport and no secret."""
+    known = {"transports": (), "secrets": (), "environment": {"PATH": os.environ["PATH"]}}
+    known |= {"file": None, "is_for_host_alone": "host" in sections, "env_file_values": {}}
+    return Config(folder=folder, **known, **sections)
 
 
 class Setup:

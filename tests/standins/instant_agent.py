@@ -4,6 +4,7 @@ import asyncio
 import itertools
 from unittest.mock import AsyncMock
 
+from kirocord.workspace.base import Folder, NoRepositoryError
 from kirocord_acp.errors import ExitedError
 from kirocord_acp.transports.base import Launch, Site
 
@@ -32,7 +33,10 @@ class InstantAgents:
         return Launch(agent, Site(), "/")
 
     def workspace_on(self, host):
-        return AsyncMock(**{"checkpoint.return_value": None})
+        workspace = AsyncMock()
+        workspace.prepare.return_value = workspace.describe.return_value = Folder("/")
+        workspace.checkpoint.side_effect = NoRepositoryError("no repository")
+        return workspace
 
 
 class InstantAgent:

@@ -1,13 +1,12 @@
 """Agent hosts on loopback, each behind a network that a test can break."""
 
 import asyncio
-import os
 from contextlib import asynccontextmanager, suppress
 
 import aiohttp
 
 from kirocord.cli import host
-from kirocord.config.schema import Config
+from standins.bot import config_in
 from standins.kiro import Kiro
 from standins.waiting import free_port, is_listening, until
 
@@ -79,9 +78,7 @@ class RemoteHost:
             "host": {"listen": f"127.0.0.1:{self.port}", "token": TOKEN},
             "pool": {"max_sessions": max_sessions},
         } | sections
-        known = {"transports": (), "secrets": (), "environment": {"PATH": os.environ["PATH"]}}
-        known |= {"file": None, "is_for_host_alone": True, "env_file_values": {}}
-        config = Config(folder=self.work.parent, **known, **sections)
+        config = config_in(self.work.parent, **sections)
         self._serving = asyncio.create_task(host.serve(config, self._stop))
         await until(lambda: self._serving.done() or is_listening(self.port))
         self.network = Network(self.port)

@@ -17,6 +17,7 @@ from standins.discord import payloads
 from standins.kiro import HAIKU, OPUS
 
 DUMP = Path(__file__).with_name("released") / "62c50a0.sql"
+QUEUED_MESSAGE = "1586343456379240481"
 
 
 def restore(state):
@@ -33,6 +34,8 @@ async def test_its_threads_go_on_as_they_were(bot, discord, kiro, tmp_path):
     for thread, session in threads.items():
         await discord.open_thread(thread, payloads.GENERAL, "a topic", payloads.APP)
         (kiro.folder / session).write_text(".")
+    queued = payloads.message(busy, payloads.MEMBER) | {"id": QUEUED_MESSAGE}
+    discord.messages[QUEUED_MESSAGE] = queued
     elsewhere = {"working_dir": tmp_path, "channels": payloads.GENERAL}
     await bot.start(agent={"name": "renamed"}, projects={"new": elsewhere})
     await discord.see(busy, "interrupted.*queued answer 2 from auto done")

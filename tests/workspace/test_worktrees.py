@@ -21,7 +21,7 @@ async def test_each_thread_keeps_its_own_worktree_and_branch(bot, discord, kiro,
     assert kiro.last_folder() == mine
     assert (mine / "cart.py").exists()
     branch = git(mine, "branch", "--show-current")
-    await discord.ask(thread, "!status", f"{mine.name}\nbranch: {branch}")
+    await discord.ask(thread, "!status", f"{mine.name}\n-# branch: {branch}")
 
 
 async def test_a_deleted_threads_worktree_goes_unless_it_holds_work(

@@ -50,10 +50,8 @@ class Reports:
         if setting is Setting.MODEL:
             with suppress(StoreError):
                 scores = await self.store.scores.costs_in(project_of(self.chooser.pins(place)))
-        listed, wants = (
-            self.chooser.listing(place, setting),
-            self.chooser.defaults.preferences(place),
-        )
+        listed = self.chooser.listing(place, setting)
+        wants = self.chooser.defaults.preferences(place)
         if not (isinstance(listed, Listed) and setting is Setting.MODEL):
             return listed
         agent = self.chooser.agent(wants.pins)

@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import socket
+import threading
 from argparse import Namespace
 from collections.abc import Callable, Collection
 
@@ -16,6 +17,7 @@ from kirocord.masking import Secrets, is_secret_name
 _log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.1
+_EXIT_SECONDS = 1
 
 
 def set_up(arguments: Namespace, uses: Collection[str]) -> tuple[Config, Secrets]:
@@ -38,6 +40,13 @@ def on_termination(action: Callable[[], object]) -> None:
     """Have the signals that would end the process call this instead."""
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, action)
+
+
+def end_soon() -> None:
+    """See that a process whose work is done ends. Python would wait for a hung name lookup."""
+    timer = threading.Timer(_EXIT_SECONDS, os._exit, [0])
+    timer.daemon = True
+    timer.start()
 
 
 async def report_ready(is_ready: Callable[[], bool] = lambda: True) -> None:

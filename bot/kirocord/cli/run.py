@@ -44,6 +44,7 @@ async def main(arguments: Namespace) -> int:
     stop = asyncio.Event()
     process.on_termination(stop.set)
     await serve(config, state, secrets, stop)
+    process.end_soon()
     return 0
 
 

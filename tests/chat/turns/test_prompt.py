@@ -68,7 +68,7 @@ async def test_files_go_through_or_are_named_and_skipped(bot, discord, kiro):
         discord.attach("shot.webp", image, "image/webp"),
         discord.attach("message.txt", "a trace é".encode("utf-8-sig")),
         discord.attach("huge.log", b"") | {"size": 10 * MIB + 1},
-        discord.attach("../app.zip", archive, "image/png"),
+        discord.attach("app.zip", archive, "image/png") | {"filename": "../app.zip"},
         gone := discord.attach("gone.txt", b"text"),
     ]
     del discord.files[gone["id"]]

@@ -6,7 +6,7 @@ from kirocord.chat.wording import endings
 from standins.discord.payloads import MEMBER, TOKEN
 from standins.frames import kiro_info, notify, say, tool, update
 from standins.kiro import HAIKU
-from standins.waiting import plain, until
+from standins.waiting import until
 
 
 @pytest.mark.usefixtures("each_engine")
@@ -15,7 +15,7 @@ async def test_an_answer_closes_with_model_credits_and_context(bot, discord):
     thread = await discord.converse()
     assert discord.text_in(thread).endswith("\n-# auto · 0.42 credits · 12% of context")
     await discord.model_of(thread)
-    await discord.ask(thread, "!status", "context: 12%\ncredits: 0.84")
+    await discord.ask(thread, "!status", "0.84 credits · 12% of context")
 
 
 async def test_a_standard_agents_running_cost_is_shown_for_each_turn(bot, discord, kiro):
@@ -24,7 +24,7 @@ async def test_a_standard_agents_running_cost_is_shown_for_each_turn(bot, discor
     thread = await discord.converse("[[cost 0.25]]")
     await discord.see(thread, "auto · 0.25 USD · 25% of context")
     await discord.ask(thread, "[[cost 1]]", "auto · 0.75 USD")
-    await discord.ask(thread, "!status", "cost: 1.00 USD")
+    await discord.ask(thread, "!status", "idle.*1.00 USD")
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ async def test_subagents_credits_and_tools_count_and_their_text_stays_out(bot, d
     thread = await discord.converse(
         kiro.play(*childs, *(say("CHATTER", _meta=each) for each in marks))
     )
-    assert plain(discord.text_in(thread)).splitlines() == [
+    assert (await discord.see(thread, "credits")).splitlines() == [
         "answer 1 from auto done",
         "-# ✓ grep cart",
         "-# auto · 5.42 credits · 12% of context",

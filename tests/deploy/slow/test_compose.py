@@ -36,6 +36,12 @@ async def discord():
     assert not server.violations
 
 
+def pin_bridges():
+    """A bridge of podman's takes a port's address, and loses it when that container stops."""
+    for link in json.loads(output("ip", "-json", "link", "show", "type", "bridge")):
+        output("ip", "link", "set", link["ifname"], "address", link["address"])
+
+
 async def check_health():
     """Without systemd, podman runs a health check only when it is asked to."""
     while True:
@@ -74,6 +80,7 @@ async def test_it_answers_commits_waits_for_its_host_and_restores(compose, disco
         before = discord.gateway.sessions_opened
         await compose(script)
         await until(lambda: discord.gateway.sessions_opened > before, seconds=90)
+        pin_bridges()
 
     identity = steps(PAGE, "Commits and pushes")[0].partition("gh auth")[0]
     repository = "cd ~/workspace && git init -q && git commit -q --allow-empty -m Start"

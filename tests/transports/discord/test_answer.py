@@ -19,7 +19,7 @@ async def test_text_and_tools_show_while_the_turn_runs(bot, discord, kiro):
     kiro.release()
     await discord.see(thread, "Looking.\n\nanswer 1 from auto done.*credits")
     (post,) = discord.posts_in(thread)
-    assert not post["components"]
+    assert [each["label"] for each in post["components"][0]["components"]] == ["Retry"]
 
 
 async def test_a_long_answer_is_whole_with_closed_fences_and_no_pings(bot, discord, kiro):

@@ -99,6 +99,7 @@ COMMANDS = (
         "One message on another model",
         _once,
         (replace(_MODEL, form=Form.WORD, is_required=True), _PROMPT),
+        is_message=True,
     ),
     Command(
         "retry",

@@ -1,5 +1,6 @@
 """The files that a turn's messages bring: fetched, and then quoted, shown or saved."""
 
+import logging
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
@@ -11,6 +12,8 @@ from kirocord.entities import Attachment, Message, Quote
 from kirocord.workspace.base import Workspace, WorkspaceError
 from kirocord_acp.events import Content, Image, Text
 from kirocord_acp.transports.base import Site
+
+_log = logging.getLogger(__name__)
 
 MAX_ATTACHMENT_BYTES = 10 << 20
 MAX_TURN_BYTES = 20 << 20
@@ -62,9 +65,7 @@ class Attachments:
         earlier, self._passed = self._passed, {}
         for file, fetched in self._fetched.items():
             if isinstance(fetched, bytes):
-                self._passed[file] = Skip.UNSAVED
-                with suppress(WorkspaceError):
-                    self._passed[file] = Saved(await workspace.save(site, file.name, fetched))
+                self._passed[file] = await _saved(workspace, site, file.name, fetched)
             elif isinstance(fetched, Image) and not takes_images:
                 self._passed[file] = Skip.NO_IMAGES
             else:
@@ -88,6 +89,14 @@ class Attachments:
             return Skip.TOO_LARGE
         self._room, self._count = self._room - file.size, self._count + 1
         return content
+
+
+async def _saved(workspace: Workspace, site: Site, name: str, data: bytes) -> Saved | Skip:
+    try:
+        return Saved(await workspace.save(site, name, data))
+    except WorkspaceError as error:
+        _log.warning("An attachment could not be saved: %s", error)
+        return Skip.UNSAVED
 
 
 def _as_text(data: bytes) -> Text | None:

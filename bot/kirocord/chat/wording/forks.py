@@ -50,6 +50,8 @@ class Standing:
     changes: Changes | Footprint | None = None
     answer: str = ""
     may_be_kept: bool = False
+    # Those that ran in place of its own: after a refused switch, a fallback or a step down.
+    other_models: tuple[str, ...] = ()
 
 
 def forked(outcome: Forked, by: Person) -> Reply:
@@ -117,6 +119,7 @@ def _row(model: str, it: Standing, *, has_won: bool) -> str:
     gist = plain(re.sub(r"[#*`>]", "", it.answer), 110)
     lines = [
         f"{'🏆' if has_won else mark} **{plain(model, 100)}**",
+        f"⚠️ ran on {', '.join(map(code, it.other_models))}" * bool(it.other_models),
         " · ".join(filter(None, figures)),
         gist and f"> {gist}",
         it.link and f"-# {it.link}",

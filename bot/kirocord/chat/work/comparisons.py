@@ -54,6 +54,7 @@ class Comparisons:
         self._due: set[str] = set()
         self._cancelled: set[str] = set()
         self._one_settled = asyncio.Event()
+        self._is_closed = False
 
     def follow(self, news: asyncio.Queue[Place]) -> None:
         """Bring a summary up to date whenever there is news of one of its forks."""
@@ -110,8 +111,9 @@ class Comparisons:
             request,
         )
         await self._stored.write(it)
-        self._live[it.id] = it
-        self._lanes.run(it.id, partial(self._open, it))
+        if not self._is_closed:
+            self._live[it.id] = it
+            self._lanes.run(it.id, partial(self._open, it))
 
     def forks_at_work(self, place: Place) -> list[Place]:
         """The forks of the comparisons that are under way in a thread."""
@@ -158,7 +160,8 @@ class Comparisons:
             await self._one_settled.wait()
 
     async def close(self) -> None:
-        """Break off, for a shutdown."""
+        """Break off, for a shutdown. The next start carries on."""
+        self._is_closed = True
         await self._tasks.close()
 
     def _under_way(self, place: Place) -> list[Comparison]:

@@ -21,7 +21,7 @@ from kirocord.models.pins import Pins
 from kirocord.store.database import Statement
 from kirocord.store.state import Fork, Location, Preferences, State
 from kirocord.store.store import Store
-from kirocord.store.turns import Exchange, Figures, Footprint
+from kirocord.store.turns import Exchange, Figures, Footprint, StoredTurn
 from kirocord.workspace.base import NoRepositoryError, UnavailableError, fork_site
 from kirocord_acp.catalog import Setting
 from kirocord_acp.session import SessionRef
@@ -88,16 +88,11 @@ class Forks:
         noting: Callable[[Place], Statement] | None = None,
     ) -> Place:
         """Open a fork's thread and store it. In a comparison, the request is its first message."""
-        parent, at, outlet = (
-            source.place,
-            source.location,
-            self.registry.outlets[source.place.transport],
-        )
+        parent, at = source.place, source.location
+        outlet = self.registry.outlets[parent.transport]
         title = title_of(text := self.sessions.secrets.mask(request.text), model)
-        place, had = (
-            await outlet.open_thread(parent, title),
-            await self.store.conversations.state(parent),
-        )
+        place = await outlet.open_thread(parent, title)
+        had = await self.store.conversations.state(parent)
         fork = Fork(parent, model, at if source.is_in_a_repository else None)
         state = State(fork=fork, has_prompted=True, notes=had.notes, titles=(fingerprint(title),))
         state = _bound_to(at, agent_key_of(wants.pins), state)
@@ -126,8 +121,13 @@ class Forks:
                 raise CannotError("this thread is no fork")
             if not self.store.conversations.preferences(fork.parent):
                 raise CannotError("the thread that it was forked from is gone")
+            turns = await self.store.turns.latest(place)
+            result = next((each for each in turns if each.figures.result == "finished"), None)
+            # Before waiting for the parent, whose errand that opens this fork waits for ours.
+            if not (result or fork.base):
+                raise CannotError("it has no result yet")
             parent = self.registry.wake(fork.parent)
-            return await parent.when_idle(partial(self._merge, parent, place, fork, also))
+            return await parent.when_idle(partial(self._merge, parent, place, fork, result, also))
 
         return await conversation.when_idle(from_the_fork)
 
@@ -137,8 +137,10 @@ class Forks:
 
         async def errand() -> None:
             await self.sessions.stop(place)
-            fork, turns = conversation.row.state.fork, await self.store.turns.latest(place, 2)
-            if not (fork and fork.origin and turns[1:] == [] and not conversation.queue):
+            fork = conversation.row.state.fork
+            # One that a shutdown met while it waited for its session is nobody's work.
+            turns = [each for each in await self.store.turns.latest(place) if each.figures.session]
+            if not (fork and fork.origin and len(turns) < 2 and not conversation.queue):
                 return
             at, site = fork.origin, fork_site(fork.origin.site.project, place.key)
             workspace = self.sessions.locations.workspace(at)
@@ -154,17 +156,17 @@ class Forks:
         await conversation.when_idle(errand, may_wait=True)
 
     async def _merge(
-        self, parent: Conversation, place: Place, fork: Fork, also: Sequence[Statement]
+        self,
+        parent: Conversation,
+        place: Place,
+        fork: Fork,
+        result: StoredTurn | None,
+        also: Sequence[Statement],
     ) -> Kept:
-        finished = [
-            e for e in await self.store.turns.latest(place) if e.figures.result == "finished"
-        ]
-        if not (finished or fork.base):
-            raise CannotError("it has no result yet")
         footprint = await self._merged(parent.place, place, fork) if fork.origin else None
-        exchange = await self.store.turns.exchange(finished[0]) if finished else None
+        exchange = await self.store.turns.exchange(result) if result else None
         # The same again after a crash, which then stores no second turn.
-        turn_id = fingerprint(f"{place.key} {footprint} {finished and finished[0].figures.id}")
+        turn_id = fingerprint(f"{place.key} {footprint} {result and result.figures.id}")
         figures = Figures(
             turn_id,
             *parent.place.row,
@@ -185,10 +187,8 @@ class Forks:
     async def _merged(self, parent: Place, place: Place, fork: Fork) -> Footprint:
         if not (fork.base and (at := fork.origin)):
             raise CannotError("its worktree has been removed")
-        workspace, site = (
-            self.sessions.locations.workspace(at),
-            fork_site(at.site.project, place.key),
-        )
+        workspace = self.sessions.locations.workspace(at)
+        site = fork_site(at.site.project, place.key)
         with self.footprints.rewriting(at):
             merge = await workspace.keep(at.site, site, fork.base, parent.key)
         changes = await workspace.changes(at.site, merge.before, merge.after, with_patch=False)

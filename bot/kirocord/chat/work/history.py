@@ -81,6 +81,8 @@ class History:
         (turn, exchange), changes = found, Changes()
         if turn_id not in ("", turn.figures.id):
             raise CannotError("only the latest turn can be retried")
+        if conversation.queue.find(exchange.messages[0].id):
+            raise CannotError("that turn is about to run again already")
         if turn.footprint and not turn.fate and await self._has_changes(turn.footprint):
             changes = await self._take_back(turn.footprint)
         terms = Terms(Intent.RETRY, model, sponsor=person)

@@ -14,6 +14,7 @@ from kirocord.store.comparisons import Comparison, Entrant
 from kirocord.store.store import Store
 from kirocord.store.turns import Footprint, StoredTurn
 from kirocord.workspace.base import Changes, WorkspaceError
+from kirocord_acp.catalog import Setting
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Standings:
         ended = [each for each in turns if each.figures.result]
         finished = [each for each in ended if each.figures.result == "finished"]
         exchange = await self.store.turns.exchange(finished[0]) if finished else None
+        models = {each.figures.model for each in ended}
         return Standing(
             self.registry.outlets[place.transport].link(place),
             activity,
@@ -48,6 +50,7 @@ class Standings:
             await self._changes(place, ended) if comparison.is_in_a_repository else None,
             exchange.answer[:1000] if exchange else "",
             may_be_kept=bool(finished and not activity),
+            other_models=tuple(sorted(models - {"", entrant.pins[Setting.MODEL].value})),
         )
 
     def _activity(self, place: Place) -> Activity | None:
