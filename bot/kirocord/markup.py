@@ -7,6 +7,7 @@ from itertools import islice
 from kirocord.entities import Person
 
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+_RULE = re.compile(r"([-=_*#─━])\1{7,}")
 _MARKUP = re.compile(r"[\\`*_~|<>\[\]]")
 
 
@@ -80,8 +81,8 @@ def duration(seconds: float) -> str:
 
 
 def last_lines(text: str, lines: int = 8, length: int = 600) -> str:
-    """The end of a program's output, without its colours."""
-    end = _COLOUR.sub("", text[-8 * length :]).rstrip()
+    """The end of a program's output, without its colours, or rules that a phone would wrap."""
+    end = _RULE.sub(r"\1\1\1", _COLOUR.sub("", text[-8 * length :])).rstrip()
     return "\n".join([each for each in end.splitlines() if each.strip()][-lines:])[-length:]
 
 

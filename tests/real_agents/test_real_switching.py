@@ -65,8 +65,8 @@ async def test_the_agents_models_are_listed_and_an_unknown_id_reaches_no_model(
 ):
     thread = await open_thread(discord)
     listing = await discord.ask(thread, "!model", "available:")
-    (current,) = re.findall(r"^▸ (\S+)", listing, re.MULTILINE)
-    others = re.findall(r"^• (\S+)", listing, re.MULTILINE)
+    (current,) = re.findall(r"^✅ (\S+)", listing, re.MULTILINE)
+    others = re.findall(r"^\w\S*", listing.partition("available:")[2], re.MULTILINE)
     assert listing.startswith(f"model: {current} ")
     assert agent.other in others
     assert set(await discord.autocomplete(GENERAL, "")) == {current, *others}

@@ -30,6 +30,7 @@ from kirocord.chat.work.comparisons import Comparisons
 from kirocord.chat.work.files import Files
 from kirocord.chat.work.forks import Forks
 from kirocord.chat.work.history import History
+from kirocord.chat.work.rewrites import Rewrites
 from kirocord.chat.work.terminal import Terminal
 from kirocord.entities import Message, Person, Place
 from kirocord.masking import Secrets
@@ -56,6 +57,7 @@ class Work:
     files: Files
     forks: Forks
     comparisons: Comparisons
+    rewrites: Rewrites
     terminal: Terminal
 
 
@@ -86,10 +88,11 @@ class Hub:
         self._registry.outlets[transport] = outlet
 
     async def start(self, transport: str) -> None:
-        """Run what the last process left queued, and report what it left unfinished."""
-        await self._work.comparisons.carry_on(transport)
-        for place in await self._stored.unfinished(transport):
-            self._registry.wake(place).carry_on()
+        """Finish what the last process left. No turn starts before its files are in order."""
+        await asyncio.gather(
+            self._work.rewrites.carry_on(transport), self._work.comparisons.carry_on(transport)
+        )
+        await self._registry.open(transport)
         await self._work.comparisons.refresh_all()
 
     async def until_ready(self) -> None:
@@ -389,14 +392,7 @@ class Hub:
 
     async def keep(self, fork: Place, person: Person) -> outcomes.Kept:
         """Bring a fork's result home."""
-        comparison = self.preferences(fork).comparison
-        kept = await (
-            self._work.comparisons.keep(comparison, fork, person.name)
-            if comparison
-            else self._work.forks.keep(fork)
-        )
-        audit.record("keep", person, kept.parent, fork=fork.conversation, model=kept.model)
-        return kept
+        return await self._work.rewrites.keep(fork, person)
 
     # To and from a terminal
 

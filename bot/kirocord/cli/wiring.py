@@ -28,6 +28,7 @@ from kirocord.chat.work.comparisons import Comparisons
 from kirocord.chat.work.files import Files
 from kirocord.chat.work.forks import Forks
 from kirocord.chat.work.history import History
+from kirocord.chat.work.rewrites import Rewrites
 from kirocord.chat.work.standings import Standings
 from kirocord.chat.work.terminal import Terminal
 from kirocord.cli.machine import Machine, open_machine
@@ -38,7 +39,6 @@ from kirocord.errors import SetupError
 from kirocord.masking import Secrets
 from kirocord.store.database import StoreError
 from kirocord.store.store import Store, open_store
-from kirocord.workspace.base import Workspace, WorkspaceError
 from kirocord.workspace.worktrees import digest
 from kirocord_acp.opener import Opener
 from kirocord_acp.pool import Limits, Pool
@@ -100,7 +100,8 @@ async def _hub(
     _log_folders(machine)
     pool.start()
     tasks.spawn(_follow_aliases(offers))
-    tasks.spawn(_expire(store, machine.workspace, config.state.keep_days))
+    tasks.spawn(_expire_turns(store))
+    tasks.spawn(machine.keep_expiring())
     for launcher in launchers.values():
         if isinstance(launcher, RemoteLauncher):
             tasks.spawn(launcher.hosts.watch())
@@ -117,12 +118,13 @@ def _chat(
     attempts = Attempts(sessions, store.turns, desk, secrets, meter, limits.turn_minutes)
     runner = Runner(attempts, Visits(chooser), footprints, budget, secrets, meter)
     registry = Registry(store, chooser, sessions, runner, news.put_nowait)
-    history = History(store.turns, locations, footprints, secrets)
+    history = History(store.turns, store.rewrites, locations, footprints, secrets)
     forks = Forks(registry, store, sessions, footprints)
     comparisons = Comparisons(registry, store, forks, Standings(registry, store, desk, locations))
     comparisons.follow(news)
     files = Files(store.conversations, locations, secrets)
-    work = Work(history, files, forks, comparisons, Terminal(store, sessions))
+    rewrites = Rewrites(registry, store, history, forks, comparisons)
+    work = Work(history, files, forks, comparisons, rewrites, Terminal(store, sessions))
     reports = Reports(registry, store, chooser, sessions, budget, desk, history)
     switching = Switching(chooser, sessions)
     return Hub(registry, store.conversations, switching, desk, work, reports, secrets, meter)
@@ -151,11 +153,10 @@ async def _follow_aliases(offers: Offers) -> None:
     await asyncio.gather(log_when_known(), offers.aliases.follow(log_meanings))
 
 
-async def _expire(store: Store, workspace: Workspace, keep_days: float) -> None:
+async def _expire_turns(store: Store) -> None:
     while True:
         try:
             await store.turns.expire()
-            await workspace.expire(keep_days * 24 * 3600)
-        except (StoreError, WorkspaceError) as error:
+        except StoreError as error:
             _log.error("Old turns were not deleted: %s", error)
         await asyncio.sleep(_EXPIRY_SECONDS)

@@ -14,7 +14,7 @@ REPLACED = "before-restore.sqlite3"
 # cursor, a transport reads nothing from before its next start.
 _UNFINISHED = {
     "messages": "DELETE FROM messages",
-    "notes": "DELETE FROM notes WHERE name LIKE 'cursor:%'",
+    "notes": "DELETE FROM notes WHERE name LIKE 'cursor:%' OR name LIKE 'rewrite:%'",
     "turns": (
         "UPDATE turns SET result = iif(phase = 'prompted', 'interrupted', result), "
         "phase = 'delivered' WHERE phase != 'delivered'"

@@ -14,6 +14,7 @@ from kirocord.store.notes import Notes
 from kirocord.store.outbox import Outbox
 from kirocord.store.processes import Processes
 from kirocord.store.receipts import Receipts
+from kirocord.store.rewrites import StoredRewrites
 from kirocord.store.scores import Scores
 from kirocord.store.turns import Turns
 
@@ -26,6 +27,7 @@ class Store:
         self.conversations = Conversations(database, secrets)
         self.turns = Turns(database, secrets, keep_days)
         self.comparisons = StoredComparisons(database, secrets)
+        self.rewrites = StoredRewrites(database)
         self.scores = Scores(database, self.turns, self.comparisons)
         self.events = Events(database)
         self.outbox = Outbox(database, secrets)

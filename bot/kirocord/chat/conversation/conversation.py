@@ -68,13 +68,13 @@ class Conversation:
         runner: Runner,
         *,
         on_event: Callable[[Event], None],
-        is_closed: bool,
+        may_run: Callable[[], bool],
     ) -> None:
         self.place, self.row, self.outlet, self.on_event = row.place, row, outlet, on_event
         self.turn: Turn | None = None
         self.queue = Queue()
         self._mailbox, self._chooser, self._sessions = mailbox, chooser, sessions
-        self._runner, self._is_closed = runner, is_closed
+        self._runner, self._may_run = runner, may_run
         self._is_loaded = self._is_refusing = False
         self._errands: deque[asyncio.Event] = deque()
 
@@ -206,7 +206,7 @@ class Conversation:
     @_step
     async def warm(self) -> None:
         """Have the session loaded, as a message is on its way."""
-        if not (self.is_busy or self._is_closed or self.row.state.is_released):
+        if self._may_run() and not (self.is_busy or self.row.state.is_released):
             self._sessions.warm(self)
 
     # Commands
@@ -263,9 +263,8 @@ class Conversation:
         await self._advance()
 
     @_step
-    async def close(self) -> None:
-        """Interrupt the turn and start no other, for a shutdown. The queue stays in the store."""
-        self._is_closed = True
+    async def interrupt(self) -> None:
+        """Stop the turn, for a shutdown. The queue stays in the store."""
         if self.turn:
             self.turn.stop(Result.INTERRUPTED)
 
@@ -343,7 +342,7 @@ class Conversation:
     async def _advance(self) -> None:
         if self.turn:
             return
-        if (loan := self.row.preferences.loan) and loan.is_over and not self._is_closed:
+        if (loan := self.row.preferences.loan) and loan.is_over and self._may_run():
             await self.row.end_loan(loan)
             self.outlet.say(
                 self.place, words.back_on(self._chooser.current(self.place, Setting.MODEL))
@@ -351,9 +350,9 @@ class Conversation:
         state = self.row.state
         if self._errands:
             self._errands[0].set()
-        elif not self._is_closed and self._sessions.has_unprompted(self.place, state):
+        elif self._may_run() and self._sessions.has_unprompted(self.place, state):
             self._start(Turn(Kind.UNPROMPTED, state.last_authors))
-        elif not self._is_closed and self.queue:
+        elif self._may_run() and self.queue:
             messages = self.queue.take_next()
             for message in messages:
                 self.outlet.mark(message, Mark.RUNNING)

@@ -46,7 +46,9 @@ class Registry:
         self._tasks = Tasks(StoreError, CannotError, AgentError, NoThreadError)
         self._awake: dict[str, Conversation] = {}
         self._one_fell_idle = asyncio.Event()
-        self._on_change, self._is_closed = on_change, False
+        self._on_change = on_change
+        # The transports whose conversations may start turns.
+        self._open: set[str] = set()
         self._alarms: dict[str, asyncio.TimerHandle] = {}
 
     @property
@@ -78,7 +80,7 @@ class Registry:
                 self._sessions,
                 self._runner,
                 on_event=partial(self._hear, place),
-                is_closed=self._is_closed,
+                may_run=lambda: place.transport in self._open,
             )
         return conversation
 
@@ -101,13 +103,20 @@ class Registry:
         while self.awake(place):
             await self._one_fell_idle.wait()
 
+    async def open(self, transport: str) -> None:
+        """Let a transport's conversations run what is due, and what the last process left."""
+        unfinished = await self._store.conversations.unfinished(transport)
+        self._open.add(transport)
+        for place in [*unfinished, *(each.place for each in self._awake.values())]:
+            self.wake(place).carry_on()
+
     async def close(self) -> None:
         """Interrupt the turns, stop the agents, and give the last posts a moment."""
-        self._is_closed = True
+        self._open.clear()
         for alarm in self._alarms.values():
             alarm.cancel()
         for conversation in self._awake.values():
-            conversation.close()
+            conversation.interrupt()
         await self._tasks.wait(_CANCEL_SECONDS)
         await self._sessions.close()
         await self._tasks.close(_DELIVERY_SECONDS)
@@ -118,7 +127,7 @@ class Registry:
     def _drop(self, place: Place) -> None:
         del self._awake[place.key]
         loan = self._chooser.defaults.preferences(place).loan
-        if loan and loan.until and not self._is_closed:
+        if loan and loan.until and place.transport in self._open:
             self._alarms[place.key] = asyncio.get_running_loop().call_later(
                 max(loan.until - time.time(), _LEAST_ALARM_SECONDS),
                 lambda: self.wake(place).carry_on(),

@@ -9,7 +9,7 @@ from itertools import count
 
 from kirocord.chat.conversation.letters import Letter
 from kirocord.chat.ports import Button, File, Outlet, Reply
-from kirocord.chat.turns.turn import Turn
+from kirocord.chat.turns.turn import Phase, Turn
 from kirocord.chat.wording import endings, progress
 from kirocord.chat.wording.actions import Action
 from kirocord.chat.wording.requests import Audience
@@ -176,7 +176,9 @@ class Transcript:
     def _refresh(self, stretch: _Stretch) -> None:
         def look() -> Reply:
             stop = Button("Stop", Action.STOP.on(self._turn.id))
-            buttons = (stop,) if self._turn.tally.session else ()
+            # Only once the turn is stored, as no later run would take the button off otherwise.
+            is_stored = self._turn.tally.session and self._turn.phase is not Phase.SETTING_UP
+            buttons = (stop,) if is_stored else ()
             return replace(stretch.reply(self._checklist, is_over=False), buttons=buttons)
 
         self._outlet.stream(self.place, stretch.key, look, self._about)

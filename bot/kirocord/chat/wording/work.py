@@ -45,6 +45,12 @@ def undone(changes: Changes, by: Person) -> Reply:
     return Reply(f"↩️ undone by {name(by)}: {', '.join(paths)}.")
 
 
+def undone_late(changes: Changes, by: Person, command: str) -> Reply:
+    """For an `undo` or a `retry` that a restart has met."""
+    rest = " The turn was not run again: ask for that once more." * (command == "retry")
+    return Reply(f"{undone(changes, by).text} A restart had broken this {command} off.{rest}")
+
+
 def retrying(changes: Changes, model: str, by: Person) -> Reply:
     """For a turn that runs again."""
     on_model = f" on {code(model)}" if model else ""

@@ -68,7 +68,7 @@ class Comparisons:
         self._tasks.spawn(follow())
 
     async def carry_on(self, transport: str) -> None:
-        """Go on with what the last run left. A keep is finished before any turn can start."""
+        """Go on with what the last run left. On return, a keep is finished."""
         for it in await self._stored.unfinished(transport):
             self._live[it.id] = it
             if it.stage is Stage.KEEPING:

@@ -13,6 +13,7 @@ from kirocord.chat.turns.locations import Locations
 from kirocord.chat.turns.turn import ASKED
 from kirocord.entities import Intent, Person, Place, Terms
 from kirocord.masking import Secrets
+from kirocord.store.rewrites import Rewrite, StoredRewrites
 from kirocord.store.state import State
 from kirocord.store.turns import Exchange, Fate, Footprint, StoredTurn, Turns
 from kirocord.workspace.base import Changes
@@ -23,6 +24,7 @@ class History:
     """Works from the stored turns. A refusal is a `CannotError` or a `WorkspaceError`."""
 
     turns: Turns
+    rewrites: StoredRewrites
     locations: Locations
     footprints: Footprints
     secrets: Secrets
@@ -59,9 +61,12 @@ class History:
                 continue
             if turn_id not in ("", turn.figures.id):
                 raise CannotError("that is not the last turn that changed files")
-            changes = await self._take_back(footprint)
-            note = partial(State.with_note, note=prompt.undo_note(_paths(changes)))
-            await conversation.record(note, self.turns.marking(turn.figures.id, Fate.UNDONE))
+            undoing = Rewrite("undo", place, person, turn.figures.id)
+            async with self.rewrites.under_way(undoing) as ending:
+                changes = await self._take_back(footprint)
+                note = partial(State.with_note, note=prompt.undo_note(_paths(changes)))
+                marking = self.turns.marking(turn.figures.id, Fate.UNDONE)
+                await conversation.record(note, marking, ending)
             audit.record("undo", person, place, turn=turn.figures.id, files=changes.count)
             return changes
         await self._check_repository(place, conversation.row.state)
@@ -83,14 +88,16 @@ class History:
             raise CannotError("only the latest turn can be retried")
         if conversation.queue.find(exchange.messages[0].id):
             raise CannotError("that turn is about to run again already")
-        if turn.footprint and not turn.fate and await self._has_changes(turn.footprint):
-            changes = await self._take_back(turn.footprint)
         terms = Terms(Intent.RETRY, model, sponsor=person)
-        await conversation.start_over(
-            partial(State.with_note, note=prompt.retry_note(_paths(changes))),
-            [replace(each, terms=terms) for each in exchange.messages],
-            [self.turns.marking(turn.figures.id, Fate.RETRIED)],
-        )
+        retrying = Rewrite("retry", conversation.place, person, turn.figures.id)
+        async with self.rewrites.under_way(retrying) as ending:
+            if turn.footprint and not turn.fate and await self._has_changes(turn.footprint):
+                changes = await self._take_back(turn.footprint)
+            await conversation.start_over(
+                partial(State.with_note, note=prompt.retry_note(_paths(changes))),
+                [replace(each, terms=terms) for each in exchange.messages],
+                [self.turns.marking(turn.figures.id, Fate.RETRIED), ending],
+            )
         what = {"turn": turn.figures.id, "files": changes.count, "model": model}
         audit.record("retry", person, conversation.place, **what)
         return changes

@@ -30,6 +30,7 @@ class Session:
         """Converse until the input ends, and leave no process or worktree behind."""
         hub, screen = self._hub, self._screen
         hub.attach(TRANSPORT, screen)
+        await hub.start(TRANSPORT)
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self.interrupt)
         try:
             await first_of(self.read(), hub.stop_requested.wait())

@@ -26,6 +26,7 @@ _EDIT_SECONDS = 1.1
 # An agent that answers sooner needs no sign of life.
 _PATIENCE_SECONDS = 0.3
 _TYPING_SECONDS = 8
+_STORE_SECONDS = 2
 _UNKNOWN_MESSAGE = 0
 
 
@@ -245,9 +246,8 @@ class Showing:
             self._receipt.with_buttons.discard(message)
 
     async def _note(self) -> None:
-        """Store the receipt. A stream doesn't wait: the turn's end is stored behind it anyway."""
+        """Store the receipt. A stream waits only briefly for a store that is in trouble."""
         if self._key and (stored := self._receipt.dump()) != self._stored:
             self._stored = stored
             writing = self._stage.tasks.spawn(self._stage.receipts.note(self._key, stored))
-            if not self._is_growing:
-                await writing
+            await asyncio.wait([writing], timeout=_STORE_SECONDS if self._is_growing else None)

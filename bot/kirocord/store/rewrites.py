@@ -1,0 +1,59 @@
+"""The commands that are rewriting files, so that the next start can finish one that is cut off."""
+
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import TypeAdapter
+
+from kirocord.entities import Person, Place
+from kirocord.store.database import Database, Statement
+from kirocord.store.notes import note
+from kirocord.store.salvage import salvaged
+
+
+@dataclass(frozen=True, slots=True)
+class Rewrite:
+    """One such command: with the turn that it takes back, or in the fork that it keeps."""
+
+    command: Literal["undo", "retry", "keep"]
+    place: Place
+    by: Person
+    turn_id: str = ""
+    name: str = field(default_factory=lambda: f"rewrite:{secrets.token_hex(8)}")
+
+
+_REWRITE: TypeAdapter[Rewrite | None] = TypeAdapter(Rewrite | None)
+
+
+class StoredRewrites:
+    """Each is a note, from before its first file changes until its effect is stored."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    @asynccontextmanager
+    async def under_way(self, it: Rewrite) -> AsyncIterator[Statement]:
+        """Store one, and give the statement that ends it. An error ends it too."""
+        await self._database.write(note(it.name, _REWRITE.dump_json(it).decode()))
+        try:
+            yield _ending(it)
+        except Exception:
+            await self.end(it)
+            raise
+
+    async def end(self, it: Rewrite) -> None:
+        """Forget one that has no effect left to store."""
+        await self._database.insist(_ending(it))
+
+    async def unfinished(self, transport: str) -> list[Rewrite]:
+        """Those that the last run left."""
+        rows = await self._database.read("SELECT value FROM notes WHERE name GLOB 'rewrite:*'")
+        found = (salvaged(_REWRITE, value, None) for (value,) in rows)
+        return [each for each in found if each and each.place.transport == transport]
+
+
+def _ending(it: Rewrite) -> Statement:
+    return "DELETE FROM notes WHERE name = ?", (it.name,)

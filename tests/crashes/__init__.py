@@ -1,0 +1,1 @@
+"""The parts of the crash test: the troubles, the people, and what must hold in the end."""
