@@ -87,6 +87,7 @@ async def test_no_kill_loses_work_repeats_it_or_leaves_it_half_done(command, dis
 
     await eventually(lambda: all(map(is_finished, worker.summaries)), "a summary is unfinished")
     await eventually(lambda: not any(e.exists() for e in worker.lost_folders), "a loser is left")
+    await eventually(lambda: checks.comparisons_are_settled(scene), "a comparison is unfinished")
     assert await command.stop() == 0
     assert not kiro.running()
     checks.nothing_ran_twice_unasked(kiro, talk)

@@ -104,8 +104,11 @@ async def test_it_warns_of_what_only_shows_later(setup, monkeypatch):
 
 
 async def test_it_checks_the_agent_without_a_token(setup, kiro):
-    found = await problems(setup, models={"default": "gpt"}, discord=None)
-    assert_each_has(found, "gpt in [models] is none of the agent's", "DISCORD_BOT_TOKEN is not set")
+    found = await problems(
+        setup, models={"default": "gpt"}, budget={"step_down": "x"}, discord=None
+    )
+    unknown = "gpt in [models] is none of the agent's", "x in [budget] is none"
+    assert_each_has(found, *unknown, "DISCORD_BOT_TOKEN is not set")
     assert not kiro.prompts()
 
 

@@ -12,3 +12,8 @@ async def test_models_prints_json_and_plain_text(command):
         "aliases": {"best": OPUS, "none": None},
     }
     assert f"{OPUS}\t2.2×\tOpus 4.6\n" in (await command.complete("models")).stdout
+
+
+async def test_a_default_that_matches_nothing_is_named(command):
+    report = await command.complete("models", models={"default": "sonnet."}, discord=None)
+    assert "'sonnet.' is none of these models" in report.stderr

@@ -1,8 +1,11 @@
 """What must hold in the end, as the agent and Discord saw it."""
 
 import re
+import sqlite3
 from collections import Counter
+from contextlib import closing
 
+from kirocord.store.database import FILE_NAME
 from standins.waiting import plain
 
 
@@ -61,9 +64,14 @@ def only_a_yes_allowed(discord, talk):
 def nothing_is_left_to_do(scene):
     with scene.store() as read:
         assert not (left := read("SELECT id FROM messages")), f"still queued: {left}"
-        stages = set(read("SELECT phase FROM comparisons"))
-        assert stages <= {"ready", "closed"}, f"unfinished comparisons: {stages}"
+        assert not (left := read("SELECT name FROM notes WHERE name GLOB 'rewrite:*'")), left
     assert not scene.is_rewriting(), "a rewrite of files is unfinished"
+
+
+def comparisons_are_settled(scene):
+    store = f"file:{scene.command.state / FILE_NAME}?mode=ro"
+    with closing(sqlite3.connect(store, uri=True)) as running:
+        return set(running.execute("SELECT phase FROM comparisons")) <= {("ready",), ("closed",)}
 
 
 def stale_buttons(discord):

@@ -3,6 +3,7 @@
 import pytest
 
 from standins.repository import git, make_repository
+from standins.waiting import until
 
 pytestmark = [pytest.mark.target, pytest.mark.timeout(400)]
 
@@ -22,7 +23,7 @@ async def test_an_agent_in_the_sandbox_works_and_keeps_its_session(
     script = f"echo 2 > cart.py && git commit -qam Mine; cat {command.file}"
     endpoint.tools["question-first"] = "Bash", {"command": script}
     thread = await discord.mention("question-first")
-    print(await discord.see(thread, "-# .*\\ds", seconds=SECONDS))
+    await until(lambda: "Retry" in discord.buttons_in(thread), seconds=SECONDS)
     if agent.preset == "claude":
         assert git(command.work, "log", "--branches", "--format=%s", "--", "cart.py") != "Start"
         assert any("kirocord.toml: Permission denied" in each.body for each in endpoint.requests)

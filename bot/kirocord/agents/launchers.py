@@ -58,7 +58,7 @@ class LocalLauncher:
         command = [locate(self.agent, self.config), *self.agent.config.args]
         if self.agent.config.sandbox:
             self.sandbox.check(self.writable(Site(site.project)))
-            self._make_own_folders()
+            self._make_own_paths()
         leftovers = AsyncExitStack()
         leftovers.push_async_callback(self.workspace.remove_spare, site)
         try:
@@ -75,7 +75,7 @@ class LocalLauncher:
 
     def writable(self, site: Site) -> tuple[Path, ...]:
         """What the agent may write in the sandbox, besides its temporary folder."""
-        return *self.workspace.writable(site), *self._own_paths()
+        return *self.workspace.writable(site), *self._own_paths(), *self.agent.settings
 
     def workspace_on(self, host: str) -> Workspace:
         """The folders that this agent works in."""
@@ -92,11 +92,15 @@ class LocalLauncher:
     def _own_paths(self) -> list[Path]:
         return [*self.agent.folders, *map(self.config.path, self.agent.config.sandbox_writable)]
 
-    def _make_own_folders(self) -> None:
+    def _make_own_paths(self) -> None:
         """Make those that are missing, as the agent can't from inside the sandbox."""
         for path in self._own_paths():
             with suppress(OSError):
                 path.mkdir(mode=0o700, parents=True)
+        for path in self.agent.settings:
+            with suppress(OSError):
+                path.touch(mode=0o600, exist_ok=False)
+                path.write_text("{}")
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ class Preset:
     inherit_env: tuple[str, ...] = ()
     always_inherit: tuple[str, ...] = ()
     folders: tuple[str, ...] = ()
+    settings: tuple[str, ...] = ()
     programs: tuple[str, ...] = ()
     sign_in: Mapping[str, str] | None = None
 
@@ -75,14 +76,12 @@ class Agent:
     @property
     def folders(self) -> list[Path]:
         """Where it keeps its settings and sessions, as far as its preset knows."""
-        variables = {name: value for name, value in self.environment.items() if value}
-        home = variables.setdefault("HOME", str(Path.home()))
-        usual = {name: f"{home}/{path}" for name, path in _XDG_DEFAULTS.items()}
-        found = []
-        for each in self.preset.folders if self.preset else ():
-            with suppress(KeyError):
-                found.append(Path(Template(each).substitute(usual | variables)))
-        return [each for each in found if each.is_absolute()]
+        return self._paths(self.preset.folders if self.preset else ())
+
+    @property
+    def settings(self) -> list[Path]:
+        """The JSON files that it writes outside its folders."""
+        return self._paths(self.preset.settings if self.preset else ())
 
     @property
     def remedy(self) -> str:
@@ -103,6 +102,16 @@ class Agent:
     def label(self, model: str) -> str:
         """A model's name in a closing line or a report."""
         return f"{model}@{self.name}" if self.key and model else model
+
+    def _paths(self, templates: tuple[str, ...]) -> list[Path]:
+        variables = {name: value for name, value in self.environment.items() if value}
+        home = variables.setdefault("HOME", str(Path.home()))
+        usual = {name: f"{home}/{path}" for name, path in _XDG_DEFAULTS.items()}
+        found = []
+        for each in templates:
+            with suppress(KeyError):
+                found.append(Path(Template(each).substitute(usual | variables)))
+        return [each for each in found if each.is_absolute()]
 
 
 class Agents:

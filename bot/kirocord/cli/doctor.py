@@ -223,6 +223,7 @@ def _configured_models(config: Config, offers: dict[str, Offer]) -> Iterator[Fin
     named = dict.fromkeys(
         [models.default, *models.channel_defaults.values(), *models.fallback], "models"
     )
+    named[config.budget.step_down] = "budget"
     named |= {each.model: f"projects.{name}" for name, each in config.projects.items()}
     for name, table in named.items():
         model, _, agent = name.rpartition("@")

@@ -30,6 +30,8 @@ async def main(arguments: Namespace) -> int:
                 catalog = session.catalog
     offer = Offer.of(catalog.choices[Setting.MODEL], naming, agent.name)
     default = offer.resolve(config.models.default.removesuffix(f"@{agent.name}"))
+    if config.models.default and not default and "@" not in config.models.default:
+        sys.stderr.write(f"[models] default = {config.models.default!r} is none of these models.\n")
     current = default.id if default else catalog.current[Setting.MODEL]
     if arguments.json:
         aliases = {name: choice and choice.id for name, choice in offer.aliases.items()}
