@@ -1,7 +1,11 @@
+import asyncio
 import copy
 
 import pytest
 
+from kirocord.chat.outcomes import Expired
+from kirocord.chat.policy.desk import Desk, Request
+from kirocord.entities import Person, Place
 from standins.discord.payloads import MEMBER, OWNER, STRANGER, TOKEN, TRUSTED
 from standins.discord.rules import components
 from standins.frames import output, permission, say, tool, update
@@ -121,22 +125,51 @@ async def test_an_approval_shows_what_it_approves_and_then_shrinks(bot, discord,
         assert ("\n" in question["content"], question["components"]) == (False, [])
 
 
+def write(call, path):
+    return tool(call, "Write", kind="edit", rawInput={"path": path, "text": "new"})
+
+
+def review(*calls):
+    asked = permission("r", "Review changes", {"Accept": "allow_once", "Reject": "reject_once"})
+    files = [{"path": "$CWD/a.txt", "toolCallId": each} for each in calls]
+    asked["params"]["_meta"] = {"kiro": {"type": "turn_approval", "files": files}}
+    return asked
+
+
 async def test_a_review_is_asked_only_if_it_has_a_write_that_nobody_approved(bot, discord, kiro):
-    def write(call, path):
-        return tool(call, "Write", kind="edit", rawInput={"path": path, "text": "new"})
-
-    def review(*calls):
-        asked = permission("r", "Review changes", {"Accept": "allow_once", "Reject": "reject_once"})
-        files = [{"path": "$CWD/a.txt", "toolCallId": each} for each in calls]
-        asked["params"]["_meta"] = {"kiro": {"type": "turn_approval", "files": files}}
-        return asked
-
     await bot.start()
     approved = write("1", "$CWD/a.txt"), permission("1", "Write"), review("1")
     thread = await discord.mention(kiro.play(*approved, write("2", "$CWD/a.txt"), review("1", "2")))
     await discord.click(thread, "Yes")
     question, _ = await discord.button(thread, "Accept")
     assert (kiro.chosen(), "`a.txt`" in question["content"]) == (["Yes", "Accept"], True)
+
+
+async def test_a_review_of_a_rejected_write_is_asked(bot, discord, kiro):
+    await bot.start()
+    steps = write("1", "$CWD/a.txt"), permission("1", "Write"), review("1")
+    await discord.click(thread := await discord.mention(kiro.play(*steps)), "No")
+    await discord.button(thread, "Accept")
+    assert kiro.chosen() == ["No"]
+
+
+async def test_an_option_that_was_not_offered_decides_nothing(bot, discord):
+    await bot.start()
+    question, yes = await discord.button(thread := await discord.mention("[[permission]]"), "Yes")
+    for number in ("9", "-1"):
+        unknown = yes | {"custom_id": yes["custom_id"][:-1] + number}
+        assert "none of the options" in (await discord.use(question, unknown)).original["content"]
+    await discord.click(thread, "No")
+    await discord.see(thread, "decision reject_once")
+
+
+async def test_of_two_responses_in_one_instant_only_the_first_counts():
+    desk, taken, person = Desk(lambda _: None), [], Person("1", "somebody")
+    request = Request(Place("discord", "1", "2"), False, lambda _, said: taken.append(said))
+    waiting = asyncio.create_task(desk.wait("key", request, 60))
+    await until(lambda: desk.waiting_in(request.place))
+    assert [desk.respond("key", person, said) for said in (False, True)] == [None, Expired()]
+    assert (await waiting, taken) == (True, [False])
 
 
 async def test_secrets_are_masked_before_anything_is_clipped_or_attached(bot, discord, kiro):

@@ -2,12 +2,15 @@
 
 import resource
 import signal
+import sqlite3
+from contextlib import closing
 
 import psutil
 import pytest
 
 from kirocord.chat.reports import Reports
-from standins.discord.payloads import GENERAL, OWNER, TRUSTED, WEBHOOK
+from kirocord.store.database import FILE_NAME
+from standins.discord.payloads import GENERAL, OWNER, TOKEN, TRUSTED, WEBHOOK
 from standins.discord.people import MENTION
 from standins.waiting import until
 
@@ -22,6 +25,11 @@ async def queued(discord, thread, text, **who):
 
 def has_stored(command, words):
     return any(words.encode() in each.read_bytes() for each in command.state.glob("*.sqlite3*"))
+
+
+def held_in(bot):
+    with closing(sqlite3.connect(bot.state / FILE_NAME)) as store:
+        return store.execute("SELECT group_concat(body) FROM outbox").fetchone()[0]
 
 
 def limit_files(command, size=resource.RLIM_INFINITY):
@@ -52,6 +60,30 @@ async def test_an_answer_that_ends_in_an_outage_arrives_once_after_a_restart(
     await discord.model_of(thread)
     shown = discord.text_in(thread)
     assert [shown.count(each) for each in ("begun", "the-ending", "interrupted")] == [1, 1, 0]
+
+
+async def test_what_was_said_earlier_in_the_turn_outlasts_the_outage_too(bot, discord, kiro):
+    await bot.start(agent={"approval_timeout_minutes": 0.001})
+    thread = await discord.mention("[[echo begun]] [[hold]] [[echo early]] [[permission]]")
+    await discord.see(thread, "begun")
+    discord.is_down = True
+    kiro.release()
+    await until(lambda: held_in(bot))
+    await bot.stop()
+    discord.is_down = False
+    await bot.start()
+    await discord.see(thread, f"begun early.*decision.*{CLOSED}")
+
+
+async def test_a_secret_in_a_reply_is_never_stored(bot, discord, kiro):
+    await bot.start()
+    thread = await discord.mention(f"[[echo begun]] [[hold]] [[fail {TOKEN}]]")
+    await discord.see(thread, "begun")
+    discord.is_down = True
+    kiro.release()
+    held = await until(lambda: held_in(bot))
+    assert ("[secret]" in held, TOKEN in held) == (True, False)
+    discord.is_down = False
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="it limits another process")

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from kirocord.workspace.rewriting import Rewriter
+from standins.kiro import HAIKU
 from standins.waiting import until
 
 EDIT = "[[sh echo 'total = 2' > cart.py]]"
@@ -56,3 +57,13 @@ async def test_a_fork_stays_kept_and_can_be_undone(bot, discord, repository, bre
     await bot.restart()
     await discord.model_of(thread)
     assert (repository / "cart.py").read_text() == "total = 1\n"
+
+
+async def test_a_comparison_keeps_its_winner(bot, discord, repository, break_off):
+    await bot.start()
+    thread = await discord.converse()
+    await discord.ask(thread, "!compare opus,haiku [[sh echo $MODEL > cart.py]]", "keep the best")
+    await break_off(thread, "!keep haiku")
+    await discord.see(thread, f"kept by user22.*🏆 {HAIKU}.*kept {HAIKU}.*1 file changed")
+    await discord.ask(thread, "!keep opus", "one winner")
+    assert (repository / "cart.py").read_text() == f"{HAIKU}\n"

@@ -1,4 +1,7 @@
+import asyncio
+
 from kirocord.chat.turns import footprints
+from kirocord.workspace.local import LocalWorkspace
 from standins.discord.payloads import GENERAL, OWNER, TOKEN
 from standins.repository import files_in, git, make_repository, state_of_git
 from standins.waiting import plain, until
@@ -106,3 +109,38 @@ async def test_without_checkpoints_a_turn_still_runs(bot, discord, monkeypatch):
     await discord.ask(thread, EDIT, "answer 2.*no checkpoint.*too slow")
     await until(lambda: discord.buttons_in(thread) == ["Retry"])
     assert "changed" not in plain(discord.text_in(thread))
+
+
+async def test_a_turn_whose_end_has_no_checkpoint_is_not_undone(
+    bot, discord, kiro, repository, monkeypatch
+):
+    await bot.start()
+    thread = await discord.mention(f"{EDIT} [[echo begun]] [[hold]]")
+    await discord.see(thread, "begun")
+    monkeypatch.setattr(footprints, "CHECKPOINT_SECONDS", 0)
+    kiro.release()
+    await discord.see(thread, "no checkpoint")
+    (repository / "mine.txt").write_text("by hand\n")
+    before = files_in(repository)
+    await discord.ask(thread, "!undo", "cannot undo.*end was not checkpointed")
+    assert files_in(repository) == before
+
+
+async def test_a_turn_waits_for_an_undo_in_its_folder(bot, discord, kiro, repository, monkeypatch):
+    undo, has_begun, may_go_on = LocalWorkspace.undo, asyncio.Event(), asyncio.Event()
+
+    async def slowly(*given):
+        has_begun.set()
+        await may_go_on.wait()
+        return await undo(*given)
+
+    await bot.start()
+    beside, thread = await discord.converse(), await discord.converse(EDIT)
+    monkeypatch.setattr(LocalWorkspace, "undo", slowly)
+    await discord.say(thread, "!undo")
+    await until(has_begun.is_set)
+    await discord.say(beside, "[[sh cat cart.py]]")
+    await discord.ask(beside, "!status", "busy")
+    may_go_on.set()
+    await discord.see(beside, f"total = 1.*{CLOSED}")
+    await discord.ask(beside, "!diff", "no changes")
