@@ -15,6 +15,10 @@ from standins.waiting import until
 pytestmark = pytest.mark.target
 
 PAGE, CONFIG = "systemd.md", "/etc/kirocord/kirocord.toml"
+# A real server has these calls, and nspawn's own filter leaves them out.
+WITH_LANDLOCK = (
+    "--system-call-filter=landlock_create_ruleset landlock_add_rule landlock_restrict_self"
+)
 # A clone at the last release, whose origin has moved on to this checkout.
 CLONE = f"""
 git config --global user.name test && git config --global user.email test@example.invalid
@@ -56,7 +60,7 @@ async def server(discord):
     root = output("podman", "mount", container).strip()
     options = ("--register=no", "--keep-unit", "--console=passive", "--resolv-conf=off", "--boot")
     nspawn = psutil.Popen(
-        ["systemd-nspawn", *options, "--directory", root], stdin=subprocess.DEVNULL
+        ["systemd-nspawn", *options, WITH_LANDLOCK, "--directory", root], stdin=subprocess.DEVNULL
     )
     try:
         (init,) = await until(lambda: [e for e in nspawn.children() if e.name() == "systemd"])
@@ -79,9 +83,11 @@ async def test_it_answers_from_the_sandbox_restores_and_fails_on_a_bad_file(serv
     assert discord.gateway.sessions_opened == 1, "it was started before it had connected"
     work = "git -c user.name=a -c user.email=a@b commit -q --allow-empty -m Mine && echo COMMITTED"
     (pid,) = await server.unit("MainPID")
-    look = f"cat ~/state/kirocord.sqlite3 /proc/{pid}/environ {CONFIG} 2>&1 | grep -c denied"
+    look = f"cat ~/state/kirocord.sqlite3 {CONFIG} /proc/{pid}/environ 2>&1"
     thread = await discord.converse(f"[[sh {work}]] [[sh {look}]]", by=OWNER)
-    await discord.see(thread, r"COMMITTED\s+3\s")
+    # The unit's ProtectProc hides the entry altogether.
+    refusals = "sqlite3: Permission denied.*toml: Permission denied.*environ: No such file"
+    await discord.see(thread, f"COMMITTED.*{refusals}")
 
     backup, restore = steps(PAGE, "Backup")
     await discord.ask(thread, "!model opus", "model updated", by=OWNER)
