@@ -159,3 +159,9 @@ async def test_a_writable_path_inside_another_opens_nothing_more(tmp_path, monke
         await box.do((tmp_path / "away/new").touch, [tmp_path / each for each in writable])
     await box.sweep()
     assert [each.name for each in tmp_path.glob("kirocord-*")] == ["kirocord-other-left"]
+
+
+async def test_no_program_is_confined_to_a_folder_that_holds_a_secret(tmp_path):
+    with pytest.raises(WorkspaceError, match=r"holds .*secret"):
+        async with Sandbox([tmp_path / "secret"], [], "bot").cell([tmp_path]):
+            pass
