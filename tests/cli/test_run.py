@@ -125,3 +125,17 @@ async def test_a_network_that_has_fallen_silent_holds_up_no_shutdown(command, di
     assert await command.stop() == 0
     assert not kiro.running()
     await network.cut()
+
+
+MISSED_CANCELLATION = """
+from hikari.impl.shard import GatewayShardImpl
+GatewayShardImpl.close = GatewayShardImpl.join
+"""
+
+
+async def test_a_shard_that_misses_its_cancellation_holds_up_no_shutdown(command):
+    (command.folder / "sitecustomize.py").write_text(MISSED_CANCELLATION)
+    command.env["PYTHONPATH"] = str(command.folder)
+    await command.start()
+    assert await command.stop() == 0
+    assert "did not close in time" in command.log

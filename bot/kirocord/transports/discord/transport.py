@@ -1,5 +1,6 @@
 """Puts the Discord transport together, and runs it."""
 
+import asyncio
 import logging
 from typing import Any
 
@@ -33,6 +34,7 @@ from kirocord.transports.discord.pacer import LEAST_PATIENCE_SECONDS, Pacer
 _log = logging.getLogger(__name__)
 
 _LAST_POSTS_SECONDS = 1.5
+_DISCONNECT_SECONDS = 6
 
 
 class DiscordTransport:
@@ -112,7 +114,11 @@ class DiscordTransport:
         await self._pacer.close()
         try:
             if self._bot.is_alive:
-                await self._bot.close()
+                # A shard that is losing its connection just then can miss its cancellation,
+                # and hikari would wait while it reconnects for ever.
+                await asyncio.wait_for(self._bot.close(), _DISCONNECT_SECONDS)
+        except TimeoutError:
+            _log.warning("The connection to Discord did not close in time")
         finally:
             await self._connections.close()
 
