@@ -110,12 +110,13 @@ async def long_history():
         await measured.start()
         await measured.settle()
 
-    def asks(measured, command):
+    def asks(measured, command, words):
         async def sample(_):
             discord, data = measured.discord, measured.discord.command_data(command, {})
             sent = await discord.interact(COMMAND, data, GENERAL, MEMBER)
             # The first answer may only be a deferral.
-            return await until(lambda: measured.written(OPUS, GENERAL, sent.sent_at)) - sent.sent_at
+            written_at = await until(lambda: measured.written(words, GENERAL, sent.sent_at))
+            return written_at - sent.sent_at
 
         return sample
 
@@ -123,8 +124,8 @@ async def long_history():
     async with subject() as young, subject() as aged:
         await prepare(young, 0)
         await prepare(aged, 90_000)
-        for command in ("scores", "usage", "threads"):
-            slow, quick = await interleaved(31, asks(aged, command), asks(young, command))
+        for command, words in {"scores": OPUS, "usage": OPUS, "threads": "idle"}.items():
+            slow, quick = await interleaved(31, *(asks(e, command, words) for e in (aged, young)))
             measure = f"`{command}`, with 90,000 old turns added to 10,000"
             rows.append(Row(measure, slow / quick, "×", milliseconds(slow, quick), 2, "flat"))
     return rows

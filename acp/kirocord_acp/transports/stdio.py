@@ -14,6 +14,8 @@ from kirocord_acp import errors, wire
 from kirocord_acp.transports import processes
 from kirocord_acp.transports.processes import ProcessId
 
+# All that one read brings is handled at once, so a flood must come in small portions.
+_PIPE_BYTES = 8192
 _STDERR = 2
 _STDERR_TAIL_BYTES = 4096
 _STDERR_TAIL_LINES = 3
@@ -50,6 +52,7 @@ class Program:
                 env={**self.environment, processes.MARK: mark},
                 start_new_session=True,
                 preexec_fn=confine,
+                pipesize=_PIPE_BYTES,
             )
         except (OSError, SubprocessError) as error:
             raise errors.AgentError(f"the agent could not be started: {error}") from error

@@ -1,6 +1,7 @@
 """`kirocord run`."""
 
 import asyncio
+import gc
 import logging
 from argparse import Namespace
 from contextlib import AsyncExitStack
@@ -61,6 +62,8 @@ async def serve(config: Config, state: Path, secrets: Secrets, stop: asyncio.Eve
             transports = await _transports(config, hub, store, secrets, meter, stack)
             # First on the way out, while the transports can still post its last words.
             stack.push_async_callback(hub.close)
+            # Or each full collection would hold all threads up for 0.1 s, to walk the imports.
+            gc.freeze()
             await first_of(*(each.run() for each in transports), _report_ready(transports))
 
         await first_of(stop.wait(), hub.stop_requested.wait(), run())
