@@ -16,9 +16,9 @@ ENOUGH_TURNS = 5
 
 _FRESH_SECONDS = 3600
 _QUERY = (
-    "SELECT agent, model, result, fate, seconds, credits, usd FROM turns "
+    "SELECT conversation, agent, model, result, fate, seconds, credits, usd FROM turns "
     "WHERE project = ? AND started_at > ? AND kind IN ('answer', 'once', 'retry') AND model != '' "
-    "AND (result IN ('finished', 'failed', 'overtime') OR fate != '')"
+    "AND (result IN ('finished', 'failed', 'overtime') OR fate != '') ORDER BY started_at"
 )
 
 
@@ -52,15 +52,18 @@ class Scores:
     async def of(self, project: str) -> list[Score]:
         """A score for each model that ran in a project."""
         since, rows = time.time() - DAYS * 24 * 3600, defaultdict(list)
-        for agent, model, *figures in await self._database.read(_QUERY, project, since):
+        # A fork's first turn. After a fallback, its model is not the one that was named.
+        entered: dict[str, tuple[str, str]] = {}
+        for fork, agent, model, *figures in await self._database.read(_QUERY, project, since):
             rows[agent, model].append(figures)
+            entered.setdefault(fork, (agent, model))
         outcomes: Mapping[tuple[str, str], list[bool]] = defaultdict(list)
         for comparison in await self._comparisons.decided(project, since):
             for each in comparison.entrants:
                 agent = each.pins[Setting.AGENT].value if Setting.AGENT in each.pins else ""
                 if each.conversation:
-                    has_won = each.conversation == comparison.winner
-                    outcomes[agent, each.pins[Setting.MODEL].value].append(has_won)
+                    ran = entered.get(each.conversation, (agent, each.pins[Setting.MODEL].value))
+                    outcomes[ran].append(each.conversation == comparison.winner)
         scores = []
         for key, turns in rows.items():
             finished = [figures for result, _, *figures in turns if result == "finished"]

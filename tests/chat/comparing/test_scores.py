@@ -3,7 +3,7 @@ from contextlib import closing
 
 from kirocord.store.database import FILE_NAME
 from standins.discord.payloads import GENERAL
-from standins.kiro import HAIKU, OPUS
+from standins.kiro import HAIKU, OPUS, SONNET
 
 CLOSED = "done.*credits"
 
@@ -44,3 +44,13 @@ async def test_scores_count_recent_turns_and_rank_from_five_on(bot, discord, rep
         store.execute("UPDATE turns SET started_at = started_at - 31 * 86400")
     await bot.start()
     await discord.ask(GENERAL, "!scores", "No model has run")
+
+
+async def test_a_win_goes_to_the_fallback_that_did_the_work(bot, discord, kiro):
+    kiro.set(overloaded=[OPUS])
+    await bot.start(models={"fallback": ["sonnet"]})
+    thread = await discord.converse()
+    await discord.ask(thread, "!compare opus,haiku hello", "keep the best")
+    await discord.ask(thread, "!keep opus", "kept")
+    rows = (await discord.ask(thread, "!scores", "medians")).split("\n\n")
+    assert [each.split()[0] for each in rows if "won 1 of 1" in each] == [SONNET]
