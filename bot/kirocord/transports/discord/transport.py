@@ -34,7 +34,7 @@ from kirocord.transports.discord.pacer import LEAST_PATIENCE_SECONDS, Pacer
 _log = logging.getLogger(__name__)
 
 _LAST_POSTS_SECONDS = 1.5
-_DISCONNECT_SECONDS = 6
+_DISCONNECT_SECONDS = 2
 
 
 class DiscordTransport:
