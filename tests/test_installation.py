@@ -95,6 +95,6 @@ def test_buzz_without_its_extra_gets_the_remedy(kirocord, tmp_path):
         f'[buzz]\nrelay_url = "ws://127.0.0.1:{free_port()}"\n'
         f'private_key = "{"1" * 64}"\nowner = "{"2" * 64}"\n'
     )
-    complaint = kirocord("run", "--demo", status=1).stderr
+    complaint = kirocord("run", "--demo", status=78).stderr
     assert "needs the buzz extra" in complaint
     assert "pip install" in complaint
