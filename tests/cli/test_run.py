@@ -20,6 +20,7 @@ from standins.waiting import until
         ({"discord": {"bot_token": ""}}, 78, "token is empty"),
         ({"discord": {"bot_token": TOKEN[:-3] + "bad"}}, 77, "refused the bot token.*Reset Token"),
         ({"agent": {"command": "no-such-agent"}}, 78, "no-such-agent was not found"),
+        ({"agent": {"preset": "gemini", "command": "absent"}}, 78, "install -g @google/gemini-cli"),
         ({"agent": {"working_dir": "absent"}}, 78, "absent is not a folder"),
     ],
 )

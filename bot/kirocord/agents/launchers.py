@@ -35,9 +35,10 @@ def locate(agent: Agent, config: Config) -> str:
             f"The agent's program {command} was not found. If that includes its arguments, "
             f"write {apart} in {agent.table}."
         )
+    how = f" {agent.preset.install}" if agent.preset else ""
     raise AgentError(
-        f"The agent's program {command} was not found. Install it (Kiro CLI: "
-        f"https://kiro.dev/cli), set command in {agent.table}, or try kirocord with --demo."
+        f"The agent's program {command} was not found. Install it{how}, "
+        f"set command in {agent.table}, or try kirocord with --demo."
     )
 
 

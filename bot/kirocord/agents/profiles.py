@@ -36,6 +36,7 @@ class Preset:
     """One table of `presets.toml`."""
 
     command: str
+    install: str
     remedy: str
     args: tuple[str, ...] = ()
     inherit_env: tuple[str, ...] = ()
