@@ -66,7 +66,7 @@ class Instance:
 class Machine:
     def __init__(self, folder, discord, kiro):
         self.folder, self.discord, self.instances = folder, discord, []
-        self._addresses = {}
+        self._addresses, self._journal = {}, kiro.folder
         (programs := folder / "bin").mkdir(parents=True)
         (programs / "kirocord").symlink_to(Path(COMMAND).absolute())
         (programs / "paced-start").symlink_to(DOCKER / "paced-start")
@@ -90,6 +90,7 @@ class Machine:
         text = text.replace(
             "[discord]\n", f'[discord]\napi_url = "{self.discord.origin}/api/v10"\n'
         )
+        text = text.replace("sandbox_writable = [", f'sandbox_writable = ["{self._journal}", ')
         for address in (urlsplit(url).netloc for url in config.agent.urls):
             text = text.replace(address, self._addresses[address])
         if config.http.listen:
