@@ -11,6 +11,7 @@ from kirocord.workspace.base import (
     fork_site,
 )
 from kirocord.workspace.remote import HostWorkspaces
+from kirocord.workspace.rewriting import JOURNAL
 from kirocord_acp.transports.base import Site
 from standins.remote import TOKEN
 from standins.repository import files_in, git, make_repository, shell, state_of_git
@@ -127,6 +128,19 @@ async def test_a_half_made_fork_is_never_used_and_is_finished_later(open_workspa
     assert (folder / "draft").read_text() == "first\n" and not (folder / "half").exists()
     assert (await forked(workspace))[0] == await workspace.checkpoint(FORK, "fork")
     assert len(git(work, "branch", "--list", "kirocord/*").splitlines()) == 1
+
+
+async def test_a_fork_that_was_killed_among_its_files_leaves_no_rewrite_to_finish(
+    open_workspace, work, tmp_path
+):
+    shell(work, "echo first > draft")
+    with pytest.raises(WorkspaceError, match="setup failed"):
+        await open_workspace(work, setup="exit 1").fork(SITE, FORK, "fork", "title")
+    (origin,) = tmp_path.glob("own/checkpoints/*/*/origin")
+    (journal := origin.with_name(JOURNAL)).write_text("[]")
+    await (workspace := open_workspace(work)).sweep()
+    assert not journal.exists()
+    assert Path((await workspace.prepare(FORK)).path, "draft").read_text() == "first\n"
 
 
 async def test_a_branch_goes_with_its_worktree_only_if_it_has_no_commit(open_workspace, work):

@@ -146,6 +146,9 @@ class Folders:
             tree = None if name == _SHARED else self.worktrees.home / name
             if tree and not (self.worktrees.is_whole(tree) or self.is_forked(tree)):
                 await self._drop_shadow(tree)
+            elif tree and not tree.exists():
+                # A fork is made again from its origin, so its old steps have nothing to finish.
+                (shadow.parent / JOURNAL).unlink(missing_ok=True)
             await self.settle(tree)
 
     async def expire(self, keep_seconds: float) -> None:
