@@ -113,7 +113,8 @@ async def stored_conversations():
     async with subject() as few, subject() as many:
         await prepare(few, 1000)
         await prepare(many, 10_000)
-        slow, quick = await interleaved(7, starts(many), starts(few))
+        # One start differs from the next by more than the margin that is to be shown.
+        slow, quick = await interleaved(25, starts(many), starts(few))
     sizes = f"{memory[many]:.1f} MiB against {memory[few]:.1f} MiB"
     return [
         Row(
