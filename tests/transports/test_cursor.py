@@ -1,3 +1,4 @@
+import asyncio
 import time
 
 import pytest
@@ -71,3 +72,14 @@ async def test_what_is_passed_over_is_stored_only_with_a_later_write(stream):
     assert again.claim("ignored", time.time(), has_changed=True)
     again.done("ignored")
     assert not (await stream()).claim("ignored", time.time(), has_changed=True)
+
+
+async def test_what_is_passed_over_during_a_write_brings_no_second_one(stream):
+    cursor = await stream()
+    handle(cursor, "handled")
+    await asyncio.sleep(0)
+    cursor.claim("ignored", time.time())
+    cursor.pass_over("ignored")
+    again = await stream()
+    assert not again.claim("handled", time.time())
+    assert again.claim("ignored", time.time())

@@ -98,7 +98,7 @@ class Cursor:
 
     async def _save_all(self) -> None:
         try:
-            while self._unsaved:
+            while not all(key.endswith(_PASSED_OVER) for key in self._unsaved):
                 await self._save()
         finally:
             self._is_saving = False

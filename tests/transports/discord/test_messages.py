@@ -95,15 +95,16 @@ async def test_what_starts_no_turn_costs_no_write(bot, discord, monkeypatch):
     warmed, writes, commit = [], [], Database._commit  # noqa: SLF001
 
     async def counted(database, statements):
-        writes.extend(statements)
+        writes.append(str(statements))
         await commit(database, statements)
 
+    monkeypatch.setattr(Database, "_commit", counted)
     await bot.start()
     thread, theirs = await discord.converse(), await discord.own_thread()
     await until(lambda: discord.reactions[thread] == "✅")
-    await discord.ask(thread, "!status", "idle")
+    # What is ignored may ride along with the write that counts the mention as handled.
+    await until(lambda: any("cursor:" in each and thread in each for each in writes))
     monkeypatch.setattr(Hub, "warm", lambda _hub, *whose: warmed.append(whose))
-    monkeypatch.setattr(Database, "_commit", counted)
     said = [
         await discord.say(GENERAL, "chatter"),
         await discord.say(GENERAL, f"{MENTION} let me in", by=STRANGER),
