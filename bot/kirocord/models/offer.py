@@ -29,6 +29,11 @@ def bare(typed: str) -> str:
     return typed.strip(_WRAPPING)
 
 
+def name_in(typed: str) -> str:
+    """The name that leads a suggestion's label: Discord's apps may send that for its value."""
+    return typed.partition(" · ")[0]
+
+
 def handle_of(choice_id: str, suffix: str = "") -> str:
     """The id, or a token that always stands for it where the id is too long for a menu."""
     return (

@@ -6,7 +6,7 @@ from itertools import chain
 
 from kirocord.agents.profiles import Agent
 from kirocord.chat import outcomes
-from kirocord.chat.choices.defaults import Defaults, agent_key_of, moved_to, project_of
+from kirocord.chat.choices.defaults import Chosen, Defaults, agent_key_of, moved_to, project_of
 from kirocord.chat.choices.offers import NO_NAMING, Offers
 from kirocord.chat.outcomes import Listed
 from kirocord.chat.policy.access import may_choose, permitted_modes
@@ -14,7 +14,7 @@ from kirocord.config.aliases import RESET
 from kirocord.config.schema import Config
 from kirocord.entities import Person, Place
 from kirocord.models.globs import matches
-from kirocord.models.offer import Offer, bare
+from kirocord.models.offer import Offer, bare, name_in
 from kirocord.models.pins import Loan, Pin, Pins, Source, first_available
 from kirocord_acp.catalog import NO_CHOICES, SESSION_SETTINGS, Catalog, Choice, Choices, Setting
 from kirocord_acp.pool import Pool
@@ -131,8 +131,7 @@ class Chooser:
 
         An exact name comes from a menu, where an alias of the same spelling must not match.
         """
-        # Discord's apps sometimes send a suggestion's label in place of its value.
-        name, pins = typed.partition(" · ")[0], self.pins(place)
+        name, pins = name_in(typed), self.pins(place)
         agent = own = self.agent(pins)
         if setting is Setting.MODEL and not is_exact:
             named, name = self.offers.locate(name, own)
@@ -190,7 +189,7 @@ class Chooser:
         """Say why a project and then a model would be refused: the one may bring an agent."""
         agent = self.agent(self.pins(place))
         for setting, typed in named.items():
-            name = typed.partition(" · ")[0]
+            name = name_in(typed)
             if setting is Setting.MODEL and agent:
                 other, name = self.offers.locate(name, agent)
                 name += f"@{(other or agent).name}"
@@ -256,14 +255,17 @@ class Chooser:
             return None
         return Catalog({setting: choices}, default={setting: known.default(setting, model)})
 
+    def _inherited(self, place: Place) -> Chosen:
+        """The channel's choices, which are defaults for its threads but not for itself."""
+        return self.defaults.stored.channel_choices(place) if place.conversation else {}
+
     def _default_models(self, place: Place, agent: Agent) -> Iterator[Pin]:
-        chosen = self.defaults.stored.channel_choices(place) if place.conversation else {}
-        return self.defaults.models(place, project_of(self.pins(place)), agent, chosen)
+        project = project_of(self.pins(place))
+        return self.defaults.models(place, project, agent, self._inherited(place))
 
     def _default(self, place: Place, listed: Listed) -> Pin:
         """What applies once this place's own choice is dropped."""
-        setting, pins = listed.setting, self.pins(place)
-        chosen = self.defaults.stored.channel_choices(place) if place.conversation else {}
+        setting, pins, chosen = listed.setting, self.pins(place), self._inherited(place)
         if setting is Setting.PROJECT:
             return self.defaults.project(place, chosen)
         if setting is Setting.AGENT or not (agent := self.agent(pins)):

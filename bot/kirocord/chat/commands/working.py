@@ -7,7 +7,7 @@ from kirocord.chat.ports import MAX_LABEL, Entry, Reply
 from kirocord.chat.wording import work as words
 from kirocord.entities import Intent, Terms
 from kirocord.markup import clip
-from kirocord.models.offer import bare
+from kirocord.models.offer import bare, name_in
 
 
 async def _diff(call: Call) -> Reply:
@@ -39,8 +39,7 @@ async def _run(call: Call) -> Reply | None:
     if not call["name"]:
         commands = call.hub.agent_commands(call.place, call.person)
         return words.agent_commands(commands, call.outlet.prefix)
-    # Discord's apps sometimes send a suggestion's label in place of its value.
-    found = call.hub.agent_command(call.place, call.person, bare(call["name"].partition(" · ")[0]))
+    found = call.hub.agent_command(call.place, call.person, bare(name_in(call["name"])))
     if not isinstance(found, str):
         return call.reply(found)
     return await call.submit(call["arguments"], Terms(Intent.COMMAND, command=found))
