@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from kirocord.workspace import attachments
+from kirocord.workspace import attachments, submodules
 from kirocord.workspace.base import Folder, WorkspaceError, is_fork
 from kirocord.workspace.checkpoints import Checkpoint, Checkpoints, Holder, open_checkpoints
 from kirocord.workspace.files import write_whole
 from kirocord.workspace.git import Bounds, Git, top_of
 from kirocord.workspace.rewriting import JOURNAL
 from kirocord.workspace.sandbox import Sandbox, git_folders
-from kirocord.workspace.worktrees import Origin, Worktrees, digest, submodules
+from kirocord.workspace.worktrees import Origin, Worktrees, digest
 from kirocord_acp.transports.base import Site
 
 _SHARED = "shared"
@@ -175,7 +175,7 @@ class Folders:
             await git.do(lambda: git.folder.mkdir(parents=True, exist_ok=True))
             (shadow / JOURNAL).unlink(missing_ok=True)
             # A submodule that the original never fetched isn't one whose files it deleted.
-            modules = await submodules(git.within(tree))
+            modules = await submodules.paths(git.within(tree))
             absent = [each for each in modules if not Path(source, each, ".git").exists()]
             async with open_checkpoints(git, shadow) as checkpoints:
                 await checkpoints.become(wanted, sparing=absent)

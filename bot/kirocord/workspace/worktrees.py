@@ -13,9 +13,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from kirocord.workspace import submodules
 from kirocord.workspace.base import Folder, WorkspaceError, printable_name
 from kirocord.workspace.files import write_whole
-from kirocord.workspace.git import CHECKOUT_SECONDS, Git, GitError, split
+from kirocord.workspace.git import CHECKOUT_SECONDS, Git, GitError
 
 _log = logging.getLogger(__name__)
 
@@ -117,7 +118,11 @@ class Worktrees:
         """Remove it, unless it has uncommitted work or commits on no branch."""
         git = self._at(tree)
         if self.is_whole(tree) and not _mark(tree, _Mark.SPARE).exists():
-            if not await git.branch() or await git.run(*_STATUS) or await _has_unpushed(git):
+            if (
+                not await git.branch()
+                or await git.run(*_STATUS)
+                or await submodules.have_unpushed(git)
+            ):
                 _log.warning("%s is kept, as it may hold uncommitted work", tree)
                 return False
         elif _is_stray(tree):
@@ -179,7 +184,7 @@ class Worktrees:
             )
             # A submodule's commit may be the original's alone. Its files come with the others.
             with suppress(GitError):
-                await _fetch_submodules(self._at(tree))
+                await submodules.fetch(self._at(tree))
             await origin.fill()
         else:
             if not (branch := await self._earlier_branch(tree)):
@@ -286,26 +291,4 @@ def _is_stray(tree: Path) -> bool:
 
 async def _check_out(git: Git, *what: str) -> None:
     await git.run(*_CHECKOUT, *what, seconds=CHECKOUT_SECONDS)
-    await _fetch_submodules(git)
-
-
-async def _fetch_submodules(git: Git) -> None:
-    if (git.folder / ".gitmodules").exists():
-        update = ("submodule", "update", "--quiet", "--init", "--recursive")
-        await git.run("-c", "protocol.file.allow=always", *update, seconds=CHECKOUT_SECONDS)
-
-
-async def submodules(git: Git) -> list[str]:
-    """The paths of a worktree's submodules, and of theirs."""
-    return split(await _in_each_submodule(git, 'printf "%s\\0" "$displaypath"'))
-
-
-async def _has_unpushed(git: Git) -> bool:
-    """Whether a submodule has commits of its own, which would go with the worktree."""
-    return bool(await _in_each_submodule(git, "git rev-list -1 HEAD --branches --not --remotes"))
-
-
-async def _in_each_submodule(git: Git, command: str) -> bytes:
-    if not (git.folder / ".gitmodules").exists():
-        return b""
-    return await git.run("submodule", "foreach", "--quiet", "--recursive", command)
+    await submodules.fetch(git)
