@@ -108,6 +108,8 @@ async def test_a_failed_read_or_an_absent_server_loses_nothing_and_holds_up_nobo
     # By this machine's clock, all that follows is from before the first start.
     discord.ahead_seconds = -7200
     await bot.start(discord={"allow_dm": True})
+    # A `Date` header names only the second of that start.
+    discord.ahead_seconds += 1
     stuck, free = await discord.converse(), await discord.converse()
     await discord.model_of(direct := discord.direct_channel(OWNER), by=OWNER)
     await bot.stop()
