@@ -177,10 +177,11 @@ class Pool:
                 slot.stop()
         while self._waiters and (found := self._slot_for(self._waiters[0].need)):
             self._grant(self._waiters.pop(0), found)
-        self._make_room()
-        if not self._waiters:
+        if self._waiters:
+            self._make_room()
+        else:
             self._keep_spares(now)
-        due = [self._expiry(slot) for slot in self._evictable() if not slot.is_spare]
+        due = [self._expiry(slot) for slot in self._slots if slot.is_idle and not slot.is_spare]
         due += [each.not_before for each in self._starts.values()]
         if due := [moment for moment in due if moment > now]:
             self._timer = asyncio.get_running_loop().call_later(min(due) - now, self._settle)
@@ -228,10 +229,11 @@ class Pool:
         return [*first_looks, *spares, *retries]
 
     def _spares(self) -> list[Slot]:
-        return [slot for slot in self._evictable() if slot.is_spare]
+        idle = (slot for slot in self._slots if slot.is_spare and slot.is_idle)
+        return sorted(idle, key=lambda slot: slot.idle_since)
 
     def _evictable(self) -> list[Slot]:
-        idle = (slot for slot in self._slots if slot.is_usable and not slot.is_busy)
+        idle = (slot for slot in self._slots if slot.is_idle)
         return sorted(
             idle, key=lambda slot: (not slot.is_ahead, not slot.is_spare, slot.idle_since)
         )

@@ -63,6 +63,10 @@ class Slot:
             self.session and self.session.is_in_a_turn and not self.is_ahead
         )
 
+    @property
+    def is_idle(self) -> bool:
+        return self.is_usable and not self.is_busy
+
     def is_warmed_for(self, need: Need) -> bool:
         """Whether it was started ahead for just this. A load that failed may work by now."""
         mine, earlier = self.need, need.earlier
