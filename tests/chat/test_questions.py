@@ -4,6 +4,7 @@ from kirocord.chat.outcomes import NotUnderstood
 from kirocord.chat.policy.questions import understand
 from kirocord_acp.events import Field, Takes
 from standins.discord.payloads import MEMBER, TRUSTED
+from standins.discord.server import ALWAYS, Fault
 from standins.frames import permission, request
 from standins.remote import pointing_at
 from standins.waiting import until
@@ -74,6 +75,19 @@ async def test_a_form_is_filled_field_by_field_through_a_host(start_host, bot, d
     await discord.ask(thread, "!answer skip", "done")
     content = {"db_custom": "a flat file", "port": 5432, "tls": False, "tags": ["a", "c"]}
     assert (kiro.replies(), len(kiro.prompts())) == ([{"action": "accept", "content": content}], 1)
+
+
+async def test_a_reply_answers_a_question_whose_post_is_not_confirmed_yet(bot, discord, kiro):
+    await bot.start()
+    discord.faults = [
+        Fault("POST", 502, ALWAYS, after_writing=True, when=lambda body, _: "Why?" in str(body))
+    ]
+    thread = await discord.mention(kiro.play(request("_kiro/userInput", question="Why?")))
+    question, _ = await discord.button(thread, "Skip")
+    await discord.reply_to(await discord.say(thread, "!status"), "not to the question")
+    await discord.reply_to(question, "because")
+    assert [each["answer"] for each in await until(kiro.replies)] == ["because"]
+    discord.faults = []
 
 
 async def test_skipping_a_required_field_declines_and_a_cancel_answers_nothing(bot, discord, kiro):

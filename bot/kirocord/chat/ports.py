@@ -164,10 +164,6 @@ class Outlet(ABC):
         """A message that an earlier run queued, as it is now: None if it is gone or not allowed."""
         return message
 
-    def request_at(self, message_id: str) -> str:
-        """The key of the waiting request that a message of the bot's shows, if any."""
-        return ""
-
     async def open_thread(self, place: Place, title: str, on: Message | None = None) -> Place:
         """Open a conversation in the place's channel, on that message if there is one.
 

@@ -42,7 +42,8 @@ class Line:
     is_for_others: bool = False
     has_files: bool = False
     may_command: bool = True
-    replies_to: str = ""
+    # The key of the waiting request that it replies to.
+    request: str = ""
     # A forward with no words of its own.
     is_forward: bool = False
     is_from_a_bot: bool = False
@@ -98,9 +99,9 @@ class Router:
         invocation = parse(line.text, self._outlet.prefix, self.commands)
         is_command = invocation and (line.may_command or invocation.command.is_for_anyone)
         route = invocation if invocation and is_command else Words(line.text.strip())
-        question = line.replies_to and self._outlet.request_at(line.replies_to)
-        if not is_command and question and self._hub.is_question(place, question):
-            return Invocation(self.commands["answer"], {"text": line.text, "question": question})
+        if not is_command and line.request and self._hub.is_question(place, line.request):
+            options = {"text": line.text, "question": line.request}
+            return Invocation(self.commands["answer"], options)
         if line.mentions_bot and not line.is_forward:
             return route
         return self._unaddressed(place, line, route)

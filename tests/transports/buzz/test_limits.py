@@ -10,6 +10,7 @@ import pytest
 
 from kirocord.transports.buzz import pace
 from standins.buzz import AGENT, AUTH_TAG, CHANNEL, UNANSWERED, UNHEARD, signed
+from standins.frames import request
 from standins.waiting import free_port, until
 
 
@@ -55,6 +56,14 @@ async def test_a_refused_answer_is_signed_again_and_an_unanswered_one_is_not(sta
     assert refused["created_at"] < unanswered["created_at"]
     assert resent["id"] == unanswered["id"]
     assert len(buzz.replies_to(asked)) == 1
+
+
+async def test_a_reply_answers_a_question_that_is_in_doubt(start, buzz, door, kiro):
+    await start()
+    door.verdict = on_answers(UNANSWERED, words="Why?")
+    _, question = await buzz.ask(kiro.play(request("_kiro/userInput", question="Why?")), "Why")
+    await buzz.say("because", root=question)
+    assert [each["answer"] for each in await until(kiro.replies)] == ["because"]
 
 
 @pytest.mark.parametrize("has_arrived", [True, False])

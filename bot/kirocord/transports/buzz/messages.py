@@ -14,6 +14,7 @@ from kirocord.chat.router import Line, Router, Words
 from kirocord.concurrency import Lanes, Tasks
 from kirocord.entities import Message, Person, Place, Quote, Relation
 from kirocord.transports.buzz.events import Event
+from kirocord.transports.buzz.outlet import BuzzOutlet
 from kirocord.transports.buzz.relay import Relay
 from kirocord.transports.cursor import Cursor
 
@@ -33,6 +34,7 @@ class Messages:
         self,
         hub: Hub,
         router: Router,
+        outlet: BuzzOutlet,
         relay: Relay,
         agent: str,
         gate: Gate,
@@ -42,7 +44,7 @@ class Messages:
         has_threads: bool,
     ) -> None:
         self.lanes = Lanes(tasks)
-        self._hub, self._router, self._cursor = hub, router, cursor
+        self._hub, self._router, self._outlet, self._cursor = hub, router, outlet, cursor
         self._has_threads = has_threads
         self._relay, self._agent, self._gate = relay, agent, gate
         self._names: dict[str, list[str]] = {}
@@ -85,9 +87,8 @@ class Messages:
     async def _handle(self, channel: str, event: Event, person: Person, age: float) -> None:
         text, place = self._without_mention(event.content), self.place(channel, event.root)
         message = Message(event.id, person, text, event.root, event.created_at)
-        route = self._router.route(
-            place, Line(text, may_command=person.is_owner, replies_to=event.parent)
-        )
+        request = self._outlet.request_at(event.parent)
+        route = self._router.route(place, Line(text, may_command=person.is_owner, request=request))
         assert route
         if age > (_LATE_MESSAGE_SECONDS if route.may_run_late else _LATE_COMMAND_SECONDS):
             self._hub.report_missed(place, 1, message)

@@ -128,10 +128,14 @@ class BuzzOutlet(Outlet):
         if receipt == _ACCEPTED:
             return
         signed_at = int(receipt) if receipt.isdecimal() else 0
-        event_id = await self._relay.publish(draft, signed_at, partial(self._note, key))
+        await self._relay.publish(draft, signed_at, partial(self._remember, reply, key))
+        await self._note(key, _ACCEPTED)
+
+    async def _remember(self, reply: Reply, key: str, event_id: str, signed_at: int) -> None:
+        """Note an event before it leaves: people can reply to it before the relay confirms it."""
         if reply.is_request:
             self._requests[event_id] = reply.key
-        await self._note(key, _ACCEPTED)
+        await self._note(key, signed_at)
 
     async def _receipt(self, key: str) -> str:
         try:

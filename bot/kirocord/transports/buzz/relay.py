@@ -51,22 +51,21 @@ class Relay:
         self,
         draft: Draft,
         signed_at: int = 0,
-        on_signed: Callable[[int], Awaitable[None]] | None = None,
+        on_signed: Callable[[str, int], Awaitable[None]] | None = None,
     ) -> str:
         """Try until the relay has the event, and return its id, or raise a final `RefusalError`.
 
         An unanswered event may have arrived, so it is sent again unchanged, and so is one that an
         earlier run signed at `signed_at`. A refused one is signed again, as the relay takes no old
-        ones. `on_signed` is given each new date before the event leaves.
+        ones. `on_signed` is given each new id and date before the event leaves.
         """
         backoff = pauses()
         while True:
             connection, is_in_doubt = await self._admitted(), bool(signed_at)
-            if not is_in_doubt:
-                signed_at = int(time.time())
-                if on_signed:
-                    await on_signed(signed_at)
+            signed_at = signed_at or int(time.time())
             event = self._identity.sign(draft, signed_at)
+            if on_signed and not is_in_doubt:
+                await on_signed(event.id().to_hex(), signed_at)
             try:
                 await connection.send(event)
             except RelayError as error:

@@ -43,6 +43,7 @@ class BuzzTransport:
         self._messages = messages = Messages(
             hub,
             router,
+            outlet,
             relay,
             identity.agent,
             gate,

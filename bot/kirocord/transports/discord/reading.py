@@ -46,16 +46,17 @@ def parts_of(message: hikari.PartialMessage) -> list[Written]:
     return [message, *message.message_snapshots]
 
 
-def line_of(message: hikari.PartialMessage, channel: Channel, directory: Directory) -> Line:
+def line_of(
+    message: hikari.PartialMessage, channel: Channel, directory: Directory, request: str
+) -> Line:
     """What the router needs to know."""
-    replied_to = message.referenced_message
     return Line(
         text_of(message, directory),
         channel.kind,
         mentions_bot(message, directory),
         _is_side_talk(message),
         bool(message.attachments),
-        replies_to=str(replied_to.id) if replied_to else "",
+        request=request,
         is_forward=bool(message.message_snapshots) and not message.content,
         is_from_a_bot=_is_from_a_bot(message),
     )

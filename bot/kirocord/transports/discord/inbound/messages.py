@@ -8,7 +8,7 @@ from functools import partial
 import hikari
 
 from kirocord.chat.hub import Hub
-from kirocord.chat.ports import Outlet, Reply
+from kirocord.chat.ports import Reply
 from kirocord.chat.router import Route, Router
 from kirocord.entities import Person
 from kirocord.transports.cursor import Cursor
@@ -16,6 +16,7 @@ from kirocord.transports.discord import reading
 from kirocord.transports.discord.archive import Archive
 from kirocord.transports.discord.connections import Clock
 from kirocord.transports.discord.directory import Channel, Directory
+from kirocord.transports.discord.outbound.outlet import DiscordOutlet
 from kirocord.transports.discord.outbound.reactions import Reactions
 from kirocord.transports.discord.pacer import persist
 
@@ -35,7 +36,7 @@ class Messages:
         self,
         hub: Hub,
         router: Router,
-        outlet: Outlet,
+        outlet: DiscordOutlet,
         directory: Directory,
         archive: Archive,
         reactions: Reactions,
@@ -56,7 +57,9 @@ class Messages:
         if not self._cursor.claim(message_id, sent_at, has_changed=self._calls_by_edit(message)):
             return False
         await self.until_started(message.channel_id)
-        line = reading.line_of(message, channel, self._directory)
+        replied_to = message.referenced_message
+        request = self._outlet.request_at(replied_to) if replied_to else ""
+        line = reading.line_of(message, channel, self._directory, request)
         # A mention of the bot's role comes through even where its text is withheld.
         is_void = reading.is_blank(message) and not (line.mentions_bot and message.role_mention_ids)
         route = None if is_void else self._router.route(channel.place, line)

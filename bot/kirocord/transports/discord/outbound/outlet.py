@@ -87,9 +87,10 @@ class DiscordOutlet(Outlet):
     async def recheck(self, place: Place, message: Message) -> Message | None:
         return await self._archive.recheck(place, message)
 
-    def request_at(self, message_id: str) -> str:
+    def request_at(self, message: hikari.PartialMessage) -> str:
+        """The key of the waiting request that a message shows, if any."""
         waiting = ((key, each) for key, each in self._showings.items() if not each.is_at_rest)
-        return next((key for key, each in waiting if each.has(int(message_id))), "")
+        return next((key for key, each in waiting if each.has(message)), "")
 
     async def open_thread(self, place: Place, title: str, on: Message | None = None) -> Place:
         return await self._threads.open(place, title, on)

@@ -49,6 +49,11 @@ class Sender:
         after = max(self._latest_post, id_at(self._clock.now() - _CLOCK_ERROR_SECONDS))
         return Doubt(digest_of(self._mask(post.text).strip(), *post.actions), int(after))
 
+    def is_made_by(self, doubt: Doubt, message: hikari.PartialMessage) -> bool:
+        """Whether a message is the one that an unconfirmed post made."""
+        is_own = bool(message.author and message.author.id == self._directory.own_id)
+        return is_own and message.id > doubt.after and _digest(message) == doubt.digest
+
     async def post(self, channel: int, post: Post, nonce: str, doubt: Doubt) -> int:
         """Post once, though a try that fails may have taken effect."""
 
@@ -120,7 +125,7 @@ class Sender:
         async def scan() -> hikari.Message | None:
             history = self._rest.fetch_messages(channel, after=doubt.after)
             async for each in history.limit(_MESSAGES_SEARCHED):
-                if each.author.id == self._directory.own_id and _digest(each) == doubt.digest:
+                if self.is_made_by(doubt, each):
                     return each
             return None
 
@@ -130,7 +135,7 @@ class Sender:
         return None
 
 
-def _digest(message: hikari.Message) -> str:
-    rows = (each for each in message.components if isinstance(each, hikari.ActionRowComponent))
+def _digest(message: hikari.PartialMessage) -> str:
+    rows = (e for e in message.components or () if isinstance(e, hikari.ActionRowComponent))
     actions = (getattr(part, "custom_id", "") for row in rows for part in row.components)
     return digest_of((message.content or "").strip(), *actions)

@@ -121,9 +121,11 @@ class Showing:
             # Not noted: by now the store may be rid of the receipt, and must stay so.
             self._receipt.with_buttons.clear()
 
-    def has(self, message: int) -> bool:
-        """Whether a message is one of this reply's."""
-        return message in self._receipt.messages
+    def has(self, message: hikari.PartialMessage) -> bool:
+        """Whether a message is one of this reply's. People can see it before it is confirmed."""
+        doubt = self._receipt.doubt if message.channel_id == self.channel else None
+        is_in_doubt = doubt is not None and self._sender.is_made_by(doubt, message)
+        return is_in_doubt or message.id in self._receipt.messages
 
     def _set_timer(self, at: float, callback: Callable[[], None]) -> None:
         self._stop_timer()
