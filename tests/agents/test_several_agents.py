@@ -12,12 +12,13 @@ MINI = "gpt-5.4-mini"
 
 @pytest.fixture
 async def start(bot, discord, other):
-    """Starts the bot on both agents, and waits until it knows the second one's models."""
+    """Starts the bot on both agents, and waits for both catalogs, which come in either order."""
 
     async def start(**sections):
         bot.configure(agent={"name": "kiro"}, agents={"gpt": other.as_agent()})
         await bot.start(**sections)
-        await discord.until_offered(GENERAL, "gpt-5.4")
+        for offered in ("auto", "gpt-5.4"):
+            await discord.until_offered(GENERAL, offered)
 
     return start
 
