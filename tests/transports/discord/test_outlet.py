@@ -119,6 +119,20 @@ async def test_a_refusal_costs_only_what_was_refused(bot, discord, outlet):
     await discord.see(linked, "a.png could not be posted: .*Too Large")
 
 
+async def test_a_stream_that_falls_silent_makes_up_for_its_failed_edits(
+    bot, discord, outlet, monkeypatch
+):
+    monkeypatch.setattr(showing, "_RETRY_SECONDS", 0.05)
+    await bot.start()
+    thread = await discord.own_thread()
+    outlet().stream(at(thread), "a", lambda: Reply(answer="half"), None)
+    await discord.see(thread, "half")
+    discord.faults = [Fault("PATCH", 502, times=2)]
+    outlet().stream(at(thread), "a", lambda: Reply(answer="half and half"), None)
+    await until(lambda: contents(discord, thread) == ["half and half"])
+    assert tries(discord, "PATCH", "") == 3
+
+
 async def test_a_summary_is_one_message_and_its_updates_merge(bot, discord, outlet):
     await bot.start()
     thread = await discord.own_thread()

@@ -17,7 +17,7 @@ from kirocord.transports.discord.outbound import receipt
 from kirocord.transports.discord.outbound.layout import Post, lay_out
 from kirocord.transports.discord.outbound.refusals import UploadsRefusedError, send_what_is_taken
 from kirocord.transports.discord.outbound.sender import Sender
-from kirocord.transports.discord.pacer import A_DAY, GarbledError, Priority
+from kirocord.transports.discord.pacer import A_DAY, GarbledError, Priority, is_passing
 
 _log = logging.getLogger(__name__)
 
@@ -25,6 +25,7 @@ _log = logging.getLogger(__name__)
 _EDIT_SECONDS = 1.1
 # An agent that answers sooner needs no sign of life.
 _PATIENCE_SECONDS = 0.3
+_RETRY_SECONDS = 3
 _TYPING_SECONDS = 8
 _STORE_SECONDS = 2
 _UNKNOWN_MESSAGE = 0
@@ -160,6 +161,11 @@ class Showing:
                 # Each refused request counts towards a ban. The final delivery tries once more.
                 self._stop_timer()
                 self._is_due = True
+                raise
+            except hikari.HTTPError as error:
+                # A silent agent brings no next edit. A garbled post is most likely there.
+                if is_passing(error) and not (self._is_due or isinstance(error, GarbledError)):
+                    self._set_timer(self._loop.time() + _RETRY_SECONDS, self._refresh_now)
                 raise
 
     async def _deliver(self) -> None:
