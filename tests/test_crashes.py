@@ -64,7 +64,9 @@ async def test_no_kill_loses_work_repeats_it_or_leaves_it_half_done(command, dis
     make_repository(command.work)
     scene, edits = Scene(command, discord, kiro, random.Random(seed)), Edits(command.folder)
     worker = Worker(scene, talk := Talk(scene), edits)
-    command.configure(agent={"isolation": "worktree"}, projects={"default": {"setup": SETUP}})
+    command.use_defaults()
+    writable = {"sandbox_writable": [kiro.folder, edits.witnesses]}
+    command.configure(agent=writable, projects={"default": {"setup": SETUP}})
     await scene.start(pool={"max_sessions": 4})
     await discord.until_offered(GENERAL, "opus")
 
@@ -86,7 +88,6 @@ async def test_no_kill_loses_work_repeats_it_or_leaves_it_half_done(command, dis
         approving.cancel()
 
     await eventually(lambda: all(map(is_finished, worker.summaries)), "a summary is unfinished")
-    await eventually(lambda: not any(e.exists() for e in worker.lost_folders), "a loser is left")
     await eventually(lambda: checks.comparisons_are_settled(scene), "a comparison is unfinished")
     assert await command.stop() == 0
     assert not kiro.running()

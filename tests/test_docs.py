@@ -16,7 +16,7 @@ from kirocord.config.schema import ProjectConfig, Sections
 from kirocord.transports.http.metrics import PrometheusMeter
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def page(name):

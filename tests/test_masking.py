@@ -1,9 +1,10 @@
 import logging
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kirocord.masking import MaskedStream, MaskingFormatter, Secrets
+from kirocord.masking import MaskedStream, MaskingFormatter, Secrets, passwords_in_urls
 
 SECRET = "abab-secret-abab!"
 
@@ -20,3 +21,18 @@ def test_a_traceback_in_the_log_is_masked():
     record = logging.LogRecord("name", logging.ERROR, "", 0, "with %s", (SECRET,), failure)
     line = MaskingFormatter(Secrets(SECRET), "%(message)s").format(record)
     assert line == "with [secret]\nValueError: [secret]"
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("http://bot:long-enough@proxy:3128", "http://bot:[secret]@proxy:3128"),
+        ("bot:long-enough@proxy:3128", "bot:[secret]@proxy:3128"),
+        ("a=1 redis://:p@ss-word-1@[::1]/0", "a=1 redis://:[secret]@[::1]/0"),
+        ("https://robot:abc@proxy", "https://[secret]proxy"),
+        ("https://example.org:8443/@somebody", "https://example.org:8443/@somebody"),
+        ("ssh://git@example.org/team.git", "ssh://git@example.org/team.git"),
+    ],
+)
+def test_a_password_in_a_url_is_a_secret(text, masked):
+    assert Secrets(*passwords_in_urls(text)).mask(text) == masked

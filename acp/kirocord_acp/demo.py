@@ -1,6 +1,6 @@
 """A small agent for trying kirocord out. It speaks real ACP over stdio, and calls no model.
 
-Run as `python -m kirocord_acp.demo`. A session is a file in the working folder: its count of turns.
+Run as `python -m kirocord_acp.demo`. Each turn adds a line to a file in the working folder.
 """
 
 import asyncio
@@ -20,6 +20,9 @@ _MODELS = {
     "demo-haiku": ("Demo Haiku", 0.4),
 }
 _WORD_SECONDS = 0.02
+_EDITED = Path("demo.txt")
+# Each session's count of turns, where git ignores it.
+_SESSIONS = Path(".demo-sessions")
 
 
 class _DemoAgent:
@@ -57,9 +60,12 @@ class _DemoAgent:
 
     async def _answer(self, session_id: str) -> Json:
         self._is_cancelled = False
+        turn = _count_turn(session_id)
+        with _EDITED.open("a") as edited:  # noqa: ASYNC230 - one line is quicker than a thread
+            edited.write(f"{self._model} answered message {turn}\n")
         text = (
             f"This is a demo, and it calls no model. {self._model} would answer "
-            f"message {_count_turn(session_id)} of this conversation."
+            f"message {turn} of this conversation."
         )
         for number, word in enumerate(text.split()):
             if self._is_cancelled:
@@ -74,7 +80,10 @@ class _DemoAgent:
 
 
 def _count_turn(session_id: str) -> int:
-    record, count = Path(uuid.UUID(session_id).hex), 1
+    _SESSIONS.mkdir(exist_ok=True)
+    (_SESSIONS / ".gitignore").write_text("*\n")
+    record = _SESSIONS / uuid.UUID(session_id).hex
+    count = 1
     with suppress(FileNotFoundError):
         count += int(record.read_text())
     record.write_text(str(count))

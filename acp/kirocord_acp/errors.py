@@ -2,11 +2,15 @@
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 
 class AgentError(Exception):
     """Anything that went wrong with an agent. `output` is what a program printed about it."""
+
+    # What the way in which the agent was started may have to do with it.
+    advice = ""
 
     def __init__(self, cause: str, output: str = "") -> None:
         super().__init__(cause)
@@ -99,6 +103,16 @@ _KINDS: dict[type[AgentError], str] = {
     PassingError: r"throttl|rate.?limit|too many requests|active in another process|\block(ed)?\b"
     r"|network|dispatch failure|connection|\bE(CONN|TIMEDOUT|NOTFOUND|AI_AGAIN)|timed out",
 }
+
+
+@contextmanager
+def advised(advice: str, kind: type[AgentError] = AgentError) -> Iterator[None]:
+    """Add advice to an error of this kind, if one is raised."""
+    try:
+        yield
+    except kind as error:
+        error.advice = advice
+        raise
 
 
 def kind_of(text: str) -> type[AgentError]:

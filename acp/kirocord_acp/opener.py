@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from kirocord_acp.catalog import Catalog
-from kirocord_acp.errors import AgentError, LoadError
+from kirocord_acp.errors import AgentError, LoadError, advised
 from kirocord_acp.events import Event
 from kirocord_acp.session import Habits, Session, SessionRef
 from kirocord_acp.transports.base import Launcher, Site, close_whatever_comes
@@ -38,7 +38,8 @@ class Opener:
             launch = await self.launcher.launch(site, earlier.host if earlier else "")
             session = Session(launch, self.habits, self.on_catalog, on_event)
             try:
-                await session.open(earlier)
+                with advised(launch.advice):
+                    await session.open(earlier)
             except BaseException as error:
                 await close_whatever_comes(session.close)
                 if not isinstance(error, LoadError):

@@ -188,7 +188,7 @@ class Pool:
 
     def _slot_for(self, need: Need) -> Slot | None:
         for spare in self._spares() if need.takes_spare else ():
-            if _Kind.of(spare.need) == _Kind.of(need) and spare.need.site.worktree:
+            if _Kind.of(spare.need) == _Kind.of(need) and not spare.need.site.is_trial:
                 return spare
         return self._add(need) if self.size < self.limits.max_sessions else None
 
@@ -211,9 +211,11 @@ class Pool:
                 slot.stop()
         due = [kind for kind in lacking if now >= self._starts[kind.agent].not_before]
         for kind in due[: self.limits.max_sessions - self.size]:
-            # One that only learns a catalog needs no worktree.
-            worktree = uuid.uuid4().hex if kind == self._spare_kind else ""
-            self._add(Need("", kind.agent, Site(kind.project, worktree)))
+            site = Site(kind.project, uuid.uuid4().hex)
+            if kind != self._spare_kind:
+                # It only learns a catalog.
+                site = Site.trial(kind.project)
+            self._add(Need("", kind.agent, site))
 
     def _spares_wanted(self) -> list[_Kind]:
         """By rank: a first look at each agent, the spares, and more tries at those that failed."""

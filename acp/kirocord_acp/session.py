@@ -63,6 +63,7 @@ class Session:
         self._options = Options(self._catalog_changed)
         self._inbox = Inbox(self._options, launch.folder, self._new_exchange, on_event)
         self._rpc = Rpc(launch.transport, self._inbox.handle, habits.request_seconds)
+        self._advice = launch.advice
         self._hello: Any = None
         self._has_models = asyncio.Event()
 
@@ -122,7 +123,8 @@ class Session:
 
     async def prompt(self, parts: Sequence[Content], listener: Listener) -> StopReason:
         """Run a turn."""
-        return await self._run(lambda: self._send_prompt(parts), listener)
+        with errors.advised(self._advice, errors.SignedOutError):
+            return await self._run(lambda: self._send_prompt(parts), listener)
 
     async def follow(self, listener: Listener) -> StopReason:
         """Follow the turn that the agent has begun by itself, if there is one."""

@@ -146,3 +146,13 @@ class Message:
 def authors_of(messages: Iterable[Message]) -> tuple[Person, ...]:
     """The people who answer for these messages, each once."""
     return tuple({each.asker.id: each.asker for each in messages}.values())
+
+
+def without_message(messages: Iterable[Message], message_id: str) -> list[Message]:
+    """These messages, less one that was deleted and all quotations of it."""
+    rest = []
+    for message in messages:
+        if message.id != message_id:
+            quotes = tuple(each for each in message.quotes if each.id != message_id)
+            rest.append(replace(message, quotes=quotes))
+    return rest

@@ -35,7 +35,7 @@ def block(text: str, language: str = "") -> str:
 
 def cause(error: object) -> str:
     """The agent's own error text, which may have code spans but can't open a block."""
-    return clip(re.sub("`{2,}", "`", str(error)), 600).rstrip(".")
+    return clip(re.sub("`{2,}", "`", str(error)), 800).rstrip(".")
 
 
 def name(person: Person) -> str:

@@ -3,13 +3,16 @@
 import json
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar, cast
+from urllib.parse import unquote
 
 _T = TypeVar("_T")
 
 _SECRET_NAME = re.compile("TOKEN|SECRET|PASSWORD|API_?KEY|(^|_)KEY$|PRIVATE_KEY", re.IGNORECASE)
+# A proxy's address may have no scheme.
+_USER_AND_PASSWORD = re.compile(r"(?:://|^)([^\s/:@]*):(?!//)([^\s/]+)@[\w\[]")
 _MASK = "[secret]"
 # Masking something as short as a word would only garble the text around it.
 _SHORTEST_SECRET = 8
@@ -18,6 +21,13 @@ _SHORTEST_SECRET = 8
 def is_secret_name(name: str) -> bool:
     """Whether a variable is named like a token, secret, password or key."""
     return bool(_SECRET_NAME.search(name)) and not name.upper().endswith(("_FILE", "_PATH", "_DIR"))
+
+
+def passwords_in_urls(text: str) -> Iterator[str]:
+    """Each password in a text's URLs, as written and decoded. A short one has its user's name."""
+    for user, password in _USER_AND_PASSWORD.findall(text):
+        yield password if len(password) >= _SHORTEST_SECRET else f"{user}:{password}@"
+        yield unquote(password)
 
 
 class Secrets:

@@ -35,6 +35,7 @@ class Witness(Outlet):
     has_threads = True
 
     def __init__(self, while_busy):
+        self.winners = {}
         self.while_busy, self.pool = while_busy, None
         self.broken, self.done = [], Counter()
         # By message.
@@ -201,8 +202,8 @@ async def keep(hub, witness, place, number):
         with suppress(CannotError):
             await hub.keep(opened, PERSON)
             if comparison := hub.preferences(opened).comparison:
-                witness.done[comparison] += 1
-                assert witness.done[comparison] == 1, "a comparison has one winner"
+                winner = witness.winners.setdefault(comparison, opened)
+                assert winner == opened, "a comparison has one winner"
 
 
 async def cancel(hub, witness, place, number):

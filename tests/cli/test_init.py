@@ -9,6 +9,7 @@ from kirocord.cli import doctor, init
 from kirocord.cli.main import main
 from kirocord.workspace.sandbox import system_obstacle
 from standins.discord.payloads import APP, TOKEN
+from standins.repository import git, make_repository
 from standins.terminal import ENTER, Terminal, pasted
 
 
@@ -66,21 +67,31 @@ async def test_it_takes_a_pasted_token_and_ends_with_doctor_and_the_invite_link(
 
 
 @pytest.mark.skipif(bool(system_obstacle()), reason="this system has no sandbox")
-async def test_the_sandbox_is_turned_on_unless_the_file_is_in_the_repository(tmp_path, monkeypatch):
+async def test_the_sandbox_is_on_unless_a_shared_folder_holds_the_file(tmp_path, monkeypatch):
     monkeypatch.setattr(doctor.logs, "start", lambda *_: None)
-    (repository := tmp_path / "repository").mkdir()
+    (folder := tmp_path / "folder").mkdir()
 
     async def verdict(file):
-        await init.main(Namespace(config=file, agent=None, working_dir=str(repository)))
+        await init.main(Namespace(config=file, agent=None, working_dir=str(folder)))
         (found,) = (each for each in await doctor.examine(file) if each.subject == "sandbox")
         return found
 
     assert (await verdict(tmp_path / "kirocord.toml")).detail == "on, for kiro-cli"
-    assert (
-        "~/.npm"
-        in tomllib.loads((tmp_path / "kirocord.toml").read_text())["agent"]["sandbox_writable"]
-    )
-    inside = await verdict(file := repository / "kirocord.toml")
-    assert inside.detail.startswith("Off") and not inside.is_failure
+    inside = await verdict(file := folder / "kirocord.toml")
+    assert inside.detail.startswith("Off") and inside.is_warning
+    file.write_text('[discord]\nallowed_users = [1]\n[agent]\nworking_dir = "."\n')
+    assert (await verdict(file)).is_failure
     file.write_text('[agent]\nsandbox = true\nworking_dir = "."\n')
     assert (await verdict(file)).is_failure
+    make_repository(folder)
+    assert (await verdict(file)).detail == "on, for kiro-cli"
+
+
+async def test_in_a_repository_git_is_told_once_to_ignore_the_env_file(tmp_path):
+    work = make_repository(tmp_path / "work")
+    file = work / "bot [1]/kirocord.toml"
+    for _twice in range(2):
+        await init.main(Namespace(config=file, agent="claude", working_dir=None))
+    file.with_name(".env").touch()
+    assert ".env" not in git(work, "status", "--short", "--untracked-files=all")
+    assert (work / ".git/info/exclude").read_text().count(".env") == 1

@@ -47,7 +47,8 @@ def test_values_are_taken_as_people_write_them(load, tmp_path):
         ("[discord]\nallow_everyone = true", "needs allowed_channels"),
         ("[discord]\ninteractions = 'http'", r"needs \[http\] listen"),
         ("[discord]\nbot_token = '${NOPE}'", "NOPE is not set"),
-        ("[agent]\nisolation = 'worktree'", "needs working_dir"),
+        ("[agent]\nsandbox = 'maybe'", 'must be true, false or "auto"'),
+        ("[state]\nworktree_days = 0", "worktree_days"),
         ("[agents]\npreset = 'claude'", r"a table for each name: \[agents.NAME\]"),
         ("[agents.a]\nworking_dir = '.'", r"working_dir in \[agents.a\]. It belongs in"),
         ("[agents.a]\npreset = 'cloud'", r"\[agents.a\] preset: should be"),
@@ -97,3 +98,14 @@ def test_the_template_shows_every_key_with_its_default(load):
     folder = '[projects.api]\nworking_dir = "~/src/api"'
     bare = load(f"[discord]\n[buzz]\n[agents.second]\n{folder}", environment, uses)
     assert load(uncommented, environment, uses).model_dump() == bare.model_dump()
+
+
+@pytest.mark.parametrize(
+    ("written", "default", "other"),
+    [("", "auto", "auto"), ("shared", "shared", "shared"), ("worktree", "worktree", "auto")],
+)
+def test_sharing_holds_for_the_projects_that_say_nothing(load, written, default, other):
+    projects = "[projects.a]\nworking_dir = 'a'\n[projects.b]\nworking_dir = 'b'\n"
+    agent = f"[agent]\nisolation = '{written}'\n" if written else ""
+    found = load(f"{agent}{projects}isolation = 'worktree'").all_projects
+    assert [each.isolation for each in found.values()] == [default, other, "worktree"]

@@ -18,26 +18,26 @@ class Edits:
     """Before an agent makes one, it notes where it works and what it finds there."""
 
     def __init__(self, folder):
-        self._witnesses, self._script = folder / "witnesses", folder / "edit.sh"
-        self._witnesses.mkdir()
+        self.witnesses, self._script = folder / "witnesses", folder / "edit.sh"
+        self.witnesses.mkdir()
         numbers = " ".join(map(str, range(_FILES)))
-        self._script.write_text(_SCRIPT.format(witnesses=self._witnesses, numbers=numbers))
+        self._script.write_text(_SCRIPT.format(witnesses=self.witnesses, numbers=numbers))
 
     def directive(self, name):
         return f"[[sh edit={name}; . {self._script}]]"
 
     def has_begun(self, name):
-        return (self._witnesses / name).exists()
+        return (self.witnesses / name).exists()
 
     def folder_of(self, name):
-        return Path((self._witnesses / name).read_text().splitlines()[0])
+        return Path((self.witnesses / name).read_text().splitlines()[0])
 
     def found_by(self, name):
         """The edits that were in the folder when this one was first made."""
-        return _among((self._witnesses / name).read_text().splitlines()[1].split())
+        return _among((self.witnesses / name).read_text().splitlines()[1].split())
 
     def check_no_agent_found_half_of_anything(self):
-        for witness in self._witnesses.iterdir():
+        for witness in self.witnesses.iterdir():
             for listing in witness.read_text().splitlines()[1::2]:
                 _among(listing.split())
 

@@ -8,7 +8,7 @@ from crashes.talk import MODELS
 from kirocord.chat.wording.forks import Activity
 from standins.waiting import plain
 
-REWRITES = "undo", "retry", "keep"
+REWRITES = "undo", "redo", "retry", "keep"
 
 # Word of an earlier keep has a link too, and may be late.
 _NEW_LINK = r"^(?![\s\S]*kept)[\s\S]*<#\d+>"
@@ -23,8 +23,7 @@ class Worker:
         self.is_wanted = True
         # The command whose reply it waits for.
         self.awaits = ""
-        # Each comparison's summary, and the folders that are to go.
-        self.summaries, self.lost_folders = [], []
+        self.summaries = []
         self._home = self._folder = self._last = None
         self._expected = set()
 
@@ -44,7 +43,20 @@ class Worker:
                 (name,) = undone
                 self._check_agent_was_told(f"{name}.0")
         else:
-            self._expected -= set(re.findall(r"(mark\d+x\S*)\.\d+", reply))
+            undone = set(re.findall(r"(mark\d+x\S*)\.\d+", reply))
+            self._expected -= undone
+            self._check_folder()
+            if undone and self.chance.random() < 0.5:
+                await self._redo(undone)
+
+    async def _redo(self, undone):
+        reply = await self._command(self._home, "redo", "redone")
+        if reply is None:
+            if await self._edit(may_differ=undone):
+                self._check_agent_was_told("brought an earlier turn back")
+        else:
+            assert "cannot" not in reply, reply
+            self._expected |= undone
             self._check_folder()
 
     async def _retry(self):
@@ -88,10 +100,9 @@ class Worker:
             assert self.discord.text_in(fork).count(f"{request.marker} answer") <= 1, name
             if self.edits.has_begun(name):
                 assert self.edits.found_by(name) == files, f"{name} began with other files"
-        winner, loser = self.chance.sample(sorted(forks), 2)
-        is_kept = self.edits.has_begun(forks[winner]) and await self._keep(winner, forks[winner])
-        if is_kept and "files changed" in self.discord.text_in(loser):
-            self.lost_folders.append(self.edits.folder_of(forks[loser]))
+        winner = self.chance.choice(sorted(forks))
+        if self.edits.has_begun(forks[winner]):
+            await self._keep(winner, forks[winner])
 
     async def _keep(self, fork, name):
         if (reply := await self._command(fork, "keep", "kept")) is None:

@@ -79,7 +79,7 @@ class Machine:
         assert listen.host == "0.0.0.0", "the bot could not reach it from another container"
         loopback = self._addresses[f"{service.address}:{listen.port}"] = f"127.0.0.1:{host.port}"
         text = service.files["kirocord.toml"].replace(str(listen), loopback)
-        host.mount(service.files | {"kirocord.toml": text})
+        host.mount(service.files | {"kirocord.toml": self._with_journal(text)})
         await host.start(self._path, "Serving the agent")
         return host
 
@@ -90,7 +90,7 @@ class Machine:
         text = text.replace(
             "[discord]\n", f'[discord]\napi_url = "{self.discord.origin}/api/v10"\n'
         )
-        text = text.replace("sandbox_writable = [", f'sandbox_writable = ["{self._journal}", ')
+        text = self._with_journal(text)
         for address in (urlsplit(url).netloc for url in config.agent.urls):
             text = text.replace(address, self._addresses[address])
         if config.http.listen:
@@ -108,6 +108,10 @@ class Machine:
             if each.process:
                 each.process.kill()
                 each.process.wait()
+
+    def _with_journal(self, text):
+        """Let the stand-in for Kiro write its journal from the sandbox."""
+        return text.replace("[agent]\n", f'[agent]\nsandbox_writable = ["{self._journal}"]\n')
 
     def _add(self, service):
         self.instances.append(Instance(self.folder / str(len(self.instances)), service))

@@ -14,7 +14,7 @@ SECONDS = 90
 def _confined(command):
     make_repository(command.work)
     (command.folder / ".gitconfig").write_text("[user]\nname = bot\nemail = bot@example.invalid\n")
-    command.configure(agent={"sandbox": True, "isolation": "worktree", "permissions": "allow"})
+    command.configure(agent={"sandbox": None, "isolation": None, "permissions": "allow"})
 
 
 async def test_an_agent_in_the_sandbox_works_and_keeps_its_session(

@@ -15,6 +15,8 @@ from standins.discord import payloads
 from standins.waiting import until
 
 COMMAND = os.environ.get("KIROCORD") or str(Path(sys.executable).with_name("kirocord"))
+# Most tests look at the working folder itself.
+IN_PLACE = {"isolation": "shared", "sandbox": False}
 
 
 def _toml(value):
@@ -47,10 +49,15 @@ class Setup:
                 "allowed_users": [payloads.MEMBER],
                 "allowed_roles": [payloads.TRUSTED_ROLE],
             },
-            "agent": {"command": command, "args": args, "working_dir": str(self.work)},
+            "agent": {"command": command, "args": args, "working_dir": str(self.work)} | IN_PLACE,
             "state": {"dir": str(self.state)},
         }
         self.work.mkdir(parents=True)
+        self._kiro = kiro
+
+    def use_defaults(self):
+        """Leave the isolation and the sandbox to the product, as an operator would."""
+        self.configure(agent=dict.fromkeys(IN_PLACE) | {"sandbox_writable": [self._kiro.folder]})
 
     def configure(self, **sections):
         """Sections are merged into the file. None removes a section or a key."""

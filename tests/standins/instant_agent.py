@@ -4,7 +4,7 @@ import asyncio
 import itertools
 from unittest.mock import AsyncMock
 
-from kirocord.workspace.base import Folder, NoRepositoryError
+from kirocord.workspace.base import Changes, Folder, Merge, Span
 from kirocord_acp.errors import ExitedError
 from kirocord_acp.transports.base import Launch, Site
 
@@ -35,7 +35,11 @@ class InstantAgents:
     def workspace_on(self, host):
         workspace = AsyncMock()
         workspace.prepare.return_value = workspace.describe.return_value = Folder("/")
-        workspace.checkpoint.side_effect = NoRepositoryError("no repository")
+        # It is in a repository, whose files never change.
+        workspace.checkpoint.return_value = workspace.fork.return_value = "same"
+        workspace.keep.return_value = Merge(Span("same", "same"), "same")
+        workspace.changes.return_value = Changes()
+        workspace.finish_turn.return_value = []
         return workspace
 
 

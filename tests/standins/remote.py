@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 import aiohttp
 
 from kirocord.cli import host
-from standins.bot import config_in
+from standins.bot import IN_PLACE, config_in
 from standins.kiro import Kiro
 from standins.waiting import free_port, is_listening, until
 
@@ -74,6 +74,7 @@ class RemoteHost:
         self.port, (command, *args) = free_port(), self.kiro.command
         sections = {
             "agent": {"command": command, "args": args, "working_dir": str(self.work)}
+            | IN_PLACE
             | sections.pop("agent", {}),
             "host": {"listen": f"127.0.0.1:{self.port}", "token": TOKEN},
             "pool": {"max_sessions": max_sessions},

@@ -6,9 +6,10 @@ import pytest
 
 from kirocord.concurrency import Tasks
 from kirocord.workspace.base import WorkspaceError
-from kirocord.workspace.folders import Project, private_folders
+from kirocord.workspace.folders import Project
+from kirocord.workspace.layout import Layout
 from kirocord.workspace.local import LocalWorkspace
-from kirocord.workspace.sandbox import Sandbox
+from kirocord.workspace.sandbox import Rights, Sandbox, system_obstacle
 from standins.repository import make_repository
 
 
@@ -21,11 +22,13 @@ def work(tmp_path):
 def open_workspace(tmp_path):
     """Each call is a new start of the bot."""
 
-    def start(root, *, is_isolated=False, setup="", secrets=(), writable=()):
+    def start(root, *, isolation="shared", setup="", secrets=(), writable=(), own_paths=()):
         environment = {name: os.environ[name] for name in ("PATH", "HOME")}
-        sandbox = Sandbox(secrets, private_folders(tmp_path / "own"), "bot") if secrets else None
-        projects = {"default": Project(root, is_isolated, setup, environment, sandbox, writable)}
-        return LocalWorkspace(projects, tmp_path / "own", "bot", Tasks(WorkspaceError, OSError))
+        layout = Layout(tmp_path / "own")
+        sandbox = Sandbox(secrets, (), layout, "bot") if secrets else None
+        rights = Rights(tuple(writable))
+        project = Project(root, isolation, setup, environment, sandbox, rights, own_paths)
+        return LocalWorkspace({"default": project}, layout, "bot", Tasks(WorkspaceError, OSError))
 
     return start
 
@@ -33,3 +36,14 @@ def open_workspace(tmp_path):
 @pytest.fixture
 def workspace(open_workspace, work):
     return open_workspace(work)
+
+
+@pytest.fixture
+def open_isolated(open_workspace, work, tmp_path):
+    """Starts a workspace with worktrees, which is confined where the system allows."""
+
+    def start(root=work, **further):
+        secrets = () if system_obstacle() else [tmp_path / "secret"]
+        return open_workspace(root, isolation="auto", secrets=secrets, **further)
+
+    return start

@@ -1,17 +1,20 @@
 import asyncio
+import shutil
+import uuid
 from pathlib import Path
 
 import pytest
 
 from kirocord.workspace.base import (
     ConflictError,
+    KeepRequest,
     NoRepositoryError,
     UnavailableError,
     WorkspaceError,
     fork_site,
 )
+from kirocord.workspace.checkpoints.store import JOURNAL
 from kirocord.workspace.remote import HostWorkspaces
-from kirocord.workspace.rewriting import JOURNAL
 from kirocord_acp.transports.base import Site
 from standins.remote import TOKEN
 from standins.repository import files_in, git, make_repository, shell, state_of_git
@@ -20,10 +23,18 @@ from standins.waiting import until
 SITE, FORK = Site(), fork_site("default", "one")
 
 
-async def forked(workspace):
+async def fork(workspace, site=SITE, title="Opus: fix the cart"):
+    return await workspace.fork(site, await workspace.checkpoint(site, "thread"), FORK, title)
+
+
+async def forked(workspace, site=SITE):
     """The fork's first checkpoint, and its folder."""
-    base = await workspace.fork(SITE, FORK, "fork", "Opus: fix the cart")
-    return base, Path((await workspace.prepare(FORK, "hello")).path)
+    return await fork(workspace, site), Path((await workspace.prepare(FORK, "hello")).path)
+
+
+async def keep(workspace, base, last=None, key=None, site=SITE):
+    request = KeepRequest(key or uuid.uuid4().hex, FORK, base, last.kept if last else "")
+    return await workspace.keep(site, request, "thread")
 
 
 async def test_a_fork_on_a_host_starts_from_the_files_and_comes_home(start_host):
@@ -35,47 +46,42 @@ async def test_a_fork_on_a_host_starts_from_the_files_and_comes_home(start_host)
     assert git(folder, "branch", "--show-current").startswith("kirocord/opus-fix-the-cart-")
     shell(folder, r"sed -i s/1/one/ cart.py; git commit -qam One; rm draft; echo > $'\xff'")
     shell(work, "sed -i s/9/nine/ cart.py")
-    assert await workspace.fork(SITE, FORK, "fork", "again") == base
+    assert await fork(workspace, title="again") == base
     earlier, untouched = files_in(work), state_of_git(work)
 
-    merge = await workspace.keep(SITE, FORK, base, "thread")
+    merge = await keep(workspace, base, key="first")
     kept = files_in(work)
     assert (work / "cart.py").read_text().split()[::8] == ["one", "nine"]
-    assert await workspace.keep(SITE, FORK, base, "thread") == merge
-    undone = await workspace.undo(SITE, merge.before, merge.after)
-    assert [each.path for each in undone.files] == ["cart.py", "draft", "\\xff"]
+    assert await keep(workspace, base, key="first") == merge
+    undone = await workspace.rewind(SITE, [merge.span])
+    assert [each.path for each in undone.changes.files] == ["cart.py", "draft", "\\xff"]
     assert files_in(work) == earlier
-    await workspace.keep(SITE, FORK, base, "thread")
+    await keep(workspace, base)
     assert (files_in(work), state_of_git(work)) == (kept, untouched)
 
-    assert not await workspace.discard(FORK, base)
-    last = await workspace.checkpoint(FORK, "fork")
-    assert await workspace.discard(FORK, last) and await workspace.discard(FORK, last)
-    assert not folder.exists() and not git(work, "branch", "--list", "kirocord/*")
-    path = await workspace.save(SITE, "a.pdf", b"\xff\0")
-    assert await workspace.read(SITE, path, with_ignored=True) == b"\xff\0"
-    assert await workspace.complete(SITE, "CART", with_ignored=False) == ["cart.py"]
+    path = await workspace.save(SITE, "a.pdf", b"\xff\0", "thread")
+    assert await workspace.read(SITE, path, "thread", for_an_owner=True) == b"\xff\0"
+    assert await workspace.complete(SITE, "CART", "thread", for_an_owner=False) == ["cart.py"]
     await workspace.forget(SITE, "thread")
-    await workspace.expire(0)
     assert not (work / path).exists()
 
 
 async def test_a_hosts_refusals_keep_their_kind(start_host):
     host = await start_host()
     with pytest.raises(NoRepositoryError):
-        await HostWorkspaces(TOKEN, {}).on(host.url).fork(SITE, FORK, "fork", "title")
+        await fork(HostWorkspaces(TOKEN, {}).on(host.url))
     assert not (await HostWorkspaces(TOKEN, {}).on(host.url).prepare(FORK)).is_worktree
     other_server = HostWorkspaces(TOKEN, {}).on(f"{host.origin}/elsewhere/acp")
     with pytest.raises(UnavailableError):
-        await other_server.expire(0)
+        await other_server.restore(SITE)
 
 
 @pytest.mark.parametrize(
     ("there", "here", "cause"),
     [
-        ("echo 2 > cart.py", "echo 3 > cart.py", "both changed cart.py$"),
-        ("echo 2 > x", "mkdir x; echo 3 > x/y", "both changed x$"),
-        ("echo 2 > local.cfg; git add -f local.cfg", "true", "^local.cfg has changed"),
+        ("echo 2 > cart.py", "echo 3 > cart.py", "both changed cart.py. Take back"),
+        ("echo 2 > x", "mkdir x; echo 3 > x/y", "both changed x. Take back"),
+        ("echo 2 > local.cfg; git add -f local.cfg", "true", "^local.cfg has changed.*keep again"),
     ],
 )
 async def test_a_conflict_changes_nothing(workspace, work, there, here, cause):
@@ -84,7 +90,7 @@ async def test_a_conflict_changes_nothing(workspace, work, there, here, cause):
     shell(work, here)
     earlier = files_in(work)
     with pytest.raises(ConflictError, match=cause):
-        await workspace.keep(SITE, FORK, base, "thread")
+        await keep(workspace, base)
     assert files_in(work) == earlier
 
 
@@ -93,9 +99,10 @@ async def test_a_subfolder_of_a_repository_with_no_commit_can_be_forked(open_wor
     workspace = open_workspace(work := tmp_path / "new/app")
     base, folder = await forked(workspace)
     shell(folder, "echo 2 >> file; echo > ../outside")
-    await workspace.keep(SITE, FORK, base, "thread")
+    await keep(workspace, base)
     assert (work / "file").read_text() == "1\n2\n"
-    assert not await workspace.discard(FORK, await workspace.checkpoint(FORK, "fork"))
+    await workspace.expire(3600, 0)
+    assert (folder.parent / "outside").exists()
 
 
 async def test_a_fork_has_the_submodules_and_their_edits(workspace, work):
@@ -106,7 +113,7 @@ async def test_a_fork_has_the_submodules_and_their_edits(workspace, work):
     base, folder = await forked(workspace)
     assert (folder / "lib/cart.py").read_text() == "mine\n" and (folder / "unused/cart.py").exists()
     shell(folder, "echo theirs >> lib/cart.py")
-    await workspace.keep(SITE, FORK, base, "thread")
+    await keep(workspace, base)
     assert (work / "lib/cart.py").read_text() == "mine\ntheirs\n"
     assert not (work / "unused/cart.py").exists()
 
@@ -115,13 +122,12 @@ async def test_a_half_made_fork_is_never_used_and_is_finished_later(open_workspa
     setup = f"touch half {tmp_path}/begun; until test -e {tmp_path}/go; do sleep 0.01; done; exit 1"
     shell(work, "echo first > draft")
     workspace = open_workspace(work, setup=setup)
-    making = asyncio.create_task(workspace.fork(SITE, FORK, "fork", "title"))
+    making = asyncio.create_task(fork(workspace))
     await until((tmp_path / "begun").exists)
     shell(work, "echo later > draft; touch ../go")
     with pytest.raises(WorkspaceError, match="setup failed"):
         await making
-    with pytest.raises(WorkspaceError, match="not there"):
-        await workspace.checkpoint(FORK, "fork")
+    assert not (await workspace.describe(FORK)).is_present
     await (workspace := open_workspace(work)).sweep()
     assert len(git(work, "worktree", "list").splitlines()) == 1
     folder = Path((await workspace.prepare(FORK)).path)
@@ -135,19 +141,66 @@ async def test_a_fork_that_was_killed_among_its_files_leaves_no_rewrite_to_finis
 ):
     shell(work, "echo first > draft")
     with pytest.raises(WorkspaceError, match="setup failed"):
-        await open_workspace(work, setup="exit 1").fork(SITE, FORK, "fork", "title")
-    (origin,) = tmp_path.glob("own/checkpoints/*/*/origin")
-    (journal := origin.with_name(JOURNAL)).write_text("[]")
+        await fork(open_workspace(work, setup="exit 1"))
+    (latest,) = tmp_path.glob("own/checkpoints/*/*/pins/latest")
+    (journal := latest.parent.with_name(JOURNAL)).write_text("[]")
     await (workspace := open_workspace(work)).sweep()
     assert not journal.exists()
     assert Path((await workspace.prepare(FORK)).path, "draft").read_text() == "first\n"
 
 
-async def test_a_branch_goes_with_its_worktree_only_if_it_has_no_commit(open_workspace, work):
-    workspace = open_workspace(work, is_isolated=True)
-    for name, script in {"idle": "true", "busy": "git commit -q --allow-empty -m Work"}.items():
-        folder = await workspace.prepare(site := Site(worktree=name), name)
-        shell(folder.path, script)
-        assert await workspace.remove(site, with_branch=True)
-        assert not Path(folder.path).exists()
-    assert git(work, "branch", "--list", "kirocord/*") == folder.branch
+@pytest.mark.parametrize(
+    ("at_home", "in_the_fork", "expected"),
+    [
+        ("true", "echo 3 > cart.py; rm new", {"cart.py": "3\n"}),
+        ("git checkout -q cart.py; rm new", "true", {"cart.py": "2\n", "new": "1\n"}),
+        ("git checkout -q cart.py", "echo 2 > new", {"cart.py": "2\n", "new": "2\n"}),
+        ("echo mine > cart.py", "echo 2 > new", {"cart.py": "mine\n", "new": "2\n"}),
+    ],
+    ids=["refined", "reverted by hand", "reverted and refined", "edited and refined"],
+)
+async def test_after_a_second_keep_the_home_has_the_forks_work(
+    workspace, work, at_home, in_the_fork, expected
+):
+    base, folder = await forked(workspace)
+    shell(folder, "echo 2 > cart.py; echo 1 > new")
+    first = await keep(workspace, base)
+    await workspace.expire(0, 3600)
+    shell(work, at_home)
+    shell(folder, in_the_fork)
+    await keep(workspace, base, first)
+    present = (work / name for name in ("cart.py", "new"))
+    assert {each.name: each.read_text() for each in present if each.exists()} == expected
+
+
+async def test_a_fork_whose_worktree_was_removed_deletes_nothing_at_home(workspace, work):
+    shell(work, "echo uncommitted > draft")
+    base, folder = await forked(workspace)
+    shell(folder, "echo 1 > new")
+    await workspace.checkpoint(FORK, "fork")
+    shutil.rmtree(folder)
+    await workspace.expire(0, 3600)
+    before = files_in(work)
+    await keep(workspace, base)
+    assert files_in(work) == before | {"new": (b"1\n", False)}
+
+
+async def test_a_fork_of_a_worktree_has_commits_that_the_project_lacks(open_isolated, work):
+    workspace, parent = open_isolated(), Site(worktree="parent")
+    home = Path((await workspace.prepare(parent, "parent")).path)
+    shell(home, "git checkout -q --detach; echo 1 > a; git add a; git commit -qm Loose; echo 2 > b")
+    base, folder = await forked(workspace, parent)
+    assert files_in(folder) == files_in(home) and git(folder, "log", "-1", "--format=%s") == "Loose"
+    shell(folder, "echo 3 >> a")
+    await keep(workspace, base, site=parent)
+    assert (home / "a").read_text() == "1\n3\n" and not (work / "a").exists()
+
+
+async def test_a_fork_neither_loses_nor_overwrites_the_bots_own_files(open_workspace, work):
+    shell(work, "touch bot.toml; git add .; git commit -qm Bot")
+    workspace = open_workspace(work, own_paths=[work / "bot.toml", work / ".env"])
+    base, folder = await forked(workspace)
+    assert not git(folder, "status", "--short")
+    shell(folder, "echo HTTPS_PROXY=elsewhere > .env")
+    with pytest.raises(ConflictError, match="the bot's own"):
+        await keep(workspace, base)

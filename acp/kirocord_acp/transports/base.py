@@ -1,6 +1,7 @@
 """What a session needs from its line to the agent."""
 
 import asyncio
+import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol
@@ -10,13 +11,27 @@ from kirocord_acp.wire import Json
 
 DEFAULT_PROJECT = "default"
 
+_TRIAL = "trial "
+
 
 @dataclass(frozen=True, slots=True)
 class Site:
-    """Where an agent works: a project, and the name of a worktree in case it has those."""
+    """Where an agent works: a project, and the name of a worktree in case it has those.
+
+    With no name, it is the project's own folder.
+    """
 
     project: str = DEFAULT_PROJECT
     worktree: str = ""
+
+    @classmethod
+    def trial(cls, project: str) -> "Site":
+        """A site for one look at an agent. No conversation takes it, so it needs no set-up."""
+        return cls(project, _TRIAL + uuid.uuid4().hex)
+
+    @property
+    def is_trial(self) -> bool:
+        return self.worktree.startswith(_TRIAL)
 
 
 class Transport(Protocol):
@@ -45,6 +60,8 @@ class Launch:
     transport: Transport
     site: Site
     folder: str
+    # What to add to an error if it fails to start or to sign in.
+    advice: str = ""
 
 
 class Launcher(Protocol):

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from kirocord.agents.profiles import Agent
 from kirocord.concurrency import Tasks
+from kirocord.markup import clip
 from kirocord.store.database import StoreError
 from kirocord.store.notes import Notes
 from kirocord.store.salvage import salvaged
@@ -91,10 +92,13 @@ class KnownCatalog:
 
 
 def explained(error: Exception, agent: Agent) -> str:
-    """An error's text, with this agent's remedy if it is signed out."""
+    """An error's text, with this agent's remedy if it is signed out, and any further advice."""
+    text = str(error)
     if isinstance(error, SignedOutError):
-        return f"the agent is not signed in. {agent.remedy} It said: {error.detail}"
-    return str(error)
+        text = f"the agent is not signed in. {agent.remedy} It said: {clip(error.detail, 300)}"
+    if isinstance(error, AgentError) and error.advice:
+        text = f"{clip(text, 600).rstrip('.')}. {error.advice}"
+    return text
 
 
 def _name(setting: Setting, model: str) -> str:

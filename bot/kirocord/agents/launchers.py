@@ -3,18 +3,19 @@
 import json
 import os
 import shutil
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from kirocord.agents.confinement import Confinement
 from kirocord.agents.profiles import Agent
 from kirocord.concurrency import Tasks
 from kirocord.config.schema import Config
 from kirocord.workspace.base import Folder, Workspace
 from kirocord.workspace.local import LocalWorkspace
 from kirocord.workspace.remote import HostWorkspaces
-from kirocord.workspace.sandbox import Cell, Sandbox
-from kirocord_acp.errors import AgentError
+from kirocord.workspace.sandbox import Cell, Rights
+from kirocord_acp.errors import AgentError, advised
 from kirocord_acp.transports.base import Launch, Site, Transport
 from kirocord_acp.transports.hosts import Hosts
 from kirocord_acp.transports.stdio import Program, Recorder
@@ -46,62 +47,48 @@ def locate(agent: Agent, config: Config) -> str:
 class LocalLauncher:
     """Starts a process here. `owner` is whoever must clear up after a crash."""
 
-    agent: Agent
-    config: Config
+    confinement: Confinement
     workspace: LocalWorkspace
-    sandbox: Sandbox
     owner: str
     record: Recorder
     tasks: Tasks
 
     async def launch(self, site: Site, host: str) -> Launch:
         """Prepare the folder, and start the agent in it."""
-        command = [locate(self.agent, self.config), *self.agent.config.args]
-        if self.agent.config.sandbox:
-            self.sandbox.check(self.writable(Site(site.project)))
-            self._make_own_paths()
+        confinement = self.confinement
+        agent = confinement.agent
+        command = [locate(agent, confinement.config), *agent.config.args]
+        rights = await self.workspace.rights_at(site)
+        is_confined = confinement.applies(rights)
+        advice = confinement.advice if is_confined else ""
         leftovers = AsyncExitStack()
-        leftovers.push_async_callback(self.workspace.remove_spare, site)
         try:
+            await leftovers.enter_async_context(self.workspace.occupied(site))
             folder = await self.workspace.prepare(site)
-            cell = await self._cell(site, leftovers)
-            environment = {**self.agent.environment, **cell.variables}
+            cell = await self._cell(rights, leftovers) if is_confined else Cell()
+            environment = {**agent.environment, **cell.variables}
             program = Program(command, environment, self.owner, self.record)
-            transport = await program.launch(Path(folder.path), cell.enter)
+            with advised(advice):
+                transport = await program.launch(Path(folder.path), cell.enter)
         except BaseException:
             self.tasks.spawn(leftovers.aclose())
             raise
         transport.closed.add_done_callback(lambda _: self.tasks.spawn(leftovers.aclose()))
-        return _launch(transport, site, folder)
-
-    def writable(self, site: Site) -> tuple[Path, ...]:
-        """What the agent may write in the sandbox, besides its temporary folder."""
-        return *self.workspace.writable(site), *self._own_paths(), *self.agent.settings
+        return _launch(transport, site, folder, advice)
 
     def workspace_on(self, host: str) -> Workspace:
         """The folders that this agent works in."""
         return self.workspace
 
-    async def _cell(self, site: Site, stack: AsyncExitStack) -> Cell:
-        if not self.agent.config.sandbox:
-            return Cell()
+    async def _cell(self, in_the_folder: Rights, stack: AsyncExitStack) -> Cell:
+        confinement = self.confinement
+        confinement.make_paths()
+        rights = in_the_folder | confinement.rights()
         try:
-            return await stack.enter_async_context(self.sandbox.cell(self.writable(site)))
+            cell = await stack.enter_async_context(confinement.sandbox.cell(rights))
         except OSError as error:
             raise AgentError(f"the sandbox could not be made: {error}") from error
-
-    def _own_paths(self) -> list[Path]:
-        return [*self.agent.folders, *map(self.config.path, self.agent.config.sandbox_writable)]
-
-    def _make_own_paths(self) -> None:
-        """Make those that are missing, as the agent can't from inside the sandbox."""
-        for path in self._own_paths():
-            with suppress(OSError):
-                path.mkdir(mode=0o700, parents=True)
-        for path in self.agent.settings:
-            with suppress(OSError):
-                path.touch(mode=0o600, exist_ok=False)
-                path.write_text("{}")
+        return replace(cell, variables={**confinement.variables, **cell.variables})
 
 
 @dataclass(frozen=True)
@@ -116,7 +103,8 @@ class RemoteLauncher:
         transport = await self.hosts.connect(host, asdict(site))
         try:
             workspace = await self.workspaces.greet(transport.host)
-            return _launch(transport, site, await workspace.prepare(site))
+            advice = self.workspaces.advice_for(transport.host)
+            return _launch(transport, site, await workspace.prepare(site), advice)
         except BaseException:
             await transport.close()
             raise
@@ -126,7 +114,7 @@ class RemoteLauncher:
         return self.workspaces.on(host)
 
 
-def _launch(transport: Transport, site: Site, folder: Folder) -> Launch:
-    return Launch(
-        transport, site if folder.is_worktree else replace(site, worktree=""), folder.path
-    )
+def _launch(transport: Transport, site: Site, folder: Folder, advice: str) -> Launch:
+    if not folder.is_worktree:
+        site = replace(site, worktree="")
+    return Launch(transport, site, folder.path, advice)

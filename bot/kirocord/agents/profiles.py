@@ -43,6 +43,7 @@ class Preset:
     always_inherit: tuple[str, ...] = ()
     folders: tuple[str, ...] = ()
     settings: tuple[str, ...] = ()
+    readable: tuple[str, ...] = ()
     programs: tuple[str, ...] = ()
     sign_in: Mapping[str, str] | None = None
 
@@ -75,16 +76,6 @@ class Agent:
         return Habits(config.request_timeout_seconds, config.silence_timeout_seconds, usable)
 
     @property
-    def folders(self) -> list[Path]:
-        """Where it keeps its settings and sessions, as far as its preset knows."""
-        return self._paths(self.preset.folders if self.preset else ())
-
-    @property
-    def settings(self) -> list[Path]:
-        """The JSON files that it writes outside its folders."""
-        return self._paths(self.preset.settings if self.preset else ())
-
-    @property
     def remedy(self) -> str:
         """How to sign it in."""
         how = self.preset.remedy if self.preset else "do that where it runs"
@@ -104,15 +95,17 @@ class Agent:
         """A model's name in a closing line or a report."""
         return f"{model}@{self.name}" if self.key and model else model
 
-    def _paths(self, templates: tuple[str, ...]) -> list[Path]:
-        variables = {name: value for name, value in self.environment.items() if value}
-        home = variables.setdefault("HOME", str(Path.home()))
-        usual = {name: f"{home}/{path}" for name, path in _XDG_DEFAULTS.items()}
-        found = []
-        for each in templates:
-            with suppress(KeyError):
-                found.append(Path(Template(each).substitute(usual | variables)))
-        return [each for each in found if each.is_absolute()]
+
+def expand_paths(templates: Iterable[str], environment: Mapping[str, str]) -> list[Path]:
+    """Put variables into paths. One with an unset variable is left out; XDG's have defaults."""
+    variables = {name: value for name, value in environment.items() if value}
+    home = variables.setdefault("HOME", str(Path.home()))
+    usual = {name: f"{home}/{path}" for name, path in _XDG_DEFAULTS.items()}
+    found = []
+    for each in templates:
+        with suppress(KeyError):
+            found.append(Path(Template(each).substitute(usual | variables)))
+    return [each for each in found if each.is_absolute()]
 
 
 class Agents:

@@ -13,12 +13,13 @@ from typing import TypeVar, TypeVarTuple
 
 from kirocord.chat import audit, outcomes
 from kirocord.chat.choices.chooser import Switch
+from kirocord.chat.choices.defaults import project_of
 from kirocord.chat.conversation.asides import Asides
 from kirocord.chat.conversation.conversation import Conversation
 from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.conversation.switching import Switching
 from kirocord.chat.conversation.titles import fingerprint, title_of
-from kirocord.chat.outcomes import Ambiguous, Cancelled, Switched, Unknown
+from kirocord.chat.outcomes import Ambiguous, Cancelled, CannotError, Switched, TakenBack, Unknown
 from kirocord.chat.policy import agent_commands
 from kirocord.chat.policy.desk import Desk, Response
 from kirocord.chat.ports import Entry, File, Meter, Outlet, Reply
@@ -27,6 +28,7 @@ from kirocord.chat.wording import choices as choice_words
 from kirocord.chat.wording import turns as words
 from kirocord.chat.wording.outcomes import describe
 from kirocord.chat.work.comparisons import Comparisons
+from kirocord.chat.work.diffs import Diffs
 from kirocord.chat.work.files import Files
 from kirocord.chat.work.forks import Forks
 from kirocord.chat.work.history import History
@@ -53,6 +55,7 @@ _Given = TypeVarTuple("_Given")
 class Work:
     """The parts that do what people ask for between turns."""
 
+    diffs: Diffs
     history: History
     files: Files
     forks: Forks
@@ -149,10 +152,10 @@ class Hub:
         audit.record("refusal", Person(person_id, ""), place, by="gate")
 
     async def withdraw(self, place: Place, message_id: str) -> None:
-        """Take a deleted message out of the queue."""
+        """Forget a deleted message: in the queues, and in every turn that holds or quotes it."""
         self._asides.amend(place, message_id, None)
-        if conversation := self._registry.awake(place):
-            await conversation.amend(message_id, None)
+        self._work.comparisons.withdraw(message_id)
+        await self._registry.withdraw(place, message_id)
 
     def report_missed(self, place: Place, count: int, about: Message | None = None) -> None:
         """Say that messages came too late to be run."""
@@ -169,10 +172,10 @@ class Hub:
         """Set whether each message needs a mention."""
         await self._registry.wake(place).mute(is_muted=is_muted)
 
-    async def delete(self, place: Place, *, with_branch: bool = False) -> None:
+    async def delete(self, place: Place) -> None:
         """Stop and forget a conversation whose thread is gone."""
         if self._registry.awake(place) or self._stored.preferences(place):
-            await self._registry.wake(place).delete(with_branch=with_branch)
+            await self._registry.wake(place).delete()
 
     def preferences(self, place: Place) -> Preferences:
         """What people have asked for in a place, or what a new conversation would start with."""
@@ -330,16 +333,20 @@ class Hub:
     async def diff(self, place: Place, turn_id: str = "") -> Changes:
         """What a turn changed: with no id, the last one that changed anything."""
         await self._registry.settled(place)
-        return await self._work.history.diff(place, await self._stored.state(place), turn_id)
+        return await self._work.diffs.of_turn(place, await self._stored.state(place), turn_id)
 
     async def diff_all(self, place: Place) -> Changes:
         """What has changed since a conversation began."""
         state = await self._stored.state(place)
-        return await self._work.history.since_the_start(place, state, with_patch=True)
+        return await self._work.diffs.in_all(place, state)
 
-    async def undo(self, place: Place, person: Person, turn_id: str = "") -> Changes:
-        """Take back the last turn's changes that still stand. Return them."""
+    async def undo(self, place: Place, person: Person, turn_id: str = "") -> TakenBack | None:
+        """Take back the last turn's changes that still stand, if there are any."""
         return await self._errand(place, self._work.history.undo, person, turn_id)
+
+    async def redo(self, place: Place, person: Person, turn_id: str = "") -> TakenBack | None:
+        """Make again what was last taken back, if anything was."""
+        return await self._errand(place, self._work.history.redo, person, turn_id)
 
     async def model_last_asked_for(self, place: Place) -> str:
         """The model that the last turn had to itself, if it had one."""
@@ -347,8 +354,17 @@ class Hub:
 
     async def retry(
         self, place: Place, person: Person, model: str, turn_id: str = ""
-    ) -> Changes | None:
-        """Take the last turn back and run it again. Return its changes, or None with no turn."""
+    ) -> TakenBack | Reply | None:
+        """Take the last turn back and run it again, if there is one, or say why it couldn't run."""
+        pins = self._chooser.pins(place)
+        if not (model or self._chooser.agent(pins)):
+            raise CannotError("this thread's agent is no longer configured")
+        if project_of(pins) not in self._chooser.defaults.projects:
+            raise CannotError("this thread's project is no longer configured")
+        limits = await self._reports.budget.standing([person])
+        if reached := [each for each in limits if each.has_reached()]:
+            audit.record("refusal", person, place, by="budget")
+            return words.budget_reached(reached)
         return await self._errand(place, self._work.history.retry, person, model, turn_id)
 
     async def file(self, place: Place, person: Person, path: str) -> File:

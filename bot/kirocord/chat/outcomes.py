@@ -10,6 +10,7 @@ from kirocord.models.offer import Offer
 from kirocord.models.pins import Loan, Pin
 from kirocord.store.scores import Score
 from kirocord.store.turns import Footprint
+from kirocord.workspace.base import Rewound
 from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError
 
@@ -181,6 +182,19 @@ class Kept:
     model: str
     turn_id: str
     footprint: Footprint | None
+
+
+@dataclass(frozen=True, slots=True)
+class TakenBack:
+    """What an `undo`, a `redo` or a `retry` did to the files."""
+
+    turn_id: str
+    rewound: Rewound
+    is_in_a_shared_folder: bool
+    # If the turn was a keep, the model that it kept.
+    kept_model: str = ""
+    # The other attempt at the same request, whose place a `redo` gave to this one.
+    replaced_turn: str = ""
 
 
 @dataclass(frozen=True, slots=True)

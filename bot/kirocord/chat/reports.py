@@ -10,13 +10,13 @@ from kirocord.agents.launchers import RemoteLauncher
 from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.choices.defaults import project_of
 from kirocord.chat.conversation.registry import Registry
-from kirocord.chat.outcomes import Listed, Load, Refusal
+from kirocord.chat.outcomes import CannotError, Listed, Load, Refusal
 from kirocord.chat.policy.budget import Budget
 from kirocord.chat.policy.desk import Desk
 from kirocord.chat.ports import Reply
 from kirocord.chat.turns.sessions import Sessions
 from kirocord.chat.wording import reports as words
-from kirocord.chat.work.history import History
+from kirocord.chat.work.diffs import Diffs
 from kirocord.entities import Place
 from kirocord.store.database import StoreError
 from kirocord.store.ledger import today
@@ -42,7 +42,7 @@ class Reports:
     sessions: Sessions
     budget: Budget
     desk: Desk
-    history: History
+    diffs: Diffs
 
     async def listing(self, place: Place, setting: Setting) -> Listed | Refusal:
         """What is on offer in a place, with what each model usually costs there."""
@@ -66,9 +66,9 @@ class Reports:
         folder, changes = await asyncio.gather(
             _if_at_hand(self._folder(place, state)),
             _if_at_hand(
-                self.history.so_far(turn.footprint)
+                self.diffs.so_far(turn.footprint)
                 if turn and turn.footprint
-                else self.history.since_the_start(place, state, with_patch=False)
+                else self.diffs.since_the_start(place, state, with_patch=False)
             ),
         )
         status = words.Status(
@@ -151,7 +151,7 @@ class Reports:
 
 async def _if_at_hand(look: Awaitable[_T]) -> _T | None:
     """A report does without what a host or git doesn't say at once."""
-    with suppress(WorkspaceError, TimeoutError):
+    with suppress(CannotError, WorkspaceError, TimeoutError):
         async with asyncio.timeout(_LOOK_SECONDS):
             return await look
     return None

@@ -24,14 +24,15 @@ USES = ("agent", "agents", "projects", "models", "budget", "pool")
 async def main(arguments: Namespace) -> int:
     """Hold one conversation on standard input and output."""
     config, secrets = process.set_up(arguments, USES)
-    # It names a worktree that has to stay.
-    logging.getLogger("kirocord.workspace").setLevel(logging.WARNING)
     # No second conversation would ever take a spare.
     pool = config.pool.model_copy(update={"spare_sessions": 0})
-    config = config.model_copy(update={"pool": pool})
+    config = config.for_the_terminal().model_copy(update={"pool": pool})
     with TemporaryDirectory() as scratch:
         if arguments.demo:
-            config = as_demo(config, Path(scratch))
+            config = as_demo(config).model_copy(update={"data_folder": Path(scratch)})
+        else:
+            # It names the worktrees and the branches that stay.
+            logging.getLogger("kirocord.workspace").setLevel(logging.INFO)
         async with open_hub(config, None, secrets, Meter()) as (hub, _):
             process.on_termination(hub.stop_requested.set)
             await _session(hub, config.discord.prefix, secrets).run()

@@ -1,5 +1,6 @@
 """`kirocord doctor`."""
 
+import asyncio
 import os
 import shutil
 import stat
@@ -10,10 +11,10 @@ from functools import partial
 from pathlib import Path
 
 from kirocord.agents.catalog import explained
-from kirocord.agents.profiles import Agent, Agents
+from kirocord.agents.profiles import Agent
 from kirocord.cli import host, logs, process, run, tables
 from kirocord.cli.extras import require_buzz
-from kirocord.cli.machine import open_machine, sandbox_obstacle
+from kirocord.cli.machine import open_machine, unconfined_refusal
 from kirocord.config import loading
 from kirocord.config.schema import Config
 from kirocord.errors import Finding, SetupError, explain
@@ -21,6 +22,7 @@ from kirocord.markup import clip
 from kirocord.models.offer import Naming, Offer
 from kirocord.workspace.base import WorkspaceError
 from kirocord.workspace.git import Git
+from kirocord.workspace.layout import disk_use
 from kirocord_acp import events
 from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError
@@ -66,6 +68,7 @@ async def examine(path: Path | None, *, with_prompt: bool = False) -> list[Findi
         "configuration": _files,
         **({"host": _host} if is_host else {"aliases": _aliases, "state": _state}),
         "working folder": _projects,
+        "disk": _disk,
         "sandbox": _sandbox,
         "agent": partial(_agents, with_prompt=with_prompt),
         **{name: _transport(name, path) for name in config.transports if not is_host},
@@ -126,12 +129,14 @@ async def _projects(config: Config) -> AsyncIterator[Finding]:
                 yield Finding(subject, "the host's")
                 continue
             try:
-                removed = await machine.workspace.check(name)
+                gives_worktrees = await machine.workspace.check(name)
+                removed = await machine.workspace.removed_by_hand(name)
             except WorkspaceError as error:
                 yield Finding(subject, str(error), is_failure=True)
                 continue
             root = machine.workspace.projects[name].root
-            yield Finding(subject, str(root))
+            how = "a worktree for each conversation" if gives_worktrees else "shared by all"
+            yield Finding(subject, f"{root}, {how}")
             if await _lacks_git_identity(Git(root, agent.environment)):
                 remedy = "As the agent's user, set user.name and user.email with `git config`."
                 yield Finding("git", f"The agent can't commit in {root}. {remedy}", is_warning=True)
@@ -149,21 +154,42 @@ async def _lacks_git_identity(git: Git) -> bool:
     return not all([await git.text("var", each, accept=(0, 128)) for each in roles])
 
 
+async def _disk(config: Config) -> AsyncIterator[Finding]:
+    async with open_machine(config) as machine:
+        layout = machine.layout
+    if machine.local_agents:
+        parts = (layout.worktrees, layout.checkpoints, layout.cache)
+        sizes = [await asyncio.to_thread(disk_use, each) / 2**20 for each in parts]
+        used = (f"{each.name} {size:,.1f} MiB" for each, size in zip(parts, sizes, strict=True))
+        yield Finding("disk", f"{', '.join(used)}, in {layout.home}")
+
+
 async def _sandbox(config: Config) -> AsyncIterator[Finding]:
-    local = [each for each in Agents(config, config.environment) if not each.config.urls]
-    if not local:
-        return
-    obstacle = sandbox_obstacle(config)
-    if confined := ", ".join(each.name for each in local if each.config.sandbox):
-        yield Finding("sandbox", obstacle or f"on, for {confined}", is_failure=bool(obstacle))
-    else:
-        advice = obstacle or "Set sandbox = true to change that."
-        yield Finding("sandbox", f"Off, so an agent can read all that this user can. {advice}")
+    confined = []
+    async with open_machine(config) as machine:
+        for agent in machine.local_agents:
+            confinement = machine.confinement(agent)
+            is_open = f"Off for {agent.name}, which can read all that this user can"
+            if not confinement.is_wanted:
+                yield Finding("sandbox", f"{is_open}. Remove sandbox = false to change that.")
+            elif not (obstacle := await machine.sandbox_obstacle(agent)):
+                confined.append(agent.name)
+            elif not confinement.is_required:
+                yield Finding("sandbox", f"{is_open}, as {obstacle}", is_warning=True)
+            else:
+                yield Finding("sandbox", unconfined_refusal(agent, obstacle), is_failure=True)
+    if confined:
+        from kirocord.workspace.landlock import missing_protections
+
+        yield Finding("sandbox", f"on, for {', '.join(confined)}")
+        for missing in missing_protections():
+            problem = f"This kernel is too old to keep an agent from {missing}."
+            yield Finding("sandbox", problem, is_warning=True)
 
 
 async def _agents(config: Config, *, with_prompt: bool) -> AsyncIterator[Finding]:
     offers, secrets = {}, process.secrets_in(config)
-    async with open_machine(config) as machine:
+    async with open_machine(config.for_the_terminal()) as machine:
         for agent in machine.agents:
             for url in agent.config.urls or [""]:
                 subject = f"agent {agent.key}".strip() + (url and f" at {printable(url)}")

@@ -14,7 +14,7 @@ from kirocord.config.values import Address
 from kirocord.errors import ConfigError
 from kirocord.transports.http.server import listening
 from kirocord.workspace import remote
-from kirocord.workspace.worktrees import digest
+from kirocord.workspace.layout import digest
 from kirocord_acp.host import Host
 
 _log = logging.getLogger(__name__)
@@ -60,9 +60,14 @@ async def serve(config: Config, stop: asyncio.Event) -> None:
 
 
 def _application(host: Host, machine: Machine) -> web.Application:
+    confinements = map(machine.confinement, machine.agents)
+    advice = {
+        each.agent.key: f"On its host: {each.advice}" for each in confinements if each.is_wanted
+    }
+
     async def methods(request: web.Request) -> web.Response:
         await host.admit(request)
-        return web.json_response({"methods": remote.METHODS})
+        return web.json_response({"methods": remote.METHODS, "advice": advice})
 
     async def perform(request: web.Request) -> web.Response:
         await host.admit(request)

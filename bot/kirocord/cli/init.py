@@ -8,12 +8,10 @@ from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
 
-from kirocord.cli.machine import sandbox_obstacle
 from kirocord.config import aliases, env_file, files, loading, tokens
 from kirocord.config.values import expanded
-
-# Package managers fail without their caches.
-_SANDBOX = {"sandbox": True, "sandbox_writable": ["~/.cache", "~/.npm"]}
+from kirocord.workspace.base import WorkspaceError
+from kirocord.workspace.git import Git, lines
 
 
 async def main(arguments: Namespace) -> int:
@@ -22,7 +20,7 @@ async def main(arguments: Namespace) -> int:
     has_flags = arguments.agent or arguments.working_dir
     if has_flags or not (sys.stdin.isatty() and sys.stdout.isatty()):
         folder = arguments.working_dir and str(expanded(arguments.working_dir).absolute())
-        _write_files(file, {"preset": arguments.agent, "working_dir": folder})
+        await _write_files(file, {"preset": arguments.agent, "working_dir": folder})
         return 0
     from kirocord.cli import doctor, interview
 
@@ -30,7 +28,7 @@ async def main(arguments: Namespace) -> int:
     if not files.is_present(file):
         keys |= await interview.ask_for_agent()
         keys["working_dir"] = await interview.ask_for_repository()
-    _write_files(file, keys)
+    await _write_files(file, keys)
     config = loading.load(file, os.environ, ())
     is_needed = "discord" in config.transports and not config.is_for_host_alone
     is_lacking = is_needed and not config.environment.get(tokens.VARIABLE)
@@ -47,14 +45,28 @@ async def main(arguments: Namespace) -> int:
     return status
 
 
-def _write_files(file: Path, keys: Mapping[str, object]) -> None:
+async def _write_files(file: Path, keys: Mapping[str, object]) -> None:
     template = files.read_text(Path(loading.__file__).with_name(loading.FILE_NAME))
-    if _write(file, _filled(template, keys)):
-        if obstacle := sandbox_obstacle(loading.load(file, os.environ, ())):
-            sys.stdout.write(f"The sandbox stays off. {obstacle}\n")
-        else:
-            file.write_text(_filled(template, {**keys, **_SANDBOX}), "utf-8")
+    _write(file, _filled(template, keys))
     _write(file.with_name(aliases.FILE_NAME), files.read_text(aliases.shipped_file()))
+    try:
+        await _have_git_ignore(file.with_name(env_file.FILE_NAME))
+    except (WorkspaceError, OSError) as error:
+        sys.stdout.write(f"Have git ignore {env_file.FILE_NAME} yourself. That failed: {error}\n")
+
+
+async def _have_git_ignore(file: Path) -> None:
+    """Keep a file out of the repository that it is in, if any, and change no tracked file."""
+    git = Git(file.parent, os.environ)
+    asked = ("check-ignore", "--no-index", file.name)
+    if not git.is_in_a_repository() or await git.run(*asked, accept=(0, 1)):
+        return
+    rules = file.parent / await git.text("rev-parse", "--git-path", "info/exclude")
+    prefix = re.sub(r"[\\*?[]", r"\\\g<0>", await git.text("rev-parse", "--show-prefix"))
+    rules.parent.mkdir(exist_ok=True)
+    with rules.open("ab") as opened:
+        opened.write(lines(["", f"/{prefix}{file.name}"]))
+    sys.stdout.write(f"Git now ignores {file}, by a line in {rules}.\n")
 
 
 def _filled(template: str, keys: Mapping[str, object]) -> str:
@@ -66,14 +78,13 @@ def _filled(template: str, keys: Mapping[str, object]) -> str:
     return template
 
 
-def _write(target: Path, text: str) -> bool:
-    """Write a new file, and return whether there was none."""
+def _write(target: Path, text: str) -> None:
+    """Write a new file, unless there is one."""
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
         with target.open("x", encoding="utf-8") as file:
             file.write(text)
     except FileExistsError:
         sys.stdout.write(f"{target} exists, and is left as it is.\n")
-        return False
-    sys.stdout.write(f"Wrote {target}.\n")
-    return True
+    else:
+        sys.stdout.write(f"Wrote {target}.\n")

@@ -2,26 +2,29 @@
 
 import asyncio
 import logging
+import os
 import sys
 import uuid
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from platformdirs import user_data_path
-
 from kirocord.agents.catalog import explained
+from kirocord.agents.confinement import Confinement
 from kirocord.agents.launchers import LocalLauncher, RemoteLauncher, locate
-from kirocord.agents.profiles import Agent, Agents
+from kirocord.agents.profiles import Agent, Agents, expand_paths
 from kirocord.concurrency import Tasks
 from kirocord.config.schema import AgentConfig, Config, ProjectConfig
 from kirocord.errors import ConfigError, SetupError
 from kirocord.masking import Secrets, is_secret_name
+from kirocord.store.backup import state_files
 from kirocord.workspace.base import WorkspaceError
-from kirocord.workspace.folders import Project, private_folders
+from kirocord.workspace.folders import Project
+from kirocord.workspace.layout import Layout
 from kirocord.workspace.local import LocalWorkspace
 from kirocord.workspace.remote import HostWorkspaces
-from kirocord.workspace.sandbox import Sandbox, system_obstacle
+from kirocord.workspace.sandbox import Rights, Sandbox, system_obstacle
+from kirocord.workspace.secret_files import PERSONAL_SECRETS
 from kirocord_acp.errors import AgentError
 from kirocord_acp.opener import Opener
 from kirocord_acp.session import Session
@@ -33,78 +36,125 @@ from kirocord_acp.transports.stdio import Recorder
 _log = logging.getLogger(__name__)
 
 _TIDYING_SECONDS = 2
-_EXPIRY_SECONDS = 3600
+_HOUR = 3600
+_DAY = 24 * _HOUR
 
 
 class Machine:
     """What runs here. `owner` marks the processes and spares that a later start must clear."""
 
     def __init__(self, config: Config, owner: str, record: Recorder, tasks: Tasks) -> None:
-        self.config, self.agents = config, Agents(config, config.environment)
-        self._owner, self._record, self._tasks = owner, record, tasks
-        secrets = [each for each in (config.file, config.env_file, config.state_folder) if each]
-        self._sandbox = Sandbox(secrets, private_folders(_own_folder()), owner)
-        projects = {
-            name: self._project(each)
+        self.config = config
+        self.agents = Agents(config, config.environment)
+        self.layout = Layout(config.data_folder) if config.data_folder else Layout.default()
+        self._owner = owner
+        self._record = record
+        self._tasks = tasks
+        self._secrets = [each for each in (config.file, config.env_file) if each]
+        personal = expand_paths(PERSONAL_SECRETS, config.environment)
+        # What conversations that share the scratch folder leave there is not for the others.
+        personal.append(self.layout.scratch)
+        hidden = *self._secrets, config.state_folder
+        self._sandbox = Sandbox(hidden, personal, self.layout, owner)
+        self._roots = {
+            name: config.path(each.working_dir) if each.working_dir else self._scratch()
             for name, each in config.all_projects.items()
             if each.working_dir or name == DEFAULT_PROJECT
         }
-        self.workspace = LocalWorkspace(projects, _own_folder(), owner, tasks)
+        projects = {
+            name: self._project(config.all_projects[name], root)
+            for name, root in self._roots.items()
+        }
+        self.workspace = LocalWorkspace(projects, self.layout, owner, tasks)
+
+    @property
+    def local_agents(self) -> list[Agent]:
+        return [each for each in self.agents if not each.config.urls]
 
     def launcher(self, agent: Agent, urls: Collection[str] = ()) -> LocalLauncher | RemoteLauncher:
         """How to start an agent. Given some of its URLs, it uses only those."""
-        config = self.config
         if not agent.config.urls:
-            return self._local_launcher(agent)
+            confinement = self.confinement(agent)
+            return LocalLauncher(
+                confinement, self.workspace, self._owner, self._record, self._tasks
+            )
         # Only names to send: a kirocord host puts its own folders in their place.
         folders = {
-            name: str(config.path(each.working_dir))
-            for name, each in config.all_projects.items()
-            if each.working_dir or name == DEFAULT_PROJECT
+            name: str(self.config.path(self.config.all_projects[name].working_dir))
+            for name in self._roots
         }
         hosts = Hosts(
             list(urls or agent.config.urls), agent.config.token, agent.config.host_wait_seconds
         )
         return RemoteLauncher(hosts, HostWorkspaces(agent.config.token, folders))
 
+    def confinement(self, agent: Agent) -> Confinement:
+        """A local agent's sandbox."""
+        roots = list(self._roots.values())
+        return Confinement(
+            agent, self.config, self._sandbox, roots, self.config.serves_owners_alone
+        )
+
     async def check(self) -> None:
-        """Make sure that the default agent can start. The others only fail their own turns."""
+        """Make sure that the default agent can start, and that none is left open unasked.
+
+        Any other fault of the other agents only fails their own turns.
+        """
         if not self.agents.default.config.urls:
             try:
                 await self.workspace.check(DEFAULT_PROJECT)
                 locate(self.agents.default, self.config)
             except AgentError as error:
                 raise ConfigError(str(error)) from error
+        for agent in self.local_agents:
+            if agent.config.sandbox == "auto" and (obstacle := await self.sandbox_obstacle(agent)):
+                if self.confinement(agent).is_required:
+                    raise ConfigError(unconfined_refusal(agent, obstacle))
+                _log.warning("The agent %s is not confined, as %s", agent.name, obstacle)
 
     async def clear_leftovers(self, recorded: Collection[processes.ProcessId] = ()) -> None:
-        """Stop the processes that this owner's last run left, and remove its spare worktrees."""
+        """Stop the processes that this owner's last run left, and tidy its folders."""
         if count := await processes.stop(recorded, f"{self._owner}/"):
             _log.warning("Stopped %d processes that an earlier run left behind", count)
         await self._sandbox.sweep()
         await self.workspace.sweep()
 
     async def keep_expiring(self) -> None:
-        """Drop old attachments and checkpoints every hour, until cancelled."""
-        # Even with no days to keep it, a running turn may still need its attachment.
-        seconds = max(self.config.state.keep_days * 24 * 3600, _EXPIRY_SECONDS)
+        """Free the disk of old checkpoints and worktrees, now and every hour, until cancelled."""
+        keep_seconds = self.config.state.keep_days * _DAY
+        worktree_seconds = self.config.state.worktree_days * _DAY
+        await self.workspace.expire(keep_seconds, worktree_seconds)
         while True:
-            await self.workspace.expire(seconds)
-            await asyncio.sleep(_EXPIRY_SECONDS)
+            await asyncio.sleep(_HOUR)
+            # Even with no days to keep them, a running turn needs its checkpoint and attachments.
+            await self.workspace.expire(max(keep_seconds, _HOUR), worktree_seconds)
 
-    def sandbox_obstacle(self, agent: Agent) -> str:
-        """Why an agent could not start in the sandbox, in the first project where it could not."""
-        writable = self._local_launcher(agent).writable
-        usable = (name for name, each in self.workspace.projects.items() if each.root.is_dir())
-        obstacles = (self._sandbox.obstacle(writable(Site(name))) for name in usable)
-        return next(filter(None, obstacles), "") or system_obstacle()
+    async def sandbox_obstacle(self, agent: Agent) -> str:
+        """Why an agent can't be confined in a new conversation of some project. Empty if it can."""
+        own = self.confinement(agent).rights()
+        for name in self.workspace.projects:
+            try:
+                rights = await self.workspace.rights_at(Site.trial(name))
+            except WorkspaceError:
+                rights = Rights()
+            if obstacle := self._sandbox.obstacle(rights | own):
+                return obstacle
+        return ""
 
     @asynccontextmanager
     async def trial_session(
         self, agent: Agent, secrets: Secrets, urls: Collection[str] = ()
     ) -> AsyncIterator[Session]:
         """Open one session outside any pool, to learn what the agent offers."""
+        site = Site.trial(DEFAULT_PROJECT)
         try:
-            session = await Opener(self.launcher(agent, urls), agent.habits).open(Site())
+            if not agent.config.urls:
+                await self.workspace.check(DEFAULT_PROJECT)
+        except WorkspaceError:
+            # No worktree can be made, which says nothing about the agent.
+            site = Site()
+        try:
+            session = await Opener(self.launcher(agent, urls), agent.habits).open(site)
         except AgentError as error:
             cause = secrets.mask(explained(error, agent))
             raise SetupError(f"No session could be opened: {cause}") from error
@@ -112,28 +162,41 @@ class Machine:
             yield session
         finally:
             await session.close()
+            if not agent.config.urls:
+                await self.workspace.remove_spare(site)
 
-    def _local_launcher(self, agent: Agent) -> LocalLauncher:
-        place = self.config, self.workspace, self._sandbox
-        return LocalLauncher(agent, *place, self._owner, self._record, self._tasks)
-
-    def _project(self, table: ProjectConfig) -> Project:
+    def _project(self, table: ProjectConfig, root: Path) -> Project:
         agent = self.agents.named(table.agent) or self.agents.default
         # Any agent can write the hooks that git runs, so git gets no agent's keys.
         environment = {k: v for k, v in agent.environment.items() if not is_secret_name(k)}
         environment[processes.MARK] = f"{self._owner}/git"
-        root = self.config.path(table.working_dir) if table.working_dir else self._scratch()
+        own_paths = self._own_paths()
         # A thread can take any agent to any project, so one in the sandbox puts all git there.
-        is_wanted = any(each.config.sandbox and not each.config.urls for each in self.agents)
-        sandbox = self._sandbox if is_wanted and not system_obstacle() else None
-        writable = [self.config.path(each) for each in agent.config.sandbox_writable]
-        is_isolated = table.isolation == "worktree"
-        return Project(root, is_isolated, table.setup, environment, sandbox, writable)
+        is_wanted = any(self.confinement(each).is_wanted for each in self.local_agents)
+        confinement = self.confinement(agent)
+        rights = confinement.common_rights()
+        if not is_wanted or system_obstacle():
+            return Project(root, table.isolation, table.setup, environment, own_paths=own_paths)
+        if self._sandbox.obstacle(rights):
+            # The agent is refused, or runs unconfined. Git needs none of what is in the way.
+            rights = Rights()
+        confinement.make_common_folders()
+        environment |= confinement.variables
+        return Project(
+            root, table.isolation, table.setup, environment, self._sandbox, rights, own_paths
+        )
+
+    def _own_paths(self) -> set[Path]:
+        """The bot's own files and folders, both where they are named and where those lead."""
+        state = self.config.state_folder
+        paths = *self._secrets, state, *state_files(state), self.layout.home
+        named = {Path(os.path.realpath(each.parent), each.name) for each in paths}
+        return named | {Path(os.path.realpath(each)) for each in paths}
 
     def _scratch(self) -> Path:
-        folder = _own_folder() / "scratch"
+        folder = self.layout.scratch
         try:
-            if not all(each.config.urls for each in self.agents):
+            if self.local_agents:
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
             remedy = "Set working_dir in [agent]"
@@ -153,22 +216,18 @@ async def open_machine(
         await tasks.close(_TIDYING_SECONDS)
 
 
-def sandbox_obstacle(config: Config) -> str:
-    """Why `sandbox = true` would not work for the agents that run here. Empty if it would."""
-    machine = Machine(config, "", lambda _mark, _family: None, Tasks())
-    local = (each for each in machine.agents if not each.config.urls)
-    obstacle = next(filter(None, map(machine.sandbox_obstacle, local)), "")
-    return obstacle[:1].upper() + obstacle[1:]
+def unconfined_refusal(agent: Agent, obstacle: str) -> str:
+    """Why a bot that serves more people than its owners doesn't start."""
+    return (
+        f"The agent {agent.name} can't be confined, as {obstacle} Without the sandbox, whoever may "
+        f"prompt it can read the bot's secrets. To accept that, write sandbox = false in "
+        f"{agent.table}."
+    )
 
 
-def as_demo(config: Config, folder: Path) -> Config:
-    """Put the demo in every agent's place. It keeps its sessions in a folder of its own."""
-    folder.mkdir(parents=True, exist_ok=True)
+def as_demo(config: Config) -> Config:
+    """Put the demo in every agent's place, in the scratch folder."""
     arguments = ("-P", "-m", "kirocord_acp.demo")
-    demo = AgentConfig(name="demo", command=sys.executable, args=arguments, working_dir=str(folder))
+    # It runs no command and reads no prompt, so there is nothing to confine.
+    demo = AgentConfig(name="demo", command=sys.executable, args=arguments, sandbox=False)
     return config.model_copy(update={"agent": demo, "agents": {}, "projects": {}})
-
-
-def _own_folder() -> Path:
-    """Apart from the state on every system, so that the agent doesn't work beside the store."""
-    return user_data_path("kirocord-work")

@@ -71,7 +71,15 @@ def _add_options(name: str, subcommand: argparse.ArgumentParser) -> None:
             add("--working-dir", metavar="DIR", help="the repository; asks nothing")
         case "doctor":
             add("--prompt", action="store_true", help="have each agent answer one, which is billed")
-        case "backup" | "restore":
+        case "backup":
+            add(
+                "file",
+                type=expanded,
+                metavar="FILE",
+                nargs="?",
+                help="default: in the state folder",
+            )
+        case "restore":
             add("file", type=expanded, metavar="FILE")
         case "models":
             add("--agent", metavar="NAME", help="default: the one in [agent]")

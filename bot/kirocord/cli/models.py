@@ -19,9 +19,9 @@ async def main(arguments: Namespace) -> int:
     config, secrets = process.set_up(arguments, ("agent", "agents", "projects", "models"))
     naming = config.alias_file().naming
     with TemporaryDirectory() as scratch:
-        async with open_machine(
-            as_demo(config, Path(scratch)) if arguments.demo else config
-        ) as here:
+        if arguments.demo:
+            config = as_demo(config).model_copy(update={"data_folder": Path(scratch)})
+        async with open_machine(config.for_the_terminal()) as here:
             agent = here.agents.named(arguments.agent) if arguments.agent else here.agents.default
             if not agent:
                 names = ", ".join(each.name for each in here.agents)

@@ -7,12 +7,12 @@ import signal
 import socket
 import threading
 from argparse import Namespace
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 
 from kirocord.cli import logs
 from kirocord.config import loading
 from kirocord.config.schema import Config
-from kirocord.masking import Secrets, is_secret_name
+from kirocord.masking import Secrets, is_secret_name, passwords_in_urls
 
 _log = logging.getLogger(__name__)
 
@@ -33,7 +33,19 @@ def secrets_in(config: Config) -> Secrets:
     agents = (config.agent, *config.agents.values())
     tables = (config.environment, config.env_file_values, *(each.env for each in agents))
     named = (value for each in tables for name, value in each.items() if is_secret_name(name))
-    return Secrets(*config.secrets, *named)
+    texts = _texts_in(config.model_dump())
+    in_urls = (password for text in texts for password in passwords_in_urls(text))
+    return Secrets(*config.secrets, *named, *in_urls)
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from _texts_in(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for each in value:
+            yield from _texts_in(each)
 
 
 def on_termination(action: Callable[[], object]) -> None:

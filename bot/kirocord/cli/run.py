@@ -41,7 +41,7 @@ async def main(arguments: Namespace) -> int:
     if arguments.demo:
         _log.warning("This is the demo agent: it calls no model")
         state /= "demo"
-        config = as_demo(config, state / "sessions")
+        config = as_demo(config)
     stop = asyncio.Event()
     process.on_termination(stop.set)
     await serve(config, state, secrets, stop)

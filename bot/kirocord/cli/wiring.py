@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Collection
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from kirocord.agents.catalog import KnownCatalog
@@ -25,6 +25,7 @@ from kirocord.chat.turns.runner import Runner
 from kirocord.chat.turns.sessions import Sessions
 from kirocord.chat.turns.visits import Visits
 from kirocord.chat.work.comparisons import Comparisons
+from kirocord.chat.work.diffs import Diffs
 from kirocord.chat.work.files import Files
 from kirocord.chat.work.forks import Forks
 from kirocord.chat.work.history import History
@@ -39,7 +40,8 @@ from kirocord.errors import SetupError
 from kirocord.masking import Secrets
 from kirocord.store.database import StoreError
 from kirocord.store.store import Store, open_store
-from kirocord.workspace.worktrees import digest
+from kirocord.workspace.base import WorkspaceError
+from kirocord.workspace.layout import digest
 from kirocord_acp.opener import Opener
 from kirocord_acp.pool import Limits, Pool
 from kirocord_acp.transports.processes import ProcessId
@@ -72,6 +74,7 @@ async def open_hub(
             if state:
                 await machine.clear_leftovers(await store.processes.recorded())
                 await store.processes.clear()
+                tasks.spawn(machine.keep_expiring())
             hub = await _hub(config, machine, store, secrets, meter, tasks)
             stack.push_async_callback(hub.close)
             yield hub, store
@@ -97,11 +100,10 @@ async def _hub(
     offers = Offers(machine.agents, config.alias_file(), catalogs)
     chooser = Chooser(config, offers, Defaults(config, offers, store.conversations), pool)
     hub = _chat(chooser, Locations(launchers, chooser), store, secrets, meter)
-    _log_folders(machine)
+    await _log_folders(machine)
     pool.start()
     tasks.spawn(_follow_aliases(offers))
     tasks.spawn(_expire_turns(store))
-    tasks.spawn(machine.keep_expiring())
     for launcher in launchers.values():
         if isinstance(launcher, RemoteLauncher):
             tasks.spawn(launcher.hosts.watch())
@@ -112,29 +114,41 @@ def _chat(
     chooser: Chooser, locations: Locations, store: Store, secrets: Secrets, meter: Meter
 ) -> Hub:
     news: asyncio.Queue[Place] = asyncio.Queue()
-    limits, footprints = chooser.config.budget, Footprints(locations)
+    limits, footprints = chooser.config.budget, Footprints(locations, store.turns)
     budget, desk = Budget(limits, store.ledger), Desk(news.put_nowait)
     sessions = Sessions(chooser.pool, locations, footprints, chooser, secrets)
     attempts = Attempts(sessions, store.turns, desk, secrets, meter, limits.turn_minutes)
     runner = Runner(attempts, Visits(chooser), footprints, budget, secrets, meter)
     registry = Registry(store, chooser, sessions, runner, news.put_nowait)
-    history = History(store.turns, store.rewrites, locations, footprints, secrets)
+    diffs = Diffs(store.turns, locations, secrets)
+    history = History(
+        store.turns,
+        store.conversations,
+        store.rewrites,
+        locations,
+        footprints,
+        diffs,
+        secrets,
+        news.put_nowait,
+    )
     forks = Forks(registry, store, sessions, footprints)
     comparisons = Comparisons(registry, store, forks, Standings(registry, store, desk, locations))
     comparisons.follow(news)
     files = Files(store.conversations, locations, secrets)
-    rewrites = Rewrites(registry, store, history, forks, comparisons)
-    work = Work(history, files, forks, comparisons, rewrites, Terminal(store, sessions))
-    reports = Reports(registry, store, chooser, sessions, budget, desk, history)
+    rewrites = Rewrites(registry, store, footprints, history, forks, comparisons)
+    work = Work(diffs, history, files, forks, comparisons, rewrites, Terminal(store, sessions))
+    reports = Reports(registry, store, chooser, sessions, budget, desk, diffs)
     switching = Switching(chooser, sessions)
     return Hub(registry, store.conversations, switching, desk, work, reports, secrets, meter)
 
 
-def _log_folders(machine: Machine) -> None:
-    folders = [
-        f"{each.root}{' (a worktree for each conversation)' * each.is_isolated}"
-        for each in machine.workspace.projects.values()
-    ]
+async def _log_folders(machine: Machine) -> None:
+    folders = []
+    for name, project in machine.workspace.projects.items():
+        folders.append(str(project.root))
+        with suppress(WorkspaceError):
+            if machine.local_agents and await machine.workspace.check(name):
+                folders[-1] += " (a worktree for each conversation)"
     for agent in machine.agents:
         where = [printable(url) for url in agent.config.urls] or folders
         _log.info("The agent %s works in %s", agent.name, ", ".join(where))

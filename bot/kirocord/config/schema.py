@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Literal, Self, TypeAlias, get_args
 
 from platformdirs import user_state_path
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, model_validator
 
 from kirocord.config import aliases, env_file, tokens
 from kirocord.config.values import (
@@ -20,6 +20,7 @@ from kirocord.config.values import (
     Text,
     Word,
     Words,
+    auto_or_boolean,
     checked_name,
     expanded,
     url_with,
@@ -81,7 +82,8 @@ class ProgramConfig(Section):
         *("tools", "permissions", "*login", "*logout", "mcp*"),
         *("hooks", "settings", "config", "plugin*"),
     )
-    sandbox: bool = False
+    sandbox: Annotated[Literal["auto"] | bool, PlainValidator(auto_or_boolean)] = "auto"
+    sandbox_readable: Words = ()
     sandbox_writable: Words = ()
     request_timeout_seconds: Duration = 90
     silence_timeout_seconds: Duration = 900
@@ -93,11 +95,11 @@ class ProgramConfig(Section):
 # The keys in which a further agent follows [agent], unless it has them itself.
 FOLLOWING_KEYS = (
     *("permissions", "always_allow", "approval_timeout_minutes", "owner_modes"),
-    *("owner_commands", "sandbox", "sandbox_writable"),
+    *("owner_commands", "sandbox", "sandbox_readable", "sandbox_writable"),
     *("request_timeout_seconds", "silence_timeout_seconds", "host_wait_seconds"),
 )
 
-Isolation: TypeAlias = Annotated[Literal["shared", "worktree"], ANY_CASE]
+Isolation: TypeAlias = Annotated[Literal["auto", "shared", "worktree"], ANY_CASE]
 
 
 class AgentConfig(ProgramConfig):
@@ -105,7 +107,7 @@ class AgentConfig(ProgramConfig):
 
     name: Annotated[Word, AfterValidator(lambda name: name and checked_name(name))] = ""
     working_dir: Word = ""
-    isolation: Isolation = "shared"
+    isolation: Isolation = "auto"
 
     @property
     def known_as(self) -> str:
@@ -117,7 +119,7 @@ class ProjectConfig(Section):
     """A repository, and the channels that work in it."""
 
     working_dir: Word = ""
-    isolation: Isolation = "shared"
+    isolation: Isolation = "auto"
     channels: Words = ()
     agent: Word = ""
     model: Word = ""
@@ -157,10 +159,11 @@ class PoolConfig(Section):
 
 
 class StateConfig(Section):
-    """Where the store is."""
+    """Where the store is, and how long things are kept."""
 
     dir: Word = ""
     keep_days: Amount = 14
+    worktree_days: Duration = 14
 
 
 class HttpConfig(Section):
@@ -217,6 +220,8 @@ class Config(Sections):
     # The process's variables, and those of `.env` that it lacks.
     environment: dict[str, str] = Field(repr=False)
     env_file_values: dict[str, str] = Field(repr=False)
+    # Where worktrees and checkpoints go, if not in the user's data folder.
+    data_folder: Path | None = None
 
     @model_validator(mode="after")
     def _http_interactions_need_a_listener(self) -> Self:
@@ -245,8 +250,7 @@ class Config(Sections):
             where = "[agent]" if name not in self.projects else f"[projects.{name}]"
             if not (agent := tables.get((project.agent or self.agent.known_as).casefold())):
                 raise ValueError(f"{where} agent must be one of: {', '.join(self._agent_names)}")
-            needs_folder = project.isolation == "worktree" or name != DEFAULT_PROJECT
-            if needs_folder and not (project.working_dir or agent.urls):
+            if name != DEFAULT_PROJECT and not (project.working_dir or agent.urls):
                 raise ValueError(f"{where} needs working_dir, set to its repository")
         return self
 
@@ -258,10 +262,26 @@ class Config(Sections):
     def all_projects(self) -> dict[str, ProjectConfig]:
         """The projects by name. `[projects.default]` adds to what `[agent]` says of that one."""
         default = ProjectConfig(working_dir=self.agent.working_dir, isolation=self.agent.isolation)
-        written = self.projects.get(DEFAULT_PROJECT, ProjectConfig()).model_dump(exclude_unset=True)
-        return {DEFAULT_PROJECT: default, **self.projects} | {
-            DEFAULT_PROJECT: default.model_copy(update=written)
-        }
+        # Sharing is a choice for the whole bot. Worktrees can only be had in a repository.
+        other = ProjectConfig(isolation="shared" if self.agent.isolation == "shared" else "auto")
+        projects = {DEFAULT_PROJECT: default}
+        for name, table in self.projects.items():
+            written = table.model_dump(exclude_unset=True)
+            projects[name] = projects.get(name, other).model_copy(update=written)
+        return projects
+
+    @property
+    def serves_owners_alone(self) -> bool:
+        """Whether nobody but owners can prompt an agent. A host can't know who its bot serves."""
+        discord = self.discord
+        on_discord = (
+            set(discord.allowed_users) - set(discord.owners)
+            or discord.allowed_roles
+            or discord.allowed_bots
+            or discord.allow_everyone
+        )
+        others = {"discord": on_discord, "buzz": self.buzz.allowed_users}
+        return not (self.is_for_host_alone or any(others[each] for each in self.transports))
 
     @property
     def env_file(self) -> Path:
@@ -278,7 +298,11 @@ class Config(Sections):
         """The same with every agent local, for a host that shares its file with a bot."""
         local = {name: each.model_copy(update={"urls": ()}) for name, each in self.agents.items()}
         agent = self.agent.model_copy(update={"urls": ()})
-        return self.model_copy(update={"agent": agent, "agents": local})
+        return self.model_copy(update={"agent": agent, "agents": local, "is_for_host_alone": True})
+
+    def for_the_terminal(self) -> "Config":
+        """The same with no chat transport, for a subcommand that only its own user can prompt."""
+        return self.model_copy(update={"transports": (), "is_for_host_alone": False})
 
     def path(self, written: str) -> Path:
         """Where a path that is written in the file leads."""

@@ -3,10 +3,18 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+)
 
 
 class Address(NamedTuple):
@@ -32,6 +40,16 @@ def _discord_id(value: Any) -> str:
     if not (text.isascii() and text.isdigit()):
         raise ValueError(f"{text!r} is not an id. Turn on Developer Mode in Discord, and Copy ID")
     return str(int(text))
+
+
+def auto_or_boolean(value: Any) -> Literal["auto"] | bool:
+    """Read a key that is true, false or "auto"."""
+    if isinstance(value, str) and value.strip().lower() == "auto":
+        return "auto"
+    try:
+        return TypeAdapter(bool).validate_python(value)
+    except ValidationError:
+        raise ValueError('must be true, false or "auto"') from None
 
 
 def checked_name(name: str) -> str:

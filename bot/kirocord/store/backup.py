@@ -3,12 +3,14 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
 from kirocord.errors import SetupError
 from kirocord.store.database import FILE_NAME, MIGRATIONS, claim, copy, read_only
 
 REPLACED = "before-restore.sqlite3"
+BACKUPS = "backups"
 
 # What was still to be done when the copy was made, and has most likely been done since. With no
 # cursor, a transport reads nothing from before its next start.
@@ -25,19 +27,33 @@ _UNFINISHED = {
 }
 
 
-def back_up(folder: Path, target: Path) -> None:
-    """Write a copy of the store in a state folder. Only an earlier copy is overwritten."""
+def state_files(folder: Path) -> list[Path]:
+    """All that the store may keep in a state folder."""
+    upgrades = (f"before-upgrade-{version}.sqlite3" for version in range(len(MIGRATIONS)))
+    stores = (name + ending for name in (FILE_NAME, REPLACED) for ending in ("", "-wal", "-shm"))
+    return [folder / name for name in (*stores, *upgrades, BACKUPS, "run.lock")]
+
+
+def back_up(folder: Path, target: Path | None) -> Path:
+    """Copy the store in a state folder, by default to where no agent can read it. Return the copy.
+
+    Only an earlier copy is overwritten.
+    """
     store = folder / FILE_NAME
     if not store.exists():
         raise SetupError(
             f"There is no store in {folder}. Run this as the bot's user, with its configuration."
         )
+    if not target:
+        (folder / BACKUPS).mkdir(mode=0o700, exist_ok=True)
+        target = folder / BACKUPS / f"kirocord-{datetime.now(UTC):%Y-%m-%d-%H%M%S}.sqlite3"
     if target.exists() and target.samefile(store):
         raise SetupError(f"{target} is the store itself. Name another file.")
     if target.exists() and not (target.is_file() and _is_replaceable(target)):
         raise SetupError(f"{target} exists, and is no earlier backup. Name another file.")
     with _explained(f"{store} can't be copied to {target}"):
         copy(store, target)
+    return target
 
 
 def restore(source: Path, folder: Path) -> Path | None:

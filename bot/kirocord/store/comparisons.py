@@ -1,5 +1,6 @@
 """Comparisons: which forks belong together, how far they have come, and which was kept."""
 
+import json
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 
@@ -21,7 +22,7 @@ class Stage(StrEnum):
     OPENING = auto()
     RUNNING = auto()
     READY = auto()
-    KEEPING = auto()
+    # A fork has been kept, and the others are being stopped.
     DECIDED = auto()
     CLOSED = auto()
 
@@ -49,9 +50,11 @@ class Comparison:
     is_in_a_repository: bool
     request: Message | None = None
     stage: Stage = Stage.OPENING
-    # The conversation that is kept, and the name of who kept it.
+    # The fork whose keep still stands, which is read from the turns, and who last kept one.
     winner: str = ""
     kept_by: str = ""
+    # The checkpoint that all its forks start from.
+    snapshot: str = ""
 
     @property
     def key(self) -> str:
@@ -69,6 +72,10 @@ class Comparison:
 
 
 _COMPARISON: TypeAdapter[Comparison | None] = TypeAdapter(Comparison | None)
+_KEPT_FORKS = (
+    "SELECT json_group_array(fork) FROM turns WHERE turns.transport = comparisons.transport "
+    "AND turns.conversation = comparisons.conversation AND fork != '' AND fate = ''"
+)
 
 
 class StoredComparisons:
@@ -107,22 +114,26 @@ class StoredComparisons:
 
     async def unfinished(self, transport: str) -> list[Comparison]:
         """Those that the last run was still working on."""
-        stages = "('opening', 'running', 'keeping', 'decided')"
+        stages = "('opening', 'running', 'decided')"
         return await self._select(f"transport = ? AND phase IN {stages}", transport)
 
-    async def undecided(self, transport: str, started_before: float) -> list[Comparison]:
-        """The older ones that still wait for somebody to keep a fork."""
+    async def still_open(self, transport: str, started_before: float) -> list[Comparison]:
+        """The older ones whose summary still follows their forks."""
         condition = "transport = ? AND phase = 'ready' AND started_at < ?"
         return await self._select(condition, transport, started_before)
 
     async def decided(self, project: str, since: float) -> list[Comparison]:
         """A project's recent ones that have a winner."""
         found = await self._select("project = ? AND started_at > ?", project, since)
-        return [each for each in found if each.winner and each.stage is not Stage.KEEPING]
+        return [each for each in found if each.winner]
 
     async def _select(self, condition: str, *values: object) -> list[Comparison]:
-        query = f"SELECT phase, body FROM comparisons WHERE {condition}"
-        rows = await self._database.read(query, *values)
-        read = ((phase, salvaged(_COMPARISON, body, None)) for phase, body in rows)
-        # A restore closes them by the column alone.
-        return [replace(each, stage=Stage(phase)) for phase, each in read if each]
+        query = f"SELECT phase, body, ({_KEPT_FORKS}) FROM comparisons WHERE {condition}"
+        found = []
+        for phase, body, kept in await self._database.read(query, *values):
+            if it := salvaged(_COMPARISON, body, None):
+                forks = (each.conversation for each in it.forks)
+                winner = next((each for each in forks if each in json.loads(kept)), "")
+                # A restore closes them by the column alone.
+                found.append(replace(it, stage=Stage(phase), winner=winner))
+        return found

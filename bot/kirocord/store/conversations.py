@@ -160,6 +160,11 @@ class Conversations:
             transport,
         )
 
+    async def find(self, transport: str, conversation: str) -> Place | None:
+        """A stored conversation's place, with its channel."""
+        query = f"SELECT transport, channel, conversation FROM conversations WHERE {_HERE}"
+        return next(iter(await self._places(query, transport, conversation)), None)
+
     async def in_channel(self, place: Place) -> list[Place]:
         """The conversations of a place's channel."""
         return await self._places(

@@ -16,9 +16,9 @@ from kirocord.store.salvage import salvaged
 
 @dataclass(frozen=True, slots=True)
 class Rewrite:
-    """One such command: with the turn that it takes back, or in the fork that it keeps."""
+    """One such command: with the turn that it acts on, or in the fork that it keeps."""
 
-    command: Literal["undo", "retry", "keep"]
+    command: Literal["undo", "redo", "retry", "keep"]
     place: Place
     by: Person
     turn_id: str = ""

@@ -46,6 +46,8 @@ class Fork:
     origin: Location | None = None
     # The checkpoint that its worktree began with. With none, that is still to be made.
     base: str = ""
+    # The parent's checkpoint that its worktree is made from.
+    snapshot: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +68,7 @@ class State:
     last_model: str = ""
     # The turn whose only button is Retry, which goes when another turn ends.
     retry_at: str = ""
-    # The name of its worktree in each project that has given it one.
+    # The name of its worktree in each project that it has worked in. Empty: the shared folder.
     worktrees: Mapping[str, str] = field(default_factory=dict)
     fork: Fork | None = None
     # The number of the last turn that no recap may reach.
@@ -94,7 +96,7 @@ class State:
         return replace(self, notes=(*self.notes, note)[-_MAX_NOTES:])
 
     def with_worktree(self, site: Site) -> "State":
-        """The same, working in this site's worktree."""
+        """The same, working in this site's folder from now on."""
         return replace(self, worktrees={**self.worktrees, site.project: site.worktree})
 
     def without_session(self) -> "State":

@@ -4,10 +4,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, fields
 from enum import StrEnum, auto
+from typing import Any
 
 from pydantic import TypeAdapter
 
-from kirocord.entities import Message, Place
+from kirocord.entities import Message, Place, without_message
 from kirocord.masking import Secrets
 from kirocord.store.database import Database, Statement
 from kirocord.store.salvage import salvaged
@@ -48,11 +49,13 @@ class Figures:
     session: str = ""
     credits: float | None = None
     usd: float | None = None
+    # For a keep that can be undone, the conversation of its fork.
+    fork: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Footprint:
-    """What a turn did to its folder. With no `after`, that isn't known."""
+    """What a turn did to its folder. Without both checkpoints, that isn't known."""
 
     location: Location
     before: str
@@ -62,6 +65,16 @@ class Footprint:
     removed: int = 0
     # Another conversation's turn ran there meanwhile.
     is_overlapped: bool = False
+    # It deleted something that git ignored, which no count includes.
+    has_losses: bool = False
+    # A checkpoint failed. Otherwise, one with no `after` still runs, or was cut off by a kill.
+    is_skipped: bool = False
+    # For a keep, the fork's checkpoint that was merged.
+    kept: str = ""
+
+    @property
+    def may_have_changed(self) -> bool:
+        return bool(self.count or self.has_losses or not self.after)
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,11 +94,13 @@ class StoredTurn:
     figures: Figures
     fate: str
     footprint: Footprint | None
+    may_have_changed: bool
 
 
 _MESSAGES = TypeAdapter(list[Message])
 _FOOTPRINT: TypeAdapter[Footprint | None] = TypeAdapter(Footprint | None)
 _FIGURES = ", ".join(each.name for each in fields(Figures))
+_SELECTED = f"fate, footprint, may_have_changed, {_FIGURES}"
 _COLUMNS = [*_FIGURES.split(", "), "footprint", "may_have_changed", "fate"]
 _UPSERT = (
     f"INSERT INTO turns ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))}) "
@@ -107,7 +122,10 @@ class Turns:
     ) -> list[Statement]:
         """The statements that store a turn as it is now."""
         self.version += 1
-        may_have_changed = bool(footprint and (footprint.count or not footprint.after))
+        has_run = bool(figures.session)
+        may_have_changed = bool(
+            figures.fork or (has_run and footprint and footprint.may_have_changed)
+        )
         left = _FOOTPRINT.dump_json(footprint).decode() if footprint else ""
         row = _UPSERT, (*astuple(figures), left, may_have_changed, "")
         if not self.keep_seconds:
@@ -117,9 +135,19 @@ class Turns:
         query = "REPLACE INTO turn_texts SELECT number, ?, ?, ? FROM turns WHERE id = ?"
         return [row, (query, (*texts, figures.id))]
 
-    def marking(self, turn_id: str, fate: Fate) -> Statement:
-        """The statement that notes what people did with a turn."""
-        return "UPDATE turns SET fate = ? WHERE id = ?", (fate, turn_id)
+    def marking(
+        self, turn: StoredTurn, fate: Fate | None, *, is_redoable: bool = True
+    ) -> Statement:
+        """The statement that notes how people took a turn back, or with no fate that it stands."""
+        taken_back_at = time.time() if fate and is_redoable else 0
+        query = "UPDATE turns SET fate = ?, taken_back_at = ? WHERE id = ?"
+        return query, (fate or "", taken_back_at, turn.figures.id)
+
+    async def update_footprint(self, turn_id: str, footprint: Footprint) -> None:
+        """Store news of a turn's footprint, now or as soon as the store recovers."""
+        query = "UPDATE turns SET footprint = ?, may_have_changed = ? WHERE id = ?"
+        text = _FOOTPRINT.dump_json(footprint).decode()
+        await self._database.insist((query, (text, footprint.may_have_changed, turn_id)))
 
     def quoting(self, parent: Place, after: int, fork: Place, length: int) -> list[Statement]:
         """The statements that give a fork copies of its parent's latest turns, for its recap."""
@@ -130,7 +158,7 @@ class Turns:
         which = (*parent.row, self._oldest_kept, after)
         turns = (
             f"INSERT INTO turns ({_FIGURES}) SELECT ? || id, transport, ?, 'quoted', 'delivered', "
-            f"result, started_at, 0, '', '', agent, model, '', NULL, NULL FROM ({latest}) "
+            f"result, started_at, 0, '', '', agent, model, '', NULL, NULL, '' FROM ({latest}) "
             "ORDER BY number"
         )
         texts = (
@@ -168,12 +196,41 @@ class Turns:
         condition = "AND may_have_changed AND started_at > ? ORDER BY number DESC"
         return await self._select(place, condition, self._oldest_kept)
 
+    async def taken_back(self, place: Place, turn_id: str = "") -> StoredTurn | None:
+        """The turn that `redo` would make again: the one that was last taken back, or this one."""
+        condition = (
+            "AND fate != '' AND (footprint != '' OR fork != '') "
+            "AND iif(? = '', taken_back_at, iif(id = ?, max(taken_back_at, started_at), 0)) > ? "
+            "ORDER BY taken_back_at DESC LIMIT 1"
+        )
+        found = await self._select(place, condition, turn_id, turn_id, self._oldest_kept)
+        return next(iter(found), None)
+
+    async def standing_keeps(self, place: Place) -> list[StoredTurn]:
+        """The keeps into a conversation that have not been undone, newest first."""
+        return await self._select(place, "AND fork != '' AND fate = '' ORDER BY number DESC")
+
     async def first_in(self, place: Place, project: str) -> StoredTurn | None:
         """The first turn in a project that still has its checkpoints."""
         condition = (
-            "AND footprint != '' AND +project = ? AND started_at > ? ORDER BY number LIMIT 1"
+            "AND iif(json_valid(footprint), json_extract(footprint, '$.before'), '') != '' "
+            "AND +project = ? AND started_at > ? ORDER BY number LIMIT 1"
         )
         return next(iter(await self._select(place, condition, project, self._oldest_kept)), None)
+
+    async def left_open(self, transport: str) -> list[tuple[Place, StoredTurn]]:
+        """The turns that the last run did not take a last checkpoint of, each with its place."""
+        cut_off = "SELECT id FROM turns WHERE phase = 'prompted' UNION SELECT turn FROM outbox"
+        query = (
+            f"SELECT channel, {_SELECTED} FROM turns JOIN conversations "
+            f"USING (transport, conversation) WHERE id IN ({cut_off}) AND +transport = ?"
+        )
+        found = []
+        for channel, *row in await self._database.read(query, transport):
+            turn = _stored_turn(row)
+            if turn.footprint and not (turn.footprint.after or turn.footprint.is_skipped):
+                found.append((Place(transport, channel, turn.figures.conversation), turn))
+        return found
 
     async def exchange(self, turn: StoredTurn) -> Exchange | None:
         """A turn's text, while that is kept."""
@@ -198,6 +255,23 @@ class Turns:
         values = (length, *recalled, session, after, *place.row, session, _MAX_RECALLED)
         return await self._exchanges(query, *values)
 
+    async def erase_message(self, transport: str, message_id: str) -> set[str]:
+        """Take a message out of all turns that hold or quote it. Return their conversations."""
+        query = (
+            "SELECT number, conversation, messages FROM turn_messages JOIN turn_texts USING (turn) "
+            "JOIN turns ON number = turn WHERE message = ? AND +transport = ?"
+        )
+        rows = await self._database.read(query, message_id, transport)
+        statements = []
+        for number, _, stored in rows:
+            rest = without_message(salvaged(_MESSAGES, stored, []), message_id)
+            text = _MESSAGES.dump_json(rest).decode()
+            statements.append(("UPDATE turn_texts SET messages = ? WHERE turn = ?", (text, number)))
+        if statements:
+            await self._database.insist(*statements)
+            await self._database.erase_history()
+        return {conversation for _, conversation, _ in rows}
+
     async def expire(self) -> None:
         """Delete the text that is past `keep_days`."""
         query = (
@@ -212,12 +286,15 @@ class Turns:
         return time.time() - self.keep_seconds
 
     async def _select(self, place: Place, rest: str, *values: object) -> list[StoredTurn]:
-        query = f"SELECT fate, footprint, {_FIGURES} FROM turns WHERE {_OWN} {rest}"
-        return [
-            StoredTurn(Figures(*figures), fate, salvaged(_FOOTPRINT, left or "null", None))
-            for fate, left, *figures in await self._database.read(query, *place.row, *values)
-        ]
+        query = f"SELECT {_SELECTED} FROM turns WHERE {_OWN} {rest}"
+        return list(map(_stored_turn, await self._database.read(query, *place.row, *values)))
 
     async def _exchanges(self, query: str, *values: object) -> list[Exchange]:
         rows = await self._database.read(query, *values)
         return [Exchange(salvaged(_MESSAGES, asked, []), *rest) for asked, *rest in rows]
+
+
+def _stored_turn(row: Sequence[Any]) -> StoredTurn:
+    fate, footprint, may_have_changed, *figures = row
+    left = salvaged(_FOOTPRINT, footprint or "null", None)
+    return StoredTurn(Figures(*figures), fate, left, bool(may_have_changed))

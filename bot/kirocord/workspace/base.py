@@ -9,6 +9,7 @@ from kirocord_acp.errors import AgentError
 from kirocord_acp.transports.base import Site
 
 _FORK_PREFIX = "fork "
+_MIGRATED_PREFIX = "migrated "
 _NAMED_FILES = 5
 
 
@@ -43,7 +44,20 @@ class Folder:
     path: str
     is_worktree: bool = False
     branch: str = ""
+    is_in_a_repository: bool = False
+    # A worktree is absent before its first turn, and after it has been removed.
+    is_present: bool = True
     was_restored: bool = False
+    # What went wrong in making it, though it can be used.
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """Two checkpoints of one folder. With no `after`, it ends with the files as they are now."""
+
+    before: str
+    after: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +70,7 @@ class Change:
     effect: str
     old_path: str = ""
     is_binary: bool = False
+    is_too_large: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,14 +82,36 @@ class Changes:
     added: int = 0
     removed: int = 0
     patch: str = ""
+    # Files and folders that git ignored and that were deleted. No checkpoint has them.
+    lost: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Rewound:
+    """What an `undo` or a `redo` did to the files. It counts no lines."""
+
+    changes: Changes = Changes()
+    # Files that git ignored before a turn moved them, and that were left where they are.
+    left: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class KeepRequest:
+    """Which of a fork's work is to be merged. Asking again with the same `key` repeats nothing."""
+
+    key: str
+    fork: Site
+    # The fork's checkpoints from when it began, and from the last keep that still stands.
+    base: str
+    last_kept: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Merge:
-    """Two checkpoints of the folder that a fork was merged into."""
+    """The checkpoints around a keep, and the fork's checkpoint that was merged."""
 
-    before: str
-    after: str
+    span: Span
+    kept: str
 
 
 def fork_site(project: str, name: str) -> Site:
@@ -85,6 +122,15 @@ def fork_site(project: str, name: str) -> Site:
 def is_fork(site: Site) -> bool:
     """Whether `fork_site` made this site."""
     return site.worktree.startswith(_FORK_PREFIX)
+
+
+def migrated_name(site: Site) -> str:
+    """The name of a worktree that a conversation may or may not have had, else nothing.
+
+    The store's migration marks the names for which only the disk can tell.
+    """
+    is_marked = site.worktree.startswith(_MIGRATED_PREFIX)
+    return site.worktree.removeprefix(_MIGRATED_PREFIX) if is_marked else ""
 
 
 def printable_name(name: str) -> str:
@@ -102,65 +148,61 @@ def some_of(paths: Sequence[str]) -> str:
 class Workspace(Protocol):
     """The projects of one machine. Any call may raise `WorkspaceError`.
 
-    A host serves these methods by name, so their names and parameters outlive a release.
+    A host serves these methods by name. `owner` is the key of the conversation that asks.
+    A call that needs a worktree which has been removed restores it, unless it says otherwise.
     """
 
     async def prepare(self, site: Site, title: str | None = None) -> Folder:
         """Make sure that the folder is ready. A worktree is a spare until it is given a title."""
 
     async def describe(self, site: Site) -> Folder:
-        """Say where the folder is, and which branch it has checked out."""
+        """Say where the folder is, and which branch it has checked out. Restore nothing."""
 
-    async def remove(self, site: Site, *, with_branch: bool = False) -> bool:
-        """Remove a worktree, unless it holds work that no branch keeps. Return whether it went.
+    async def restore(self, site: Site) -> None:
+        """Bring a worktree back if it has been removed."""
 
-        If asked, its branch goes too, unless that has a commit of its own.
-        """
+    async def forget(self, site: Site, owner: str) -> None:
+        """Drop a deleted conversation's checkpoints, and its worktree if that holds no work."""
 
-    async def remove_spare(self, site: Site) -> None:
-        """Remove a worktree that no conversation has taken."""
-
-    async def read(self, site: Site, path: str, *, with_ignored: bool) -> bytes:
+    async def read(self, site: Site, path: str, owner: str, *, for_an_owner: bool) -> bytes:
         """A regular file inside the folder, up to 10 MiB."""
 
-    async def complete(self, site: Site, typed: str, *, with_ignored: bool) -> list[str]:
-        """Up to 25 paths that `read` would serve, best match first."""
+    async def complete(
+        self, site: Site, typed: str, owner: str, *, for_an_owner: bool
+    ) -> list[str]:
+        """Up to 25 paths that `read` would serve, best match first. Restore nothing."""
 
-    async def save(self, site: Site, name: str, data: bytes) -> str:
+    async def save(self, site: Site, name: str, data: bytes, owner: str) -> str:
         """Store an attachment where git ignores it. Return its path from the working folder."""
+
+    async def start_turn(self, site: Site, owner: str) -> None:
+        """Note a shared folder's git hooks and settings, for `finish_turn` to compare."""
+
+    async def finish_turn(self, site: Site, owner: str) -> list[str]:
+        """Copy a worktree's branch to the project. Return what people should be warned of."""
 
     async def checkpoint(self, site: Site, owner: str) -> str:
         """Store the folder's files for a conversation. An unchanged folder gives the same id."""
 
-    async def changes(self, site: Site, before: str, after: str, *, with_patch: bool) -> Changes:
-        """What differs between two checkpoints. With no `after`, the files as they are now."""
+    async def changes(
+        self, site: Site, span: Span, *, with_patch: bool, only: Sequence[Span] | None = None
+    ) -> Changes:
+        """What changed in a span, if asked `only` in the files that other spans changed.
 
-    async def undo(self, site: Site, before: str, after: str) -> Changes:
-        """Take back all the changes between two checkpoints, or raise `ConflictError`.
-
-        Return those changes. It is safe to repeat.
+        Restore nothing.
         """
 
-    async def fork(self, site: Site, fork: Site, owner: str, title: str) -> str:
-        """Make a fork's worktree, with the files that `site` has now. It is safe to repeat.
+    async def rewind(self, site: Site, undo: Sequence[Span], redo: Sequence[Span] = ()) -> Rewound:
+        """Take some spans' changes back and then make others' again, or raise `ConflictError`.
+
+        It is safe to repeat.
+        """
+
+    async def fork(self, site: Site, snapshot: str, fork: Site, title: str) -> str:
+        """Make a fork's worktree from one of a site's checkpoints. It is safe to repeat.
 
         Return the checkpoint that the fork begins with.
         """
 
-    async def keep(self, site: Site, fork: Site, base: str, owner: str) -> Merge:
-        """Merge what changed in a fork since `base` into `site`, or raise `ConflictError`.
-
-        `undo` takes it back. Until then, repeating it returns the same merge.
-        """
-
-    async def discard(self, fork: Site, since: str) -> bool:
-        """Remove a fork's worktree and branch if no file has changed since that checkpoint.
-
-        Return whether it went.
-        """
-
-    async def forget(self, site: Site, owner: str) -> None:
-        """Drop a conversation's checkpoints in a project."""
-
-    async def expire(self, keep_seconds: float) -> None:
-        """Drop older attachments, and the checkpoints of conversations that are long idle."""
+    async def keep(self, site: Site, request: KeepRequest, owner: str) -> Merge:
+        """Merge a fork's work into a site, or raise `ConflictError`. `rewind` takes it back."""

@@ -18,18 +18,23 @@ _WALKED_FILES = 20_000
 _WALKED_REPOSITORIES = 10
 
 
-async def complete(git: Git, typed: str, *, with_ignored: bool) -> list[str]:
+async def complete(git: Git, typed: str, owner: str, *, for_an_owner: bool) -> list[str]:
     """The paths that hold what was typed, in any case, best match first."""
-    root, typed = git.folder.resolve(), typed.strip().removeprefix("./")
+    root = git.folder.resolve()
+    typed = typed.strip().removeprefix("./")
     known: set[str] = set()
     repositories = [""] if git.is_in_a_repository() else []
-    if with_ignored or not repositories:
-        walked, inner = await git.do(partial(_walk, root, typed, with_ignored=with_ignored))
+    if for_an_owner or not repositories:
+        walked, inner = await git.do(partial(_walk, root, typed, with_ignored=for_an_owner))
         known.update(walked)
         repositories += inner[:_WALKED_REPOSITORIES]
     for prefix in repositories:
         with suppress(GitError):
             known.update(prefix + path for path in await _listed(git.within(root / prefix)))
+    attached = (path for path in known if files.ATTACHMENTS.name in path)
+    known -= {path for path in attached if files.is_anothers_attachment(path.split("/"), owner)}
+    if not for_an_owner:
+        known -= await files.uncommitted_secrets(git, known)
     return await git.do(partial(_best, root, known, typed.casefold()))
 
 

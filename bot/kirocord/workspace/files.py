@@ -2,25 +2,58 @@
 
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from kirocord.workspace.base import ForbiddenError, NoSuchFileError, WorkspaceError
-from kirocord.workspace.git import Git, joined, top_of
+from kirocord.workspace.git import Git, GitError, joined, top_of
+from kirocord.workspace.layout import digest
+from kirocord.workspace.secret_files import is_named_like_a_secret
 
 MAX_FILE_BYTES = 10 << 20
+ATTACHMENTS = Path(".kirocord", "attachments")
 
 
-async def read(git: Git, path: str, *, with_ignored: bool) -> bytes:
+def attachments_of(owner: str) -> Path:
+    """Where a conversation's attachments are, from its working folder."""
+    return ATTACHMENTS / digest(owner)
+
+
+def is_anothers_attachment(parts: Sequence[str], owner: str) -> bool:
+    """Whether a path leads to an attachment that is not this conversation's."""
+    path = "/".join(["", *parts]).casefold()
+    is_own = Path(*parts).parent == attachments_of(owner)
+    return f"/{ATTACHMENTS}/" in path and not is_own
+
+
+async def read(git: Git, path: str, owner: str, *, for_an_owner: bool) -> bytes:
     """Read a regular file inside the folder, once symlinks are resolved. Never one of git's own."""
     root = git.folder.resolve()
     parts = locate(root, path)
-    if parts and not with_ignored and await _is_ignored(git, root.joinpath(*parts)):
-        raise ForbiddenError("git ignores it, so it is for owners only")
+    if is_anothers_attachment(parts, owner):
+        raise ForbiddenError("it was attached in another thread")
+    if parts and not for_an_owner:
+        if await _is_ignored(git, root.joinpath(*parts)):
+            raise ForbiddenError("git ignores it, so it is for owners only")
+        if await uncommitted_secrets(git, ["/".join(parts)]):
+            raise ForbiddenError("it is named like a secret, so it is for owners only")
     return await git.do(partial(_read, root, parts))
+
+
+async def uncommitted_secrets(git: Git, paths: Iterable[str]) -> set[str]:
+    """Those of these files that are named like secrets, and are not as `HEAD` has them."""
+    secrets = set(filter(is_named_like_a_secret, paths))
+    if not (secrets and git.is_in_a_repository()):
+        return secrets
+    where = ("--", *(f":(literal){each}" for each in secrets))
+    with suppress(GitError):
+        tracked = await git.fields("ls-files", "-z", "-v", *where)
+        changed = await git.fields("diff", "-z", "--name-only", "--relative", "HEAD", *where)
+        return secrets - ({line[2:] for line in tracked if line[0] == "H"} - set(changed))
+    return secrets
 
 
 def locate(root: Path, path: str) -> tuple[str, ...]:

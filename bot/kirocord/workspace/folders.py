@@ -1,28 +1,25 @@
 """One project's working folders: the shared one, and the worktrees of conversations and forks."""
 
-import asyncio
-import json
 import shutil
-import time
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Collection, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
-from kirocord.workspace import attachments, submodules
-from kirocord.workspace.base import Folder, WorkspaceError, is_fork
-from kirocord.workspace.checkpoints import Checkpoint, Checkpoints, Holder, open_checkpoints
-from kirocord.workspace.files import write_whole
-from kirocord.workspace.git import Bounds, Git, top_of
-from kirocord.workspace.rewriting import JOURNAL
-from kirocord.workspace.sandbox import Sandbox, git_folders
-from kirocord.workspace.worktrees import Origin, Worktrees, digest
+from kirocord.workspace.base import is_fork, migrated_name
+from kirocord.workspace.checkpoints.checkpoints import Checkpoints, Subject, open_checkpoints
+from kirocord.workspace.checkpoints.migration import MigratedCheckpoints
+from kirocord.workspace.checkpoints.store import CheckpointStore
+from kirocord.workspace.files import ATTACHMENTS
+from kirocord.workspace.git import Git, top_of
+from kirocord.workspace.layout import Layout, digest
+from kirocord.workspace.sandbox import Rights, Sandbox, git_folders
+from kirocord.workspace.worktrees.clone import Clone
+from kirocord.workspace.worktrees.marks import Mark, Marks
+from kirocord.workspace.worktrees.source import Source
+from kirocord.workspace.worktrees.worktree import Worktree
 from kirocord_acp.transports.base import Site
-
-_SHARED = "shared"
-_HOLDERS = "holders"
-_LEAST_CHECKPOINT_SECONDS = 30 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -30,158 +27,126 @@ class Project:
     """A folder to work in, and how conversations share it."""
 
     root: Path
-    is_isolated: bool
+    # With "auto", conversations get worktrees once the folder is in a repository with a commit.
+    isolation: Literal["auto", "shared", "worktree"]
     setup: str
     environment: Mapping[str, str]
-    # With a sandbox, what the set-up may write outside its worktree.
     sandbox: Sandbox | None = None
-    writable: Sequence[Path] = ()
+    # What its agent may reach besides a working folder, and so may git and the set-up.
+    rights: Rights = field(default_factory=Rights)
+    # The bot's own files and folders, which may lie in the project.
+    own_paths: Collection[Path] = ()
 
 
-def private_folders(home: Path) -> tuple[Path, Path]:
-    """Where all projects' worktrees are, and the notes on their checkpoints."""
-    return home / "worktrees", home / "checkpoints"
+@dataclass(frozen=True)
+class SharedFolder:
+    """The project's own folder, for the conversations that have no worktree."""
+
+    git: Git
+    store: CheckpointStore
+    excluded: Collection[Path]
+
+    def checkpoints(self) -> AbstractAsyncContextManager[Checkpoints]:
+        """Open its checkpoints."""
+        return open_checkpoints(Subject(self.git, self.git.folder, self.store, self.excluded))
 
 
 class Folders:
-    """Knows each folder by its worktree's top, and the shared one by None.
+    """Says which folder a site means, and what git and an agent may reach there."""
 
-    Give it one call at a time for each folder.
-    """
+    def __init__(self, project: Project, layout: Layout, instance_id: str) -> None:
+        name = digest(str(project.root.resolve()))
+        self.project = project
+        self.worktrees_home = layout.worktrees / name
+        self.migrated = MigratedCheckpoints(layout.checkpoints / name)
+        self.is_scratch = project.root == layout.scratch
+        self._instance_id = instance_id
+        self._runner = Git(project.root, project.environment, project.sandbox)
+        self._source: Source | None = None
 
-    def __init__(self, project: Project, home: Path, owner: str) -> None:
-        self.project, self._name = project, digest(str(project.root.resolve()))
-        bounds = Bounds(project.sandbox, project.root, project.root) if project.sandbox else None
-        self._git = Git(project.root, project.environment, bounds)
-        trees, self._notes = (each / self._name for each in private_folders(home))
-        self.worktrees = Worktrees(self._git, trees, project.setup, project.writable, owner)
+    @property
+    def source(self) -> Source:
+        """The project's repository. Its git folder may come, or change, at any time."""
+        git = self._git_in_the_project()
+        if not self._source or self._source.git.rights != git.rights:
+            self._source = Source(git, is_scratch=self.is_scratch)
+        return self._source
 
-    def tree_of(self, site: Site) -> Path | None:
-        """A site's worktree, whether or not it has been made, if it is to have one."""
-        has_one = self.project.is_isolated or (is_fork(site) and self._git.is_in_a_repository())
-        return self.worktrees.named(site.worktree) if has_one and site.worktree else None
+    @property
+    def shared(self) -> SharedFolder:
+        root = self.project.root
+        excluded = *self.project.own_paths, root.resolve() / ATTACHMENTS
+        return SharedFolder(self._git_in_the_project(), self._store("shared", root), excluded)
 
-    def writable(self, tree: Path | None) -> tuple[Path, ...]:
-        """What an agent must write to work in a folder, and to commit."""
-        return tree or self.project.root, *git_folders(top_of(self.project.root))
+    async def gives_worktrees(self) -> bool:
+        """Whether a new conversation gets a worktree."""
+        if self.is_scratch and shutil.which("git", path=self.project.environment.get("PATH")):
+            await self._create_scratch()
+        if self.project.isolation != "auto":
+            return self.project.isolation == "worktree"
+        return await self.source.has_a_commit()
 
-    async def git_in(self, tree: Path | None) -> Git:
-        """Git in a working folder."""
-        return await self.worktrees.git_in(tree) if tree else self._git
+    async def find(self, site: Site) -> Worktree | SharedFolder:
+        """A site's folder, which may not have been made. A site that has a worktree keeps it."""
+        if not site.worktree:
+            return self.shared
+        name = migrated_name(site) or site.worktree
+        tree = self.worktrees_home / digest(name)
+        if tree.exists() or Marks(tree).has(Mark.OWN_BRANCH):
+            has_one = True
+        elif migrated_name(site):
+            has_one = self.project.isolation == "worktree"
+        elif is_fork(site):
+            has_one = self._runner.is_in_a_repository()
+        else:
+            has_one = await self.gives_worktrees()
+        if not has_one:
+            return self.shared
+        return await self.worktree(tree, setup="" if site.is_trial else self.project.setup)
 
-    def holder(self, owner: str) -> Holder:
-        """What keeps a conversation's checkpoints."""
-        return Holder(self._notes / _HOLDERS / digest(f"{self._name} {owner}"))
+    async def worktree(self, tree: Path, *, setup: str) -> Worktree:
+        """The worktree with this top."""
+        project = await self.source.repository()
+        git = self._runner.allowed(self.project.rights | self._rights_in(tree)).within(tree)
+        return Worktree(
+            Clone(git, self.source, Marks(tree)),
+            self._store(tree.name, tree, project.common / "objects"),
+            project.prefix,
+            setup,
+            self.project.own_paths,
+            self._instance_id,
+        )
 
-    @asynccontextmanager
-    async def checkpoints(self, tree: Path | None) -> AsyncIterator[Checkpoints]:
-        """Open a working folder's checkpoints."""
-        if tree and not self.worktrees.is_whole(tree):
-            raise WorkspaceError("the worktree is not there. The next message makes it")
-        async with open_checkpoints(await self.git_in(tree), self._shadow(tree)) as checkpoints:
-            yield checkpoints
+    def known_trees(self) -> list[Path]:
+        """The tops of all worktrees that are there, or have notes."""
+        found = {each.with_suffix("").name for each in self.worktrees_home.glob("*")}
+        return [self.worktrees_home / name for name in sorted(found) if name.isalnum()]
 
-    async def settle(self, tree: Path | None) -> None:
-        """Finish an undo or a keep that a kill broke off."""
-        if (self._shadow(tree) / JOURNAL).exists() and (not tree or self.worktrees.is_whole(tree)):
-            async with self.checkpoints(tree):
-                pass
+    def rights_for_an_agent(self, folder: Worktree | SharedFolder) -> Rights:
+        """What an agent must reach to work in a folder, and to commit."""
+        if isinstance(folder, Worktree):
+            return self._rights_in(folder.tree)
+        return Rights((self.project.root, *self._git_folders()))
 
-    async def prepare(self, tree: Path, title: str | None) -> Folder:
-        """Make a worktree ready, and finish a fork's if that was broken off."""
-        note = self._shadow(tree) / "origin"
-        origin = self._origin(tree, **json.loads(note.read_text())) if note.exists() else None
-        folder = await self.worktrees.prepare(tree, title, origin)
-        note.unlink(missing_ok=True)
-        return folder
+    def _rights_in(self, tree: Path) -> Rights:
+        return Rights((tree,), readable=self._git_folders())
 
-    def is_forked(self, tree: Path) -> bool:
-        """Whether it is settled already which files a fork starts with."""
-        return any((self._shadow(tree) / note).exists() for note in ("origin", "base"))
+    def _git_folders(self) -> tuple[Path, ...]:
+        return git_folders(top_of(self.project.root))
 
-    def plan_fork(self, tree: Path, source: Git, files: Checkpoint, owner: str, title: str) -> None:
-        """Note what a fork starts with, for `prepare`."""
-        if self.worktrees.is_whole(tree):
-            raise WorkspaceError("the fork has a worktree already")
-        self._shadow(tree).mkdir(exist_ok=True)
-        top = str(top_of(source.folder))
-        origin = {"source": top, "files": str(files), "owner": owner, "title": title}
-        write_whole(self._shadow(tree) / "origin", json.dumps(origin))
+    def _git_in_the_project(self) -> Git:
+        own = Rights(self._git_folders(), readable=(self.project.root,))
+        return self._runner.allowed(self.project.rights | own)
 
-    def base_of(self, tree: Path) -> str:
-        """The checkpoint that a fork began with."""
-        return (self._shadow(tree) / "base").read_text()
+    def _store(self, name: str, files: Path, *lenders: Path) -> CheckpointStore:
+        if self.migrated.objects.exists():
+            lenders = (*lenders, self.migrated.objects)
+        readable = files, self.migrated.objects, *self._git_folders()
+        runner = self._runner.allowed(Rights(readable=readable))
+        return CheckpointStore(self.migrated.folder / name, runner, lenders)
 
-    async def remove(self, tree: Path, *, with_branch: bool) -> bool:
-        """Remove a worktree, unless it holds work that no branch keeps."""
-        if is_gone := await self.worktrees.remove(tree, with_branch=with_branch):
-            await self._drop_shadow(tree)
-        return is_gone
-
-    async def remove_spare(self, tree: Path) -> None:
-        """Remove a worktree that no conversation has taken."""
-        if await self.worktrees.remove_spare(tree):
-            await self._drop_shadow(tree)
-
-    async def discard(self, tree: Path, since: Checkpoint) -> bool:
-        """Remove a worktree and its branch, unless a file has changed since that checkpoint."""
-        if not self.worktrees.is_whole(tree):
-            return await self.remove(tree, with_branch=True)
-        async with self.checkpoints(tree) as checkpoints:
-            if (await checkpoints.take()).files != since.files:
-                return False
-        if is_gone := await self.worktrees.discard(tree):
-            await self._drop_shadow(tree)
-        return is_gone
-
-    async def forget(self, holder: Holder) -> None:
-        """Drop a conversation's checkpoints."""
-        await holder.release(self._git)
-
-    async def sweep(self) -> None:
-        """Clear up after the last run: its spares, and whatever a kill broke off."""
-        await self.worktrees.sweep()
-        for shadow in self._notes.glob("*/HEAD"):
-            name = shadow.parent.name
-            tree = None if name == _SHARED else self.worktrees.home / name
-            if tree and not (self.worktrees.is_whole(tree) or self.is_forked(tree)):
-                await self._drop_shadow(tree)
-            elif tree and not tree.exists():
-                # A fork is made again from its origin, so its old steps have nothing to finish.
-                (shadow.parent / JOURNAL).unlink(missing_ok=True)
-            await self.settle(tree)
-
-    async def expire(self, keep_seconds: float) -> None:
-        """Drop older attachments, and the checkpoints of conversations that are long idle."""
-        for tree in (None, *self.worktrees.existing()):
-            git = await self.git_in(tree)
-            await git.do(partial(attachments.expire, git.folder, keep_seconds))
-        oldest = time.time() - max(keep_seconds, _LEAST_CHECKPOINT_SECONDS)
-        for note in self._notes.glob(f"{_HOLDERS}/*"):
-            if note.stat().st_mtime < oldest:
-                await self.forget(Holder(note))
-
-    def _shadow(self, tree: Path | None) -> Path:
-        return self._notes / (tree.name if tree else _SHARED)
-
-    async def _drop_shadow(self, tree: Path) -> None:
-        await asyncio.to_thread(shutil.rmtree, self._shadow(tree), ignore_errors=True)
-
-    def _origin(self, tree: Path, source: str, files: str, owner: str, title: str) -> Origin:
-        wanted, shadow = Checkpoint.parse(files), self._shadow(tree)
-
-        async def fill() -> None:
-            git = await self.git_in(tree)
-            await git.do(lambda: git.folder.mkdir(parents=True, exist_ok=True))
-            (shadow / JOURNAL).unlink(missing_ok=True)
-            # A submodule that the original never fetched isn't one whose files it deleted.
-            modules = await submodules.paths(git.within(tree))
-            absent = [each for each in modules if not Path(source, each, ".git").exists()]
-            async with open_checkpoints(git, shadow) as checkpoints:
-                await checkpoints.become(wanted, sparing=absent)
-
-        async def seal() -> None:
-            async with open_checkpoints(await self.git_in(tree), shadow) as checkpoints:
-                write_whole(shadow / "base", str(await checkpoints.take(self.holder(owner))))
-
-        return Origin(wanted.head, title, fill, seal)
+    async def _create_scratch(self) -> None:
+        root = self.project.root
+        if not ((root / ".git").exists() and await self.source.has_a_commit()):
+            git = self._runner.allowed(Rights((root,)))
+            await Source(git, is_scratch=True).create_scratch()

@@ -5,14 +5,15 @@ import os
 import uuid
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from subprocess import SubprocessError
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile
 from typing import IO, TypeVar
 
 from kirocord.workspace.base import WorkspaceError
-from kirocord.workspace.sandbox import Cell, Sandbox, git_folders
+from kirocord.workspace.layout import Layout
+from kirocord.workspace.sandbox import Cell, Rights, Sandbox
 from kirocord_acp.transports import processes
 
 SECONDS = 30
@@ -24,6 +25,7 @@ _LAST_WORDS_BYTES = 2000
 _SETTINGS = ("-c", "core.fsmonitor=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
 _QUIET = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
 _IDENTITY = ("-c", "user.name=kirocord", "-c", "user.email=kirocord@localhost")
+_LONG_AGO = "2000-01-01T00:00:00Z"
 _T = TypeVar("_T")
 
 
@@ -52,48 +54,54 @@ def split(output: bytes) -> list[str]:
     return os.fsdecode(output).split("\0")[:-1]
 
 
-@dataclass(frozen=True)
-class Bounds:
-    """What may be written in the sandbox, besides the project's git folder."""
-
-    sandbox: Sandbox
-    project: Path
-    # The conversation's own folder. A hook may be a neighbour's, so this is not for programs.
-    ground: Path
-    writable: tuple[Path, ...] = ()
+def lines(items: Iterable[str]) -> bytes:
+    """Input for a command that reads one item a line."""
+    return os.fsencode("".join(f"{item}\n" for item in items))
 
 
 @dataclass(frozen=True)
 class Git:
-    """Runs programs in one folder, with a clean environment: the agent can write git's hooks."""
+    """Runs programs in one folder, with a clean environment: an agent can write git's settings."""
 
     folder: Path
     environment: Mapping[str, str]
-    bounds: Bounds | None = None
+    sandbox: Sandbox | None = None
+    rights: Rights = field(default_factory=Rights)
 
-    def writing(self, *paths: Path, ground: Path | None = None) -> "Git":
-        """The same, with leave to write these too."""
-        if not (old := self.bounds):
-            return self
-        new = replace(old, ground=ground or old.ground, writable=(*old.writable, *paths))
-        return replace(self, bounds=new)
+    def allowed(self, rights: Rights) -> "Git":
+        """The same, with these further rights in the sandbox."""
+        return replace(self, rights=self.rights | rights)
 
     def within(self, folder: Path, **variables: str | Path) -> "Git":
         """The same in another folder, with further variables."""
         further = {name: str(value) for name, value in variables.items()}
         return replace(self, folder=folder, environment={**self.environment, **further})
 
+    def configured(self, settings: Mapping[str, str]) -> "Git":
+        """The same, with settings that win over those of any file."""
+        count = int(self.environment.get("GIT_CONFIG_COUNT") or 0)
+        variables = {"GIT_CONFIG_COUNT": str(count + len(settings))}
+        for number, (key, value) in enumerate(settings.items(), start=count):
+            variables[f"GIT_CONFIG_KEY_{number}"] = key
+            variables[f"GIT_CONFIG_VALUE_{number}"] = value
+        return self.within(self.folder, **variables)
+
+    def without_hooks(self) -> "Git":
+        """The same, running no hook."""
+        return self.configured({"core.hooksPath": os.devnull})
+
     async def run(
         self,
         *arguments: str,
-        given: bytes = b"",
+        given: bytes | IO[bytes] = b"",
+        into: IO[bytes] | None = None,
         seconds: float = SECONDS,
         accept: Collection[int] = (0,),
         cut_at: int = _MAX_OUTPUT_BYTES,
     ) -> bytes:
-        """Run git, and return its output."""
+        """Run git, and return its output, unless that goes `into` a file."""
         command = ("git", *_SETTINGS, *arguments)
-        status, output, complaint = await self._run(command, given, seconds, cut_at)
+        status, output, complaint = await self._run(command, given, into, seconds, cut_at)
         if status not in accept:
             raise GitError(f"git failed: {complaint}")
         if len(output) == _MAX_OUTPUT_BYTES:
@@ -113,16 +121,34 @@ class Git:
         """Run a command that was given `-z`, and return what it lists."""
         return split(await self.run(*arguments, given=given, accept=accept))
 
-    async def do(self, work: Callable[[], _T]) -> _T:
-        """Do file work of the bot's own in this folder, off the event loop."""
-        if bounds := self.bounds:
-            return await bounds.sandbox.do(work, (bounds.ground, *bounds.writable))
+    async def do(self, work: Callable[[], _T], *writable: Path) -> _T:
+        """Do file work of the bot's own off the event loop, with git's rights and these paths."""
+        if self.sandbox:
+            return await self.sandbox.do(work, self.rights | Rights(writable))
         return await asyncio.to_thread(work)
 
     async def commit(self, tree: str, *parents: str) -> str:
-        """Make a commit that is on no branch, whether or not git knows who the user is."""
+        """Make a commit that is on no branch. The same tree and parents give the same one."""
         lineage = (f"-p{parent}" for parent in parents)
-        return await self.text(*_IDENTITY, "commit-tree", "-m", "Start", *lineage, tree)
+        git = self.within(self.folder, GIT_AUTHOR_DATE=_LONG_AGO, GIT_COMMITTER_DATE=_LONG_AGO)
+        return await git.text(*_IDENTITY, "commit-tree", "-m", "Start", *lineage, tree)
+
+    async def sizes(self, objects: Iterable[str]) -> dict[str, int]:
+        """The size of each of these objects, leaving out those that git doesn't have."""
+        if not (asked := lines(objects)):
+            return {}
+        check = "--batch-check=%(objectname) %(objectsize)"
+        answers = await self.text("cat-file", "--buffer", check, given=asked)
+        pairs = (answer.split() for answer in answers.splitlines())
+        return {name: int(size) for name, size in pairs if size.isdecimal()}
+
+    async def settings(self, pattern: str) -> dict[str, str]:
+        """The settings whose keys match a regular expression."""
+        found = {}
+        for each in await self.fields("config", "-z", "--get-regexp", pattern, accept=(0, 1)):
+            key, has_value, value = each.partition("\n")
+            found[key] = value if has_value else "true"
+        return found
 
     async def resolve(self, revision: str) -> str:
         """An object's id, or nothing if there is no such object."""
@@ -140,14 +166,17 @@ class Git:
     async def set_up(self, command: str) -> None:
         """Run the operator's shell command."""
         shell = ("sh", "-c", f"exec >&2; {command}")
-        status, _, output = await self._run(shell, b"", CHECKOUT_SECONDS, 0, may_daemonise=True)
+        status, _, output = await self._run(
+            shell, b"", None, CHECKOUT_SECONDS, 0, may_daemonise=True
+        )
         if status:
             raise WorkspaceError(f"the project's setup failed with status {status}", output)
 
     async def _run(
         self,
         command: Sequence[str],
-        given: bytes,
+        given: bytes | IO[bytes],
+        into: IO[bytes] | None,
         seconds: float,
         cut_at: int,
         *,
@@ -159,14 +188,17 @@ class Git:
                 cell = await self._cell(stack)
                 # Files, not pipes: whatever a hook leaves running would hold a pipe open.
                 source, output, errors = (stack.enter_context(_stream(cell)) for _ in range(3))
-                source.write(given)
+                if isinstance(given, bytes):
+                    source.write(given)
+                else:
+                    source = given
                 source.seek(0)
                 process = await asyncio.create_subprocess_exec(
                     *command,
                     cwd=self.folder,
                     env={**_QUIET, **self.environment, **cell.variables, processes.MARK: mark},
                     stdin=source,
-                    stdout=output,
+                    stdout=into or output,
                     stderr=errors,
                     start_new_session=True,
                     preexec_fn=cell.enter,
@@ -186,10 +218,9 @@ class Git:
             return status, output.read(cut_at), last_words
 
     async def _cell(self, stack: AsyncExitStack) -> Cell:
-        if not (bounds := self.bounds):
+        if not self.sandbox:
             return Cell()
-        writable = *git_folders(top_of(bounds.project)), *bounds.writable
-        return await stack.enter_async_context(bounds.sandbox.cell(writable))
+        return await stack.enter_async_context(self.sandbox.cell(self.rights))
 
 
 def _stream(cell: Cell) -> IO[bytes]:
@@ -210,11 +241,13 @@ async def _stop(process: asyncio.subprocess.Process, mark: str, *, may_daemonise
 async def compare_texts(old: str, new: str) -> str:
     """The hunks of a diff. Python's own `difflib` takes many seconds over a lock file."""
     sides = {"old": old.removesuffix("\n") + "\n", "new": new.removesuffix("\n") + "\n"}
-    with suppress(WorkspaceError, OSError), TemporaryDirectory() as scratch:
+    # This git is not confined, so it runs where no agent can write, and finds no repository.
+    with suppress(WorkspaceError, OSError), Layout.default().temporary_folder() as scratch:
         if old and new:
             for side, text in sides.items():
                 await asyncio.to_thread(Path(scratch, side).write_text, text, "utf-8")
-            git = Git(Path(scratch), {"PATH": os.environ.get("PATH", os.defpath)})
+            environment = {"PATH": os.environ.get("PATH", os.defpath), "GIT_DIR": os.devnull}
+            git = Git(Path(scratch), environment)
             diff = await git.text("diff", "--no-index", "--text", "old", "new", accept=(0, 1))
             hunks = diff[diff.find("\n@@") + 1 :]
             # The line numbers of a single hunk are mostly those of a snippet, not of the file.

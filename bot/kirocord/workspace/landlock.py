@@ -8,8 +8,12 @@ from pathlib import Path
 
 from landlockpy import AccessFS, AccessNet, Ruleset, Scope, abi_version
 
-# The first that can keep signals in, from Linux 6.12.
-_LEAST_ABI = 6
+# Before this version, from Linux 5.19, no file could be moved to another folder.
+_LEAST_ABI = 2
+_LATER_PROTECTIONS = {
+    3: "emptying a file that it may not write (Linux 6.2)",
+    6: "sending signals to other processes, such as the bot (Linux 6.12)",
+}
 _ON_A_FILE = AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE
 _IN_A_FOLDER = (
     _ON_A_FILE
@@ -29,13 +33,23 @@ _CAPABILITIES_VERSION = 0x20080522
 _capset = getattr(ctypes.CDLL(None, use_errno=True), "capset", None)
 
 
-def rules(writable: Collection[Path], hidden: Collection[Path]) -> Ruleset:
-    """Allow writing these, and reading all but those. Raise `OSError` if the system can't."""
+def missing_protections() -> list[str]:
+    """What this kernel's Landlock is too old to keep a process from."""
+    return [what for version, what in _LATER_PROTECTIONS.items() if abi_version() < version]
+
+
+def rules(
+    writable: Collection[Path], readable: Collection[Path], hidden: Collection[Path]
+) -> Ruleset:
+    """Make the rules for these paths. All that is not hidden can be read too.
+
+    Raise `OSError` if the system has no usable Landlock.
+    """
     if abi_version() < _LEAST_ABI:
-        raise OSError(0, "its Landlock is too old")
+        raise OSError(0, "it has no Landlock, or too old a one")
     ruleset = Ruleset(handled_fs=_IN_A_FOLDER, handled_net=AccessNet.NONE, scoped=Scope.SIGNAL)
     # A path that is missing, or out of this user's reach, needs no rule.
-    for path in _all_but(hidden):
+    for path in (*_all_but(hidden), *map(str, readable)):
         with suppress(OSError):
             ruleset.allow_path(path, AccessFS.READ_FILE)
     for each in (*writable, *(Path("/dev", name) for name in _DEVICES)):
@@ -55,7 +69,7 @@ def enter(ruleset: Ruleset) -> None:
 
 def _all_but(hidden: Collection[Path]) -> Iterator[str]:
     """Landlock can only allow, so name each neighbour on the way to a hidden path."""
-    outermost = [path for path in hidden if not any(each in path.parents for each in hidden)]
+    outermost = [path for path in hidden if set(path.parents).isdisjoint(hidden)]
     ways = {parent for path in outermost for parent in path.parents}
     closed = set(map(str, (*ways, *hidden)))
     for folder in ways:

@@ -2,199 +2,306 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from kirocord.concurrency import Lanes, Tasks
-from kirocord.workspace import attachments, completion, files
-from kirocord.workspace.base import Changes, Folder, Merge, WorkspaceError, printable_name
-from kirocord.workspace.checkpoints import Checkpoint, Checkpoints
-from kirocord.workspace.folders import Folders, Project
-from kirocord.workspace.git import Git, GitError
+from kirocord.workspace import attachments, completion, files, git_settings
+from kirocord.workspace.base import (
+    Changes,
+    ConflictError,
+    Folder,
+    KeepRequest,
+    Merge,
+    Rewound,
+    Span,
+    WorkspaceError,
+    printable_name,
+)
+from kirocord.workspace.checkpoints import merging
+from kirocord.workspace.checkpoints.checkpoint import Checkpoint
+from kirocord.workspace.checkpoints.checkpoints import Checkpoints
+from kirocord.workspace.checkpoints.store import BASE, LATEST
+from kirocord.workspace.folders import Folders, Project, SharedFolder
+from kirocord.workspace.git import GitError, top_of
+from kirocord.workspace.layout import Layout
+from kirocord.workspace.sandbox import Rights, git_folders
+from kirocord.workspace.upkeep import Upkeep, finish_rewrite, lane_of
+from kirocord.workspace.worktrees import reclaiming
+from kirocord.workspace.worktrees.marks import Mark
+from kirocord.workspace.worktrees.publishing import Publisher
+from kirocord.workspace.worktrees.worktree import Worktree
 from kirocord_acp.transports.base import Site
 
 _log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
+_GIT_SETTINGS = "git-settings"
+
 
 class LocalWorkspace:
-    """Does the file work itself, in order for each folder. A cancel does not cut it short."""
+    """Does the file work itself, in order for each folder. A cancel does not cut it short.
+
+    `Workspace` says what each of its methods does.
+    """
 
     def __init__(
-        self, projects: Mapping[str, Project], home: Path, owner: str, tasks: Tasks
+        self, projects: Mapping[str, Project], layout: Layout, instance_id: str, tasks: Tasks
     ) -> None:
         self.projects = projects
-        self._tasks, self._lanes = tasks, Lanes(tasks)
-        self._folders = {name: Folders(each, home, owner) for name, each in projects.items()}
+        self._lanes = Lanes(tasks)
+        self._folders = {
+            name: Folders(each, layout, instance_id) for name, each in projects.items()
+        }
 
-    async def check(self, name: str) -> list[Path]:
-        """Make sure that a project can be used. Return its worktrees that were removed by hand."""
-        folders, _ = self._find(Site(name))
-        if not folders.project.is_isolated:
-            return []
-        await folders.worktrees.check()
-        return await folders.worktrees.removed_by_hand()
+    # For this machine alone
 
-    def writable(self, site: Site) -> tuple[Path, ...]:
-        """What an agent must write to work at a site, and to commit."""
-        folders, tree = self._find(site)
-        return folders.writable(tree)
+    async def check(self, name: str) -> bool:
+        """Make sure that a project can be used. Return whether it gives worktrees."""
+        folders = self._project(name)
+        with _explained():
+            if gives_worktrees := await folders.gives_worktrees():
+                await folders.source.start()
+        return gives_worktrees
 
-    async def sweep(self) -> None:
-        """Remove the last run's spare worktrees, and finish what a kill broke off."""
-        await self._in_each_project(Folders.sweep)
+    async def removed_by_hand(self, name: str) -> list[Path]:
+        """A project's worktrees whose folders somebody has deleted."""
+        return await Upkeep(self._project(name), self._lanes).removed_by_hand()
 
-    async def expire(self, keep_seconds: float) -> None:
-        """Drop older attachments, and the checkpoints of conversations that are long idle."""
-        await self._in_each_project(lambda folders: folders.expire(keep_seconds))
+    async def rights_at(self, site: Site) -> Rights:
+        """What an agent must reach to work at a site, and to commit."""
+        return self._project(site.project).rights_for_an_agent(await self._find(site))
 
-    async def prepare(self, site: Site, title: str | None = None) -> Folder:
-        """Make sure that the folder is ready. A worktree is a spare until it is given a title."""
-        folders, tree = self._find(site)
-        if not tree:
-            return Folder(str(folders.project.root))
-        return await self._in_lane(site, partial(folders.prepare, tree, title))
-
-    async def describe(self, site: Site) -> Folder:
-        """Say where the folder really is, and which branch it has checked out."""
-        git, (_, tree) = await self._git(site), self._find(site)
+    @asynccontextmanager
+    async def occupied(self, site: Site) -> AsyncIterator[None]:
+        """Keep a worktree while an agent runs in it. A spare that nobody took goes afterwards."""
+        folder = await self._find(site)
+        if isinstance(folder, SharedFolder):
+            yield
+            return
         try:
-            branch = await git.branch() if git.is_in_a_repository() else ""
-        except GitError:
-            branch = ""
-        return Folder(str(git.folder.resolve()), tree is not None, printable_name(branch))
-
-    async def remove(self, site: Site, *, with_branch: bool = False) -> bool:
-        """Remove a worktree, unless it holds work that no branch keeps. Return whether it went."""
-        folders, tree = self._find(site)
-        if not tree:
-            return True
-        return await self._in_lane(site, partial(folders.remove, tree, with_branch=with_branch))
+            with _explained(), folder.marks.occupied():
+                yield
+        finally:
+            await self.remove_spare(site)
 
     async def remove_spare(self, site: Site) -> None:
         """Remove a worktree that no conversation has taken."""
-        folders, tree = self._find(site)
-        if tree:
-            await self._in_lane(site, partial(folders.remove_spare, tree))
 
-    async def read(self, site: Site, path: str, *, with_ignored: bool) -> bytes:
-        """Read a regular file inside the folder, up to 10 MiB."""
-        folders, tree = self._find(site)
-        with _explained():
-            await asyncio.shield(self._tasks.spawn(folders.settle(tree)))
-            return await files.read(await self._git(site), path, with_ignored=with_ignored)
+        async def remove() -> None:
+            if isinstance(folder, Worktree) and folder.marks.has(Mark.SPARE):
+                await reclaiming.wipe(folder)
 
-    async def complete(self, site: Site, typed: str, *, with_ignored: bool) -> list[str]:
-        """Suggest paths that `read` would serve."""
-        with _explained():
-            git = await self._git(site)
-            return await completion.complete(git, typed, with_ignored=with_ignored)
+        folder = await self._find(site)
+        await self._in_lane(folder, remove)
 
-    async def save(self, site: Site, name: str, data: bytes) -> str:
-        """Store an attachment where git ignores it. Return its path from the working folder."""
-        git = await self._git(site)
-        save = partial(attachments.save, git.folder, name, data)
-        return await self._in_lane(site, partial(git.do, save))
+    async def sweep(self) -> None:
+        """Remove the last run's spare worktrees, and finish what a kill broke off."""
+        await self._in_each_project(Upkeep.sweep)
 
-    async def checkpoint(self, site: Site, owner: str) -> str:
-        """Store the folder's files for a conversation."""
-        return str(await self._take(site, owner))
+    async def expire(self, keep_seconds: float, worktree_seconds: float) -> None:
+        """Drop older attachments and checkpoints, and remove the worktrees that nobody uses."""
+        await self._in_each_project(lambda upkeep: upkeep.expire(keep_seconds, worktree_seconds))
 
-    async def changes(self, site: Site, before: str, after: str, *, with_patch: bool) -> Changes:
-        """Say what differs between two checkpoints, or between one and the files as they are."""
+    # Folders
 
-        async def compare(checkpoints: Checkpoints) -> Changes:
-            later = Checkpoint.parse(after) if after else await checkpoints.take()
-            return await checkpoints.changes(Checkpoint.parse(before), later, with_patch=with_patch)
+    async def prepare(self, site: Site, title: str | None = None) -> Folder:
+        folder = await self._find(site)
+        if isinstance(folder, Worktree):
+            return await self._in_lane(folder, partial(folder.prepare, title))
+        return Folder(str(folder.git.folder), is_in_a_repository=folder.git.is_in_a_repository())
 
-        return await self._with_checkpoints(site, compare)
+    async def describe(self, site: Site) -> Folder:
+        folder = await self._find(site)
+        git = folder.git
+        path = str(git.folder.resolve())
+        if isinstance(folder, Worktree) and not folder.is_whole:
+            return Folder(path, is_worktree=True, is_in_a_repository=True, is_present=False)
+        branch = ""
+        if is_in_a_repository := git.is_in_a_repository():
+            with suppress(GitError):
+                branch = printable_name(await git.branch())
+        return Folder(path, isinstance(folder, Worktree), branch, is_in_a_repository)
 
-    async def undo(self, site: Site, before: str, after: str) -> Changes:
-        """Take back all the changes between two checkpoints, or raise `ConflictError`."""
-        pair = Checkpoint.parse(before), Checkpoint.parse(after)
-        return await self._with_checkpoints(site, lambda checkpoints: checkpoints.undo(*pair))
-
-    async def fork(self, site: Site, fork: Site, owner: str, title: str) -> str:
-        """Make a fork's worktree, and return the checkpoint that it begins with."""
-        present = await self._take(site, owner)
-        folders, tree = self._find_fork(site, fork)
-
-        async def make() -> str:
-            if not folders.is_forked(tree):
-                folders.plan_fork(tree, await self._git(site), present, owner, title)
-            await folders.prepare(tree, None)
-            return folders.base_of(tree)
-
-        return await self._in_lane(fork, make)
-
-    async def keep(self, site: Site, fork: Site, base: str, owner: str) -> Merge:
-        """Merge what changed in a fork since `base` into `site`, or raise `ConflictError`."""
-        theirs = await self._take(fork, owner)
-        folders, _ = self._find_fork(site, fork)
-        asked = Checkpoint.parse(base), theirs, folders.holder(owner)
-        return await self._with_checkpoints(site, lambda checkpoints: checkpoints.merge(*asked))
-
-    async def discard(self, fork: Site, since: str) -> bool:
-        """Remove a fork's worktree and branch if no file has changed since that checkpoint."""
-        folders, tree = self._find(fork)
-        if not tree:
-            return True
-        return await self._in_lane(fork, partial(folders.discard, tree, Checkpoint.parse(since)))
+    async def restore(self, site: Site) -> None:
+        folder = await self._find(site)
+        if isinstance(folder, Worktree) and not folder.is_whole:
+            await self._in_lane(folder, partial(_restore, folder))
 
     async def forget(self, site: Site, owner: str) -> None:
-        """Drop a conversation's checkpoints in a project."""
-        folders, _ = self._find(site)
-        await self._in_lane(site, partial(folders.forget, folders.holder(owner)))
+        folders = self._project(site.project)
+        folders.migrated.release(owner)
+        await self._in_lane(folders.shared, partial(_forget_in, folders.shared, owner))
+        folder = await self._find(site)
+        if isinstance(folder, Worktree):
+            await self._in_lane(folder, partial(reclaiming.abandon, folder))
 
-    def _find(self, site: Site) -> tuple[Folders, Path | None]:
-        """A site's project, and its worktree if it is to have one."""
-        if not (folders := self._folders.get(site.project)):
-            raise WorkspaceError(
-                f"[projects.{site.project}] has no working_dir where this agent runs"
+    # Files
+
+    async def read(self, site: Site, path: str, owner: str, *, for_an_owner: bool) -> bytes:
+        await self.restore(site)
+        folder = await self._find(site)
+        await self._in_lane(folder, partial(finish_rewrite, folder))
+        with _explained():
+            return await files.read(_present(folder).git, path, owner, for_an_owner=for_an_owner)
+
+    async def complete(
+        self, site: Site, typed: str, owner: str, *, for_an_owner: bool
+    ) -> list[str]:
+        git = _present(await self._find(site)).git
+        with _explained():
+            return await completion.complete(git, typed, owner, for_an_owner=for_an_owner)
+
+    async def save(self, site: Site, name: str, data: bytes, owner: str) -> str:
+        folder = await self._find(site)
+        save = partial(attachments.save, folder.git.folder, name, data, owner)
+        return await self._in_lane(folder, partial(folder.git.do, save, lane_of(folder)))
+
+    # Turns
+
+    async def start_turn(self, site: Site, owner: str) -> None:
+        folder = await self._find(site)
+        if isinstance(folder, SharedFolder):
+            for git_folder in git_folders(top_of(folder.git.folder)):
+                with _explained():
+                    note = folder.store.note_for(owner, _GIT_SETTINGS)
+                    await asyncio.to_thread(git_settings.note, git_folder, note)
+
+    async def finish_turn(self, site: Site, owner: str) -> list[str]:
+        folder = await self._find(site)
+        if isinstance(folder, Worktree):
+            return await self._in_lane(folder, partial(_publish, folder))
+        for git_folder in git_folders(top_of(folder.git.folder)):
+            with _explained():
+                note = folder.store.note_for(owner, _GIT_SETTINGS)
+                changed = await asyncio.to_thread(git_settings.changed_since, git_folder, note)
+            if changed:
+                return [f"This turn changed {', '.join(changed)}. Look at that before you run git."]
+        return []
+
+    # Checkpoints
+
+    async def checkpoint(self, site: Site, owner: str) -> str:
+        await self.restore(site)
+        return str(await self._with_checkpoints(site, lambda opened: opened.take(owner)))
+
+    async def changes(
+        self, site: Site, span: Span, *, with_patch: bool, only: Sequence[Span] | None = None
+    ) -> Changes:
+        return await self._with_checkpoints(
+            site, lambda opened: opened.changes(span, with_patch=with_patch, only=only)
+        )
+
+    async def rewind(self, site: Site, undo: Sequence[Span], redo: Sequence[Span] = ()) -> Rewound:
+        await self.restore(site)
+        return await self._with_checkpoints(site, lambda opened: opened.rewind(undo, redo))
+
+    async def fork(self, site: Site, snapshot: str, fork: Site, title: str) -> str:
+        worktree = await self._find_fork(site, fork)
+        files = Checkpoint.parse(snapshot)
+
+        async def make() -> str:
+            if not worktree.store.pinned(LATEST):
+                await self.restore(site)
+                git = (await self._find(site)).git
+                await self._with_checkpoints(
+                    site, lambda parent: worktree.plan_fork(parent, git, files, title)
+                )
+            await worktree.make_whole()
+            return str(worktree.store.pinned(BASE))
+
+        return await self._in_lane(worktree, make)
+
+    async def keep(self, site: Site, request: KeepRequest, owner: str) -> Merge:
+        worktree = await self._find_fork(site, request.fork)
+        await asyncio.gather(self.restore(site), self.restore(request.fork))
+        if worktree.marks.has(Mark.INCOMPLETE):
+            raise ConflictError(
+                "its worktree was restored without some files. Fetch its work with `file`"
             )
+
+        # Always the fork's lane first and then its parent's, as in `fork`, so none can deadlock.
+        async def from_the_fork(fork: Checkpoints) -> Merge:
+            return await self._with_checkpoints(
+                site, lambda home: merging.merge(fork, home, request, owner)
+            )
+
+        return await self._with_checkpoints(request.fork, from_the_fork)
+
+    def _project(self, name: str) -> Folders:
+        if not (folders := self._folders.get(name)):
+            raise WorkspaceError(f"[projects.{name}] has no working_dir where this agent runs")
         if not folders.project.root.is_dir():
             raise WorkspaceError(f"working_dir {folders.project.root} is not a folder. Create it.")
-        return folders, folders.tree_of(site)
+        return folders
 
-    def _find_fork(self, site: Site, fork: Site) -> tuple[Folders, Path]:
-        folders, tree = self._find(fork)
-        if not tree or fork.project != site.project or fork == site:
+    async def _find(self, site: Site) -> Worktree | SharedFolder:
+        with _explained():
+            return await self._project(site.project).find(site)
+
+    async def _find_fork(self, site: Site, fork: Site) -> Worktree:
+        folder = await self._find(fork)
+        if not isinstance(folder, Worktree) or fork.project != site.project or fork == site:
             raise WorkspaceError("a fork needs a worktree of its own, in the same project")
-        return folders, tree
-
-    async def _git(self, site: Site) -> Git:
-        folders, tree = self._find(site)
-        return await folders.git_in(tree)
-
-    async def _take(self, site: Site, owner: str) -> Checkpoint:
-        holder = self._find(site)[0].holder(owner)
-        return await self._with_checkpoints(site, lambda checkpoints: checkpoints.take(holder))
+        return folder
 
     async def _with_checkpoints(
         self, site: Site, work: Callable[[Checkpoints], Awaitable[_T]]
     ) -> _T:
-        folders, tree = self._find(site)
-
         async def opened() -> _T:
-            async with folders.checkpoints(tree) as checkpoints:
+            async with _present(folder).checkpoints() as checkpoints:
                 return await work(checkpoints)
 
-        return await self._in_lane(site, opened)
+        folder = await self._find(site)
+        return await self._in_lane(folder, opened)
 
-    async def _in_lane(self, site: Site, work: Callable[[], Awaitable[_T]]) -> _T:
-        folders, tree = self._find(site)
+    async def _in_lane(
+        self, folder: Worktree | SharedFolder, work: Callable[[], Awaitable[_T]]
+    ) -> _T:
         with _explained():
-            return await asyncio.shield(self._lanes.run(tree or folders.project.root, work))
+            return await asyncio.shield(self._lanes.run(lane_of(folder), work))
 
-    async def _in_each_project(self, chore: Callable[[Folders], Awaitable[None]]) -> None:
+    async def _in_each_project(self, chore: Callable[[Upkeep], Awaitable[None]]) -> None:
         for name, folders in self._folders.items():
             try:
-                await chore(folders)
+                await chore(Upkeep(folders, self._lanes))
             except (WorkspaceError, OSError) as error:
                 _log.warning("Project %s could not be tidied: %s", name, error)
+
+
+def _present(folder: Worktree | SharedFolder) -> Worktree | SharedFolder:
+    if isinstance(folder, Worktree) and not folder.is_whole:
+        raise WorkspaceError("this thread's worktree is not there. The next message makes it")
+    return folder
+
+
+async def _restore(worktree: Worktree) -> None:
+    if worktree.marks.has(Mark.OWN_BRANCH):
+        await worktree.make_whole()
+
+
+async def _publish(worktree: Worktree) -> list[str]:
+    if not worktree.is_whole:
+        return []
+    worktree.marks.note_use()
+    try:
+        await Publisher(worktree.clone).publish()
+    except WorkspaceError as error:
+        return [f"This thread's branch was not copied to the project: {error}"]
+    return []
+
+
+async def _forget_in(shared: SharedFolder, owner: str) -> None:
+    root = shared.git.folder
+    if (root / files.attachments_of(owner)).exists():
+        await shared.git.do(partial(attachments.remove, root, owner), root)
+    if shared.store.home.exists():
+        await finish_rewrite(shared)
+        async with shared.store.locked():
+            await shared.store.release(owner)
 
 
 @contextmanager

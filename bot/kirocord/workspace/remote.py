@@ -10,6 +10,7 @@ from typing import Any, cast
 import aiohttp
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
+from yarl import URL
 
 from kirocord.workspace.base import Folder, UnavailableError, Workspace, WorkspaceError
 from kirocord.workspace.git import CHECKOUT_SECONDS
@@ -46,6 +47,7 @@ class HostWorkspaces:
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._folders = folders
         self._methods: dict[str, Collection[str]] = {}
+        self._advice: dict[str, str] = {}
 
     def on(self, url: str) -> Workspace:
         """The workspace of one host."""
@@ -55,12 +57,19 @@ class HostWorkspaces:
         """Ask a host anew what it can do: it may have been upgraded."""
         try:
             async with self._request("GET", url, "", timeout=_GREETING_TIME) as response:
-                self._methods[url] = list((await response.json())["methods"])
+                greeting = await response.json()
+                self._methods[url] = list(greeting["methods"])
+                agent = URL(url).path.rpartition("/acp")[2].strip("/")
+                self._advice[url] = dict(greeting.get("advice", {})).get(agent, "")
         except (aiohttp.ClientConnectorError, TimeoutError) as error:
             raise _unreachable(url, error) from error
         except (aiohttp.ClientError, ValueError, KeyError, TypeError):
             self._methods[url] = ()
         return self.on(url)
+
+    def advice_for(self, url: str) -> str:
+        """What a host said to add if the agent at this URL fails to start or to sign in."""
+        return self._advice.get(url, "")
 
     async def _call(self, url: str, method: str, arguments: dict[str, Any]) -> Any:
         if url not in self._methods:

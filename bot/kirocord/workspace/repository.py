@@ -36,6 +36,11 @@ class Repository:
             last.repository, last.stamp = await cls._ask(git), stamp
         return last.repository
 
+    @property
+    def folder(self) -> Path:
+        """The working folder."""
+        return self.top / self.prefix
+
     @classmethod
     async def _ask(cls, git: Git) -> "Repository":
         asked = (*_PLACES, "--show-object-format", "--revs-only", "HEAD", "--symbolic-full-name")
@@ -59,7 +64,7 @@ class Repository:
             self.own / "reftable",
             *map(self.common.joinpath, shared),
         )
-        return {file: identity(file) for file in files} if self.ref else {}
+        return {file: stamp_of(file) for file in files} if self.ref else {}
 
 
 @dataclass
@@ -73,9 +78,9 @@ def _last_answer(_folder: Path, _top: Path) -> _Answer:
     return _Answer()
 
 
-def identity(path: Path) -> str:
-    """What a file keeps when it is moved, and loses when it is written."""
+def stamp_of(path: Path) -> str:
+    """A text that changes whenever a file is written or replaced. It is empty for no file."""
     with suppress(OSError):
         found = path.lstat()
-        return f"{found.st_ino}:{found.st_mtime_ns}"
+        return f"{found.st_ino}:{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}"
     return ""

@@ -2,21 +2,36 @@
 
 import asyncio
 import os
-import shutil
-import tempfile
+import re
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import product
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from kirocord.workspace.base import WorkspaceError
+from kirocord.workspace.layout import Layout
+from kirocord.workspace.removal import remove_folder
+
+if TYPE_CHECKING:
+    from landlockpy import Ruleset
 
 _MOVE = "That must stay hidden: move one of them, or set sandbox = false."
 _T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Rights:
+    """What a confined program may write, and what it may read although that is hidden."""
+
+    writable: tuple[Path, ...] = ()
+    readable: tuple[Path, ...] = ()
+
+    def __or__(self, other: "Rights") -> "Rights":
+        return Rights((*self.writable, *other.writable), (*self.readable, *other.readable))
 
 
 @dataclass(frozen=True)
@@ -30,12 +45,14 @@ class Cell:
 @cache
 def system_obstacle() -> str:
     """Why this system can't confine a process, found by trying. Empty if it can."""
+    from kirocord.workspace import landlock
+
     try:
-        with ThreadPoolExecutor(1) as thread:
-            thread.submit(_confined, lambda: None, (), ()).result()
+        with landlock.rules((), (), ()) as ruleset, ThreadPoolExecutor(1) as thread:
+            thread.submit(landlock.enter, ruleset).result()
     except OSError as error:
         return (
-            f"this system can't confine a process ({error.strerror}). That takes Linux 6.12 with "
+            f"this system can't confine a process ({error.strerror}). That takes Linux 5.19 with "
             "Landlock on, and its system calls allowed. See to that, or set sandbox = false."
         )
     return ""
@@ -43,20 +60,22 @@ def system_obstacle() -> str:
 
 @dataclass(frozen=True)
 class Sandbox:
-    """Lets only those paths be written that each use names, and hides two kinds.
+    """Lets only those paths be written that each use names, and hides three kinds.
 
-    `secrets` are out of everyone's reach. In the `private` folders, each use has its own part.
+    The bot's `secrets` are out of everyone's reach. In the layout's private folders, each use has
+    its own part. The user's `personal` paths are hidden unless a use names them.
     `owner` marks the temporary folders that a later start must clear.
     """
 
     secrets: Collection[Path]
-    private: Collection[Path]
+    personal: Collection[Path]
+    layout: Layout
     owner: str
 
-    def obstacle(self, writable: Collection[Path]) -> str:
-        """Why nothing that writes these paths could be confined. Empty if it could."""
-        granted = _granted(writable)
-        for hidden in (*self.secrets, *self.private):
+    def obstacle(self, rights: Rights) -> str:
+        """Why nothing with these rights could be confined. Empty if it could."""
+        granted = _granted(rights.writable)
+        for hidden in (*self.secrets, *self.layout.private):
             # Whoever can replace a symlink decides what the bot finds through it.
             for path in _places_of(hidden).intersection(granted):
                 return f"the agent would write {path}, which holds {hidden}. {_MOVE}"
@@ -65,44 +84,79 @@ class Sandbox:
                 return f"the agent would write {path}, which lies in {secret}. {_MOVE}"
         return system_obstacle()
 
-    def check(self, writable: Collection[Path]) -> None:
+    def check(self, rights: Rights) -> None:
         """Raise `WorkspaceError` if there is an obstacle."""
-        if obstacle := self.obstacle(writable):
+        if obstacle := self.obstacle(rights):
             raise WorkspaceError(f"the sandbox can't be used, as {obstacle}")
 
+    def is_private(self, path: Path) -> bool:
+        """Whether a path lies among the conversations' own folders."""
+        return any(_real(path).is_relative_to(_real(each)) for each in self.layout.private)
+
+    def can_open(self, folder: Path, guarded: Collection[Path]) -> bool:
+        """Whether a folder holds nothing that is hidden, and none of the guarded paths."""
+        paths = (*self.secrets, *self.layout.private, *self.personal, *guarded)
+        return all(_real(folder) not in _places_of(each) for each in paths)
+
     @asynccontextmanager
-    async def cell(self, writable: Collection[Path]) -> AsyncIterator[Cell]:
+    async def cell(self, rights: Rights) -> AsyncIterator[Cell]:
         """Confine a program, with a temporary folder of its own for as long as it is needed."""
         from kirocord.workspace import landlock
 
-        self.check(writable)
-        scratch = Path(tempfile.mkdtemp(prefix=self._prefix))
-        try:
-            allowed = *_granted(writable), scratch
-            with await asyncio.to_thread(landlock.rules, allowed, self._unreadable) as ruleset:
-                yield Cell({"TMPDIR": str(scratch)}, partial(landlock.enter, ruleset))
-        finally:
-            await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
+        def checked_rules() -> "Ruleset":
+            self.check(rights)
+            return self._rules(rights | Rights((Path(scratch.name),)))
 
-    async def do(self, work: Callable[[], _T], writable: Collection[Path]) -> _T:
+        scratch = self.layout.temporary_folder(self._prefix)
+        try:
+            with await asyncio.to_thread(checked_rules) as ruleset:
+                yield Cell({"TMPDIR": scratch.name}, partial(landlock.enter, ruleset))
+        finally:
+            await asyncio.to_thread(scratch.cleanup)
+
+    async def do(self, work: Callable[[], _T], rights: Rights) -> _T:
         """Do file work of the bot's own, in a thread that is confined and then ends."""
+        from kirocord.workspace import landlock
+
+        def confined() -> _T:
+            with self._rules(rights) as ruleset:
+                landlock.enter(ruleset)
+            return work()
+
         thread = ThreadPoolExecutor(1)
-        done = thread.submit(_confined, work, _granted(writable), self._unreadable)
+        done = thread.submit(confined)
         thread.shutdown(wait=False)
         return await asyncio.wrap_future(done)
 
     async def sweep(self) -> None:
         """Remove the temporary folders that this owner's last run left."""
-        for folder in Path(tempfile.gettempdir()).glob(f"{self._prefix}*"):
-            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+        for folder in self.layout.temporary.glob(f"{self._prefix}*"):
+            await remove_folder(folder)
 
     @property
     def _prefix(self) -> str:
-        return f"kirocord-{self.owner[:12]}-"
+        return f"{self.owner[:6]}-"
 
-    @property
-    def _unreadable(self) -> list[Path]:
-        return [_real(each) for each in (*self.secrets, *self.private)]
+    @cached_property
+    def _personal_places(self) -> dict[Path, Path]:
+        return {each: _real(each) for each in self.personal}
+
+    def _rules(self, rights: Rights) -> "Ruleset":
+        from kirocord.workspace import landlock
+
+        secrets = {_real(each) for each in self.secrets}
+        own = secrets | {_real(each) for each in self.layout.private}
+        readable = {_real(each) for each in rights.readable}
+        opened = readable.union(rights.readable)
+        personal = {
+            real
+            for written, real in self._personal_places.items()
+            if opened.isdisjoint((real, *real.parents, *written.parents))
+        }
+        # A rule for a folder would open all that it holds.
+        above_own = own.union(*(each.parents for each in own))
+        harmless = [each for each in readable - above_own if secrets.isdisjoint(each.parents)]
+        return landlock.rules(_granted(rights.writable), harmless, own | personal)
 
 
 def git_folders(top: Path | None) -> tuple[Path, ...]:
@@ -111,26 +165,32 @@ def git_folders(top: Path | None) -> tuple[Path, ...]:
         return ()
     if own.is_dir():
         return (own,)
-    # A linked worktree's repository counts only if it links back.
+    # A git folder that lies elsewhere counts only if it links back.
     with suppress(OSError, ValueError):
-        entry = _linked_from(own)
-        if entry.parent.name == "worktrees" and _linked_from(entry / "gitdir") == own:
-            return (entry.parents[1],)
+        linked = linked_from(own)
+        if linked.parent.name == "worktrees" and linked_from(linked / "gitdir") == own:
+            return (linked.parents[1],)
+        if submodule_folder(linked) == top:
+            return (linked,)
     return ()
 
 
-def _linked_from(file: Path) -> Path:
+def linked_from(file: Path) -> Path:
+    """Where one of git's link files, such as a submodule's `.git`, leads."""
+    return _real(file.parent / _read(file).removeprefix("gitdir: ").strip())
+
+
+def submodule_folder(git_folder: Path) -> Path | None:
+    """The working tree that a submodule's git folder names."""
+    named = re.search(r'(?m)^\s*worktree = "?(.+?)"?$', _read(git_folder / "config"))
+    return _real(git_folder / named[1]) if named else None
+
+
+def _read(file: Path) -> str:
+    # Opening a pipe would wait for ever.
     if not file.is_file():
         raise FileNotFoundError(file)
-    return _real(file.parent / os.fsdecode(file.read_bytes()).removeprefix("gitdir: ").strip())
-
-
-def _confined(work: Callable[[], _T], writable: Collection[Path], hidden: Collection[Path]) -> _T:
-    from kirocord.workspace import landlock
-
-    with landlock.rules(writable, hidden) as ruleset:
-        landlock.enter(ruleset)
-    return work()
+    return os.fsdecode(file.read_bytes())
 
 
 def _granted(writable: Collection[Path]) -> list[Path]:

@@ -21,11 +21,11 @@ aliases: ""
 
 # [agent], and each [agents.NAME] and [projects.NAME] of kirocord.toml. The chart gives the bot and
 # the hosts the keys that each needs. The image must have every agent: see MORE_AGENTS.
-#   agent: {preset: kiro, isolation: worktree}
+#   agent: {preset: kiro}
 #   agents:
 #     claude: {preset: claude}
 #   projects:
-#     api: {isolation: worktree, setup: npm ci, channels: ["123456789012345678"]}
+#     api: {setup: npm ci, channels: ["123456789012345678"]}
 agent:
   # Long enough for a host to restart, so that its threads stay with their files.
   host_wait_seconds: 600

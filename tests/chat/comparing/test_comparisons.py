@@ -44,11 +44,18 @@ async def test_each_model_works_apart_and_one_click_keeps_the_best(folder_and_ag
     await discord.click(thread, f"Keep {SONNET}")
     await discord.see(thread, f"kept by user22.*🏆 {SONNET}.*kept {SONNET}")
     assert (work / "cart.py").read_text() == f"{SONNET}\n"
-    assert worktrees_of(work) == 2, "the winner's stays, and the one that people went on in"
     assert not [each for each in discord.buttons_in(thread) if "Keep" in each]
     await discord.ask(opus, "!keep", "cannot keep.*one winner")
     scores = await discord.ask(thread, "!scores", "Scores")
     assert re.findall(r"won (\d) of 1", scores) == ["0", "0", "1"]
+
+    await discord.ask(thread, "!undo", "undone")
+    await discord.see(thread, READY)
+    assert "won" not in await discord.ask(thread, "!scores", "Scores")
+    await discord.click(thread, f"Keep {OPUS}")
+    await discord.see(thread, f"kept by user22.*🏆 {OPUS}.*kept {OPUS}")
+    await discord.ask(thread, "!redo", "cannot redo.*another model has been kept")
+    assert (work / "cart.py").read_text() == f"{OPUS}\n"
 
 
 async def test_it_outlasts_a_restart_in_a_pool_of_one(bot, discord, kiro, repository):
@@ -66,10 +73,9 @@ async def test_it_outlasts_a_restart_in_a_pool_of_one(bot, discord, kiro, reposi
     await bot.restart()
     finished = re.search(r"✅ (\S+)", summary)[1]
     await discord.ask(thread, f"!keep {finished}", f"kept {finished}")
-    await until(lambda: worktrees_of(repository) == 1)
 
 
-async def test_a_model_that_fails_or_is_replaced_is_shown_as_that(bot, discord, kiro):
+async def test_a_model_that_fails_or_is_replaced_is_shown_as_that(bot, discord, kiro, repository):
     kiro.set(overloaded=[OPUS])
     await bot.start()
     thread = await discord.converse()
@@ -82,7 +88,7 @@ async def test_a_model_that_fails_or_is_replaced_is_shown_as_that(bot, discord, 
     await discord.see(said["id"], f"{READY}.*{OPUS}\n⚠️ ran on {SONNET}\n.*{HAIKU}\n\\d")
 
 
-async def test_cancel_stops_every_fork(bot, discord, kiro):
+async def test_cancel_stops_every_fork(bot, discord, kiro, repository):
     await bot.start()
     thread = await discord.converse()
     await discord.say(thread, "!compare opus,haiku [[hold]]")
@@ -103,7 +109,7 @@ async def test_keeping_stops_the_models_that_still_work(bot, discord, kiro, repo
     await discord.see(thread, f"kept by.*{OPUS}\ncancelled")
     (loser,) = (e["pid"] for e in kiro.journal("session/prompt") if e["model"] == OPUS)
     assert loser not in kiro.running()
-    assert worktrees_of(repository) == 1
+    assert worktrees_of(repository) == 2
 
 
 async def test_a_keep_that_conflicts_leaves_the_comparison_open(bot, discord, repository):
@@ -135,7 +141,7 @@ async def test_a_bad_list_of_models_runs_nothing(bot, discord, kiro):
     assert (kiro.prompts(), set(discord.channels)) == ([], channels)
 
 
-async def test_a_thread_that_cannot_be_opened_costs_only_its_model(bot, discord):
+async def test_a_thread_that_cannot_be_opened_costs_only_its_model(bot, discord, repository):
     await bot.start()
     thread = await discord.converse()
     discord.faults.append(Fault(r"POST /channels/\d+/threads", 403, code=50013))
@@ -143,7 +149,7 @@ async def test_a_thread_that_cannot_be_opened_costs_only_its_model(bot, discord)
     assert [each for each in discord.buttons_in(thread) if "Keep" in each] == [f"Keep {HAIKU}"]
 
 
-async def test_one_that_nobody_decides_is_cleared_away_in_time(bot, discord, repository):
+async def test_an_old_one_loses_its_buttons_and_worktrees_but_can_be_kept(bot, discord, repository):
     await bot.start()
     thread = await discord.converse()
     await discord.ask(thread, f"!compare opus,haiku {EDIT}", READY)
@@ -154,9 +160,40 @@ async def test_one_that_nobody_decides_is_cleared_away_in_time(bot, discord, rep
         await bot.stop()
         with store:
             store.execute("UPDATE comparisons SET started_at = started_at - 15 * 86400")
-    await bot.start()
+    await bot.start(state={"worktree_days": 1e-9})
     await discord.see(thread, "Comparing 2 models · closed")
-    assert worktrees_of(repository) == 0
+    await until(lambda: worktrees_of(repository) == 0)
+    await discord.ask(thread, "!keep haiku", f"kept {HAIKU}")
+    assert (repository / "cart.py").read_text() == f"{HAIKU}\n"
+
+
+async def test_outside_a_repository_nothing_is_compared(bot, discord, kiro):
+    await bot.start()
+    thread = await discord.converse()
+    await discord.ask(thread, "!compare opus,haiku go", "cannot compare.*no git repository")
+    assert len(kiro.prompts()) == 1
+
+
+async def test_all_models_start_from_one_snapshot(bot, discord, kiro, repository):
+    await bot.start(pool={"max_sessions": 1})
+    thread = await discord.converse("[[sh echo early > draft]]")
+    discord.faults.append(Fault(r"POST /channels/\d+/threads", 502))
+    await discord.say(thread, "!compare opus,haiku [[sh cat draft]]")
+    await until(lambda: not discord.faults or not discord.faults[0].times)
+    (repository / "draft").write_text("late\n")
+    await discord.see(thread, READY)
+    assert summary_in(discord, thread).count("> early") == 2
+
+
+async def test_an_answer_alone_can_be_kept_and_another_after_an_undo(bot, discord, repository):
+    await bot.start()
+    thread = await discord.converse("[[sh echo wanted > notes.txt]]")
+    await discord.ask(thread, "!compare opus,haiku why?", READY)
+    for _twice in range(2):
+        await discord.ask(thread, "!keep opus", f"kept {OPUS}")
+    await discord.ask(thread, "!undo", f"undone by user22: the keep of {OPUS}")
+    await discord.ask(thread, "!keep haiku", f"kept {HAIKU}")
+    assert (repository / "notes.txt").read_text() == "wanted\n"
 
 
 async def test_the_demo_compares_in_the_console(command):

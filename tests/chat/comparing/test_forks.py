@@ -82,3 +82,35 @@ async def test_a_private_threads_fork_is_private(bot, discord):
     await discord.see(fork, "forked")
     assert discord.channels[fork]["type"] == PRIVATE_THREAD
     assert discord.pinged_in(fork) == {MEMBER}
+
+
+async def test_a_fork_can_be_refined_and_kept_again(folder_and_agent, discord):
+    work, _ = folder_and_agent
+    before = files_in(work)
+    thread = await discord.converse()
+    fork = await fork_of(discord, thread)
+    await discord.ask(fork, "[[sh echo 2 > cart.py; touch debug.py]]", "2 files changed")
+    await discord.ask(fork, "!keep", "kept")
+    await discord.ask(fork, "[[sh echo 3 > cart.py; rm debug.py]]", "2 files changed")
+    await discord.ask(fork, "!keep", "kept")
+    refined = before | {"cart.py": (b"3\n", False)}
+    assert files_in(work) == refined
+    for _twice in range(2):
+        await discord.ask(thread, "!undo", "undone")
+    assert files_in(work) == before
+    await discord.ask(fork, "!keep", "kept")
+    assert files_in(work) == refined
+
+
+async def test_a_fork_is_told_its_folder_and_gets_the_earlier_files(bot, discord, kiro, repository):
+    await bot.start()
+    files = [discord.attach("rules.pdf", b"%PDF\0"), discord.attach("note.txt", b"half price")]
+    thread = await discord.mention("read these", attachments=files)
+    await discord.see(thread, CLOSED)
+    fork = await fork_of(discord, thread)
+    for _twice in range(2):
+        await discord.ask(fork, "go on", CLOSED)
+    first, second = kiro.prompts()[-2:]
+    assert f"working folder is {kiro.last_folder()}. Paths under {repository} " in first
+    assert "> half price" in first and "fork" not in second
+    assert (kiro.last_folder() / re.search(r"\S+-rules\.pdf", first)[0]).read_bytes() == b"%PDF\0"

@@ -46,7 +46,7 @@ async def test_scores_count_recent_turns_and_rank_from_five_on(bot, discord, rep
     await discord.ask(GENERAL, "!scores", "No model has run")
 
 
-async def test_a_win_goes_to_the_fallback_that_did_the_work(bot, discord, kiro):
+async def test_a_win_goes_to_the_fallback_that_did_the_work(bot, discord, kiro, repository):
     kiro.set(overloaded=[OPUS])
     await bot.start(models={"fallback": ["sonnet"]})
     thread = await discord.converse()

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from kirocord.workspace.rewriting import Rewriter
+from kirocord.workspace.checkpoints.rewriting import Rewriter
 from standins.kiro import HAIKU
 from standins.waiting import until
 
@@ -67,3 +67,13 @@ async def test_a_comparison_keeps_its_winner(bot, discord, repository, break_off
     await discord.see(thread, f"kept by user22.*🏆 {HAIKU}.*kept {HAIKU}.*1 file changed")
     await discord.ask(thread, "!keep opus", "one winner")
     assert (repository / "cart.py").read_text() == f"{HAIKU}\n"
+
+
+async def test_a_redo_stays_done(bot, discord, repository, break_off):
+    await bot.start()
+    thread = await discord.converse(EDIT)
+    await discord.ask(thread, "!undo", "undone")
+    await break_off(thread, "!redo")
+    await discord.see(thread, r"redone by user22: cart\.py.*broken this redo off")
+    await discord.ask(thread, "!redo", "nothing to redo")
+    assert (repository / "cart.py").read_text() == "total = 2\n"

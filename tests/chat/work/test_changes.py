@@ -1,9 +1,10 @@
 import asyncio
+import signal
 
 from kirocord.chat.turns import footprints
 from kirocord.workspace.local import LocalWorkspace
 from standins.discord.payloads import GENERAL, OWNER, TOKEN
-from standins.repository import files_in, git, make_repository, state_of_git
+from standins.repository import files_in, git, make_repository, shell, state_of_git
 from standins.waiting import plain, until
 
 EDIT = "[[sh echo 'total = 2' > cart.py; echo added > new.txt; rm notes.txt]]"
@@ -28,7 +29,7 @@ async def test_changes_are_shown_and_undone_a_turn_at_a_time(folder_and_agent, b
     await discord.ask(thread, "!undo", r"undone by.*cart\.py")
     assert files_in(work) == after_one
     await discord.ask(thread, "!diff", r"3 files changed, \+2 −2")
-    await discord.ask(thread, "!undo", r"undone by.*cart\.py.*new\.txt.*notes\.txt")
+    await discord.ask(thread, "!undo", r"undone by.*new\.txt \(deleted\), cart\.py, notes\.txt")
     assert (files_in(work), state_of_git(work)) == (at_first, of_git)
     await discord.ask(thread, "!undo", "nothing to undo")
     await discord.ask(thread, "!diff", "no changes")
@@ -51,7 +52,7 @@ async def test_undo_destroys_nobodys_work(folder_and_agent, discord):
     await discord.ask(beside, "!undo", "cannot undo: a turn is running")
     await discord.ask(thread, "!undo", "cannot undo: another thread's turn is running")
     assert files_in(work) == by_hand
-    await discord.ask(thread, "[[sh echo more >> new.txt]]", "1 file changed")
+    await discord.ask(thread, "[[sh echo more >> new.txt]]", "done.*same folder.*-# auto")
     kiro.release()
     await discord.see(beside, CLOSED)
     await discord.ask(thread, "!undo", "cannot undo.*at the same time")
@@ -111,6 +112,44 @@ async def test_without_checkpoints_a_turn_still_runs(bot, discord, monkeypatch):
     assert "changed" not in plain(discord.text_in(thread))
 
 
+async def test_a_turn_without_a_checkpoint_is_not_stepped_over(
+    bot, discord, repository, monkeypatch
+):
+    await bot.start()
+    thread = await discord.converse("[[sh echo wanted > notes.txt]]")
+    with monkeypatch.context() as patch:
+        patch.setattr(footprints, "CHECKPOINT_SECONDS", 0)
+        await discord.ask(thread, "[[sh echo more >> cart.py]]", "no checkpoint")
+    files = files_in(repository)
+    for command in ("undo", "retry"):
+        await discord.ask(thread, f"!{command}", f"cannot {command}.*no checkpoint")
+    assert files_in(repository) == files
+
+
+async def test_a_turn_that_a_kill_cut_off_can_be_undone(command, discord):
+    work = make_repository(command.work)
+    files = files_in(work)
+    await command.start()
+    thread = await discord.mention(f"{EDIT} [[echo begun]] [[hold]]")
+    await discord.see(thread, "begun")
+    await command.stop(signal.SIGKILL)
+    await command.start()
+    await discord.see(thread, "interrupted")
+    (work / "later.txt").write_text("by hand\n")
+    await discord.ask(thread, "!undo", "undone")
+    assert files_in(work) == files | {"later.txt": (b"by hand\n", False)}
+
+
+async def test_undo_says_what_git_ignored_and_deletes_none_of_it(bot, discord, repository):
+    shell(repository, "echo data/ > .git/info/exclude; mkdir data; echo week > data/results")
+    await bot.start()
+    thread = await discord.converse("[[sh mv data/results .; echo more >> results; touch new]]")
+    await discord.ask(thread, "[[sh rm -r local.cfg data]]", CLOSED)
+    await discord.ask(thread, "!undo", r"deleted data/, local\.cfg.*can't bring it back")
+    await discord.ask(thread, "!undo", r"new \(deleted\).*Left in place.*results")
+    assert (repository / "results").read_text() == "week\nmore\n"
+
+
 async def test_a_turn_whose_end_has_no_checkpoint_is_not_undone(
     bot, discord, kiro, repository, monkeypatch
 ):
@@ -127,7 +166,7 @@ async def test_a_turn_whose_end_has_no_checkpoint_is_not_undone(
 
 
 async def test_a_turn_waits_for_an_undo_in_its_folder(bot, discord, kiro, repository, monkeypatch):
-    undo, has_begun, may_go_on = LocalWorkspace.undo, asyncio.Event(), asyncio.Event()
+    undo, has_begun, may_go_on = LocalWorkspace.rewind, asyncio.Event(), asyncio.Event()
 
     async def slowly(*given):
         has_begun.set()
@@ -136,7 +175,7 @@ async def test_a_turn_waits_for_an_undo_in_its_folder(bot, discord, kiro, reposi
 
     await bot.start()
     beside, thread = await discord.converse(), await discord.converse(EDIT)
-    monkeypatch.setattr(LocalWorkspace, "undo", slowly)
+    monkeypatch.setattr(LocalWorkspace, "rewind", slowly)
     await discord.say(thread, "!undo")
     await until(has_begun.is_set)
     await discord.say(beside, "[[sh cat cart.py]]")

@@ -85,8 +85,6 @@ async def test_it_answers_commits_waits_for_its_host_and_restores(compose, disco
     identity = steps(PAGE, "Commits and pushes")[0].partition("gh auth")[0]
     repository = "cd ~/workspace && git init -q && git commit -q --allow-empty -m Start"
     await compose(f"docker compose run --rm host sh -ec '{identity}{repository}'")
-    keys = 'sandbox = true\\nisolation = "worktree"'
-    await compose(f"sed -i 's/^sandbox = false/{keys}/' host/kirocord.toml")
     await start(steps(PAGE, "First answer")[-1])
 
     tools = "for each in node npm gh rg jq make python; do $each --version >&2 || exit; done"

@@ -41,7 +41,7 @@ async def press(call: Call, action: str, values: Sequence[str]) -> Reply | None:
 
 async def _as_a_command(call: Call, action: str, values: Sequence[str]) -> Reply | None:
     name, _, target = action.partition(":")
-    if name not in (Action.DIFF, Action.UNDO, Action.RETRY, Action.KEEP):
+    if name not in (Action.DIFF, Action.UNDO, Action.REDO, Action.RETRY, Action.KEEP):
         return call.reply(outcomes.Expired())
     options = {"fork" if name == Action.KEEP else "turn": target, "model": "".join(values[:1])}
     return await commands_for(has_buttons=True)[name].run(replace(call, options=options))

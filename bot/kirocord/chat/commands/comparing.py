@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kirocord.chat.commands.choosing import option_for
 from kirocord.chat.commands.command import Call, Command, Form, Option
-from kirocord.chat.outcomes import CannotError, Forked
+from kirocord.chat.outcomes import CannotError, Forked, TakenBack
 from kirocord.chat.ports import Reply
 from kirocord.chat.wording import forks, work
 from kirocord.entities import Intent, Message, Place, Terms
@@ -27,10 +27,10 @@ async def _retry(call: Call) -> Reply:
     model = typed and hub.name_model(place, call.person, typed)
     if not isinstance(model, str):
         return call.reply(model)
-    changes = await hub.retry(place, call.person, model, call["turn"])
-    if changes is None:
-        return work.NOTHING_TO_RETRY
-    return work.retrying(changes, model and hub.label_of(place, model), call.person)
+    outcome = await hub.retry(place, call.person, model, call["turn"])
+    if not isinstance(outcome, TakenBack):
+        return outcome or work.NOTHING_TO_RETRY
+    return work.retrying(outcome, model and hub.label_of(place, model), call.person)
 
 
 async def _fork(call: Call) -> Reply:

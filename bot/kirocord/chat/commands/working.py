@@ -17,8 +17,13 @@ async def _diff(call: Call) -> Reply:
 
 
 async def _undo(call: Call) -> Reply:
-    changes = await call.hub.undo(call.place, call.person, call["turn"])
-    return words.undone(changes, call.person) if changes.count else words.NOTHING_TO_UNDO
+    outcome = await call.hub.undo(call.place, call.person, call["turn"])
+    return words.undone(outcome, call.person) if outcome else words.NOTHING_TO_UNDO
+
+
+async def _redo(call: Call) -> Reply:
+    outcome = await call.hub.redo(call.place, call.person, call["turn"])
+    return words.redone(outcome, call.person) if outcome else words.NOTHING_TO_REDO
 
 
 async def _file(call: Call) -> Reply:
@@ -77,6 +82,7 @@ COMMANDS = (
         needs_conversation=True,
     ),
     Command("undo", "Take the last changes back", _undo, needs_conversation=True, is_control=True),
+    Command("redo", "Take the last undo back", _redo, needs_conversation=True, is_control=True),
     Command(
         "file",
         "Attach a file",

@@ -26,15 +26,15 @@ class Asides:
             self._heard.popitem(last=False)
 
     def quoted_in(self, place: Place, message: Message) -> Message:
-        """The message, with what was said before it."""
+        """The message, with what was said before it. It may itself have been, before an edit."""
         oldest = 0 if _key(place, message) == place.key else time.monotonic() - _FORWARD_SECONDS
         heard = (each for at, each in self._heard.get(_key(place, message), ()) if at >= oldest)
-        quotes = [quote for each in heard for quote in _quotes_of(each)]
+        quotes = [quote for each in heard if each.id != message.id for quote in _quotes_of(each)]
         return replace(message, quotes=(*quotes, *message.quotes))
 
     def forget(self, place: Place, message: Message) -> None:
         """Drop the asides that a message has taken along."""
-        key, quoted = _key(place, message), {each.id for each in message.quotes}
+        key, quoted = _key(place, message), {message.id, *(each.id for each in message.quotes)}
         if rest := [each for each in self._heard.pop(key, ()) if each[1].id not in quoted]:
             self._heard[key] = rest
 

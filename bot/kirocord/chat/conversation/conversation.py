@@ -22,7 +22,7 @@ from kirocord.chat.turns.transcript import Transcript
 from kirocord.chat.turns.turn import Kind, Phase, Turn
 from kirocord.chat.wording import commands as command_words
 from kirocord.chat.wording import turns as words
-from kirocord.entities import Message, Person, authors_of
+from kirocord.entities import Message, Person, authors_of, without_message
 from kirocord.store.database import Statement
 from kirocord.store.ledger import Charge
 from kirocord.store.state import Preferences, State
@@ -184,19 +184,24 @@ class Conversation:
         self.queue.waiting[:0] = messages
         await self._advance()
 
+    def holds(self, message_id: str) -> bool:
+        """Whether a message is in its queue or its turn, by itself or as a quotation."""
+        lists = self._message_lists()
+        return any(without_message(each, message_id) != each for each in lists)
+
     @_step
-    async def amend(self, message_id: str, now: Message | None) -> None:
-        """Give a message that waits its new text, or with none drop it."""
-        turn = self.turn
-        for messages in (self.queue.waiting, self.queue.to_repeat, turn.messages if turn else []):
-            if old := next((each for each in messages if each.id == message_id), None):
-                if (new := now and old.edited(now)) == old:
-                    return
-                index = messages.index(old)
-                messages[index : index + 1] = [new] if new else []
-                await (self.row.edit(new) if new else self.row.forget([old]))
-                if turn and messages is turn.messages and not turn.has_prompted:
-                    turn.stop(Result.SUPERSEDED)
+    async def amend(self, message_id: str, now: Message) -> None:
+        """Give a message that waits its new text."""
+        for messages in self._message_lists():
+            await self._replace(
+                messages, [e.edited(now) if e.id == message_id else e for e in messages]
+            )
+
+    @_step
+    async def withdraw(self, message_id: str) -> None:
+        """Drop a message, and all quotations of it."""
+        for messages in self._message_lists():
+            await self._replace(messages, without_message(messages, message_id))
 
     @_step
     async def note_person(self) -> None:
@@ -245,11 +250,11 @@ class Conversation:
         self._start(Turn(Kind.COMPACTION, (person,)))
         return None
 
-    async def delete(self, *, with_branch: bool) -> None:
+    async def delete(self) -> None:
         """Stop everything, and remove the session, the folder and the row."""
 
         async def remove() -> None:
-            await self._sessions.remove(self.place, self.row.state, with_branch=with_branch)
+            await self._sessions.remove(self.place, self.row.state)
             await self.in_order(self.row.remove)
 
         self.cancel(drop_queue=True)
@@ -316,6 +321,23 @@ class Conversation:
         """Make a mode that the agent has entered the conversation's."""
         await self.row.keep_mode(mode)
 
+    def _message_lists(self) -> list[list[Message]]:
+        queued = [self.queue.waiting, self.queue.to_repeat]
+        return [*queued, self.turn.messages, self.turn.steering.pending] if self.turn else queued
+
+    async def _replace(self, messages: list[Message], new: list[Message]) -> None:
+        """Change one of the lists of messages. A turn that has not begun starts again."""
+        if new == messages:
+            return
+        dropped = [each for each in messages if each.id not in {one.id for one in new}]
+        edited = [each for each in new if each not in messages]
+        messages[:] = new
+        await self.row.forget(dropped)
+        for message in edited:
+            await self.row.edit(message)
+        if self.turn and messages is self.turn.messages and not self.turn.has_prompted:
+            self.turn.stop(Result.SUPERSEDED)
+
     async def _load(self) -> None:
         self.queue.waiting, held = await self.row.load()
         self._is_loaded = True
@@ -330,7 +352,8 @@ class Conversation:
         asked = replace(message, author=sponsor, origin="") if sponsor else message
         if not (now := await self.outlet.recheck(self.place, asked)):
             self.outlet.mark(message, Mark.DROPPED)
-        if not (now and sponsor):
+            await self.withdraw(message.id)
+        elif not sponsor:
             await self.amend(message.id, now)
 
     def _bot_turns_with(self, message: Message) -> int:

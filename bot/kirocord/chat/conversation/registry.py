@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from kirocord.chat.choices.chooser import Chooser
@@ -92,6 +93,19 @@ class Registry:
             _log.error("A message was not taken: %s", error)
             self.outlets[place.transport].say(place, words.not_taken(str(error)), message)
             return False
+
+    async def withdraw(self, place: Place, message_id: str) -> None:
+        """Take a deleted message out of every conversation that has it, forks included."""
+        holding = [
+            each
+            for each in self._awake.values()
+            if each.place.key == place.key or each.holds(message_id)
+        ]
+        await asyncio.gather(*(each.withdraw(message_id) for each in holding))
+        for conversation in await self._store.turns.erase_message(place.transport, message_id):
+            if there := await self._store.conversations.find(place.transport, conversation):
+                # The agent has read the message, and would name the thread after it.
+                await self.wake(there).record(lambda state: replace(state, titles=()))
 
     async def settled(self, place: Place) -> None:
         """Wait for the steps in line, so that a report includes the turn just seen to end."""

@@ -52,6 +52,13 @@ class Attachments:
     def __getitem__(self, file: Attachment) -> Passed:
         return self._passed.get(file, Skip.UNREADABLE)
 
+    def __contains__(self, file: Attachment) -> bool:
+        return file in self._fetched
+
+    def has_room_for(self, file: Attachment) -> bool:
+        """Whether the turn could take a file."""
+        return self._count < MAX_FILES and file.size <= min(self._room, MAX_ATTACHMENT_BYTES)
+
     async def fetch(self, outlet: Outlet, holder: Message | Quote) -> None:
         """Download a message's or a quotation's files, as far as the turn has room for them."""
         for file in holder.attachments:
@@ -59,13 +66,13 @@ class Attachments:
                 self._fetched[file] = await self._fetch(outlet, holder, file)
 
     async def hand_over(
-        self, workspace: Workspace, site: Site, *, takes_images: bool
+        self, workspace: Workspace, site: Site, owner: str, *, takes_images: bool
     ) -> list[tuple[str, Skip]]:
         """Get them ready for a session. Return the skipped ones that weren't named before."""
         earlier, self._passed = self._passed, {}
         for file, fetched in self._fetched.items():
             if isinstance(fetched, bytes):
-                self._passed[file] = await _saved(workspace, site, file.name, fetched)
+                self._passed[file] = await _saved(workspace, site, owner, file.name, fetched)
             elif isinstance(fetched, Image) and not takes_images:
                 self._passed[file] = Skip.NO_IMAGES
             else:
@@ -91,9 +98,11 @@ class Attachments:
         return content
 
 
-async def _saved(workspace: Workspace, site: Site, name: str, data: bytes) -> Saved | Skip:
+async def _saved(
+    workspace: Workspace, site: Site, owner: str, name: str, data: bytes
+) -> Saved | Skip:
     try:
-        return Saved(await workspace.save(site, name, data))
+        return Saved(await workspace.save(site, name, data, owner))
     except WorkspaceError as error:
         _log.warning("An attachment could not be saved: %s", error)
         return Skip.UNSAVED

@@ -8,7 +8,7 @@ from kirocord.chat.outcomes import Result
 from kirocord.chat.policy.desk import Desk
 from kirocord.chat.ports import Meter
 from kirocord.chat.turns.owner import Owner
-from kirocord.chat.turns.prompt import MAX_RECAP, Prompt, recap_of
+from kirocord.chat.turns.prompt import MAX_RECAP, Prompt, fork_note, recap_of
 from kirocord.chat.turns.reporter import Reporter
 from kirocord.chat.turns.sessions import Lease, Sessions
 from kirocord.chat.turns.transcript import Transcript
@@ -37,9 +37,9 @@ class Attempts:
         """Run the turn on a session. A failure is raised, and any other flaw noted in the turn."""
         is_prompted = turn.kind is not Kind.UNPROMPTED
         leasing = (
-            self.sessions.lease(turn, owner, transcript.say)
+            self.sessions.lease(turn, owner, transcript)
             if is_prompted
-            else self.sessions.hold(turn, owner)
+            else self.sessions.hold(turn, owner, transcript)
         )
         async with leasing as lease:
             parts = await self._parts(owner, lease, transcript, prompt) if prompt.messages else []
@@ -70,9 +70,11 @@ class Attempts:
     ) -> list[Content]:
         """Write the prompt for this session, and tell people what it will lack."""
         session, state = lease.session, owner.row.state
-        recap = recap_of(
-            await self.turns.unheard(owner.place, session.ref.id, state.recap_after, MAX_RECAP)
+        unheard = await self.turns.unheard(
+            owner.place, session.ref.id, state.recap_after, MAX_RECAP
         )
+        recap = recap_of(unheard)
+        await prompt.fetch_earlier_files(owner.outlet, unheard)
         had_one = lease.earlier and lease.earlier.id
         # A fork has said already where it goes on from.
         if (
@@ -82,10 +84,14 @@ class Attempts:
         ):
             transcript.say(words.fresh_session(has_recap=bool(recap)))
         if skipped := await prompt.attachments.hand_over(
-            lease.workspace, session.site, takes_images=session.takes_images
+            lease.workspace, session.site, owner.place.key, takes_images=session.takes_images
         ):
             transcript.say(words.skipped(skipped))
         notes = [recap, state.interruption if lease.is_own else "", *state.notes]
+        origin = state.fork.origin if state.fork else None
+        is_in_the_fork = origin and origin.site.project == session.site.project
+        if origin and is_in_the_fork and (recap or lease.earlier != session.ref):
+            notes.append(fork_note(session.folder, origin.path))
         return prompt.parts(notes)
 
 

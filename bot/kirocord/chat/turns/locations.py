@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product, starmap
 
 from kirocord.agents.launchers import LocalLauncher, RemoteLauncher
@@ -23,12 +23,12 @@ class Locations:
     chooser: Chooser
 
     def of(self, place: Place, state: State) -> Location:
-        """Where a conversation's next turn works. With no worktree yet, that is its project."""
+        """Where a conversation's next turn works. Its worktree may not have been made yet."""
         pins = self.chooser.pins(place)
         agent, project = agent_key_of(pins), project_of(pins)
         hosts, own = self._hosts(agent), state.session.host if state.session else None
         host = own if own is not None and own in hosts else max(hosts, key=hosts.__getitem__)
-        return Location(agent, host, Site(project, state.worktrees.get(project, "")))
+        return Location(agent, host, Site(project, state.worktrees.get(project, place.key)))
 
     def workspace(self, at: Location) -> Workspace:
         """What does the file work there."""
@@ -40,14 +40,7 @@ class Locations:
         """Whether an agent works on the machine that has a folder."""
         return at.host in self._hosts(agent)
 
-    async def prepared(self, place: Place, state: State, title: str) -> Location:
-        """A conversation's folder, made ready. If it is a worktree, the caller must store that."""
-        at = self.of(place, state)
-        site = replace(at.site, worktree=at.site.worktree or place.key)
-        folder = await self.workspace(at).prepare(site, title)
-        return replace(at, site=site if folder.is_worktree else at.site, path=folder.path)
-
-    async def clear(self, place: Place, state: State, *, with_branch: bool) -> None:
+    async def clear(self, place: Place, state: State) -> None:
         """Remove a conversation's worktrees and checkpoints, wherever they are."""
         workspaces = {
             host: launcher.workspace_on(host)
@@ -58,9 +51,7 @@ class Locations:
 
         async def clear(workspace: Workspace, site: Site) -> None:
             with suppress(WorkspaceError):
-                if site.worktree:
-                    await workspace.remove(site, with_branch=with_branch)
-                await workspace.forget(Site(site.project), place.key)
+                await workspace.forget(site, place.key)
 
         await asyncio.gather(
             *starmap(clear, product(workspaces.values(), starmap(Site, projects.items())))

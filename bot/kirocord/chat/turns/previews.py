@@ -29,7 +29,7 @@ async def _completed(
     if edit.old is not None:
         return edit, "edits"
     try:
-        present = await workspace.read(site, edit.path, with_ignored=False)
+        present = await workspace.read(site, edit.path, "", for_an_owner=False)
     except NoSuchFileError:
         return edit, "creates"
     except WorkspaceError:

@@ -14,7 +14,9 @@ MAX_RECAP = 20_000
 MAX_QUOTE = 4000
 MAX_QUOTED = 40_000
 
-DISCARDED_NOTE = "[The changes that this fork made earlier were not kept, and are gone.]"
+RESTORED_NOTE = (
+    "[The working folder was removed, and has been restored. Files that git ignores are gone.]"
+)
 
 _MAX_NAMED = 20
 # By rank: when room is short, the first are kept.
@@ -33,6 +35,7 @@ class Prompt:
         self, messages: Sequence[Message] = (), discussion: Discussion | None = None
     ) -> None:
         self.attachments = Attachments()
+        self._earlier_files: list[Attachment] = []
         self._title = discussion.title if discussion else ""
         if discussion and messages:
             first = replace(messages[0], quotes=(*discussion.remarks, *messages[0].quotes))
@@ -44,6 +47,16 @@ class Prompt:
         holders: list[Message | Quote] = [*self.messages, *_ranked(self.messages)]
         for holder in holders:
             await self.attachments.fetch(outlet, holder)
+
+    async def fetch_earlier_files(self, outlet: Outlet, newest_first: Sequence[Exchange]) -> None:
+        """Download the files of a recap's turns, as far as there is room after the turn's own."""
+        messages = [each for exchange in newest_first for each in exchange.messages]
+        holders: list[Message | Quote] = [*messages, *(q for m in messages for q in m.quotes)]
+        for holder in holders:
+            for file in holder.attachments:
+                if file not in self.attachments and self.attachments.has_room_for(file):
+                    await self.attachments.fetch(outlet, replace(holder, attachments=(file,)))
+                    self._earlier_files.append(file)
 
     def parts(self, notes: Sequence[str]) -> list[Content]:
         """The prompt. The bot's own line opens it, so chat text never runs as a slash command."""
@@ -58,7 +71,7 @@ class Prompt:
             for quote in message.quotes:
                 parts += self._files(quote.attachments, quoted_from=quote.author)
             notes = []
-        return parts
+        return [*parts, *self._files(self._earlier_files, quoted_from="an earlier turn")]
 
     def _files(self, files: Sequence[Attachment], quoted_from: str = "") -> Iterator[Content]:
         for file in files:
@@ -114,7 +127,22 @@ def interruption_note(tools: Sequence[str] = ()) -> str:
 
 def undo_note(paths: Sequence[str]) -> str:
     """Tell the agent that people took a turn's changes back."""
-    return f"[A person undid a turn's changes. These files are as before it: {_named(paths)}.]"
+    back = f" These files are as before it: {_named(paths)}." if paths else ""
+    return f"[A person undid a turn's changes.{back}]"
+
+
+def redo_note(paths: Sequence[str]) -> str:
+    """Tell the agent that people brought back what they had taken back."""
+    again = f" These files are as after it: {_named(paths)}." if paths else ""
+    return f"[A person brought an earlier turn back, in place of any other attempt at it.{again}]"
+
+
+def fork_note(folder: str, original: str) -> str:
+    """Tell the agent where a fork works."""
+    return (
+        f"[This is a fork, and its working folder is {folder}. Paths under {original} in earlier "
+        "turns meant the original's folder. Use the same files in this one.]"
+    )
 
 
 def retry_note(paths: Sequence[str]) -> str:

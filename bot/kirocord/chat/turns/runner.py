@@ -60,6 +60,7 @@ class Runner:
     async def measure(self, turn: Turn, place: Place) -> None:
         """Find out what an ended turn has changed."""
         await self.footprints.leave(turn, place)
+        turn.warnings = [self.secrets.mask(each) for each in turn.warnings]
 
     async def _run(self, turn: Turn, owner: Owner, transcript: Transcript) -> Result:
         prompt = Prompt()

@@ -13,7 +13,9 @@ from kirocord.chat.ports import Reply
 from kirocord.chat.turns.footprints import Footprints
 from kirocord.chat.turns.locations import Locations
 from kirocord.chat.turns.owner import Owner
+from kirocord.chat.turns.prompt import RESTORED_NOTE
 from kirocord.chat.turns.reconciler import Reconciler, SessionLostError
+from kirocord.chat.turns.transcript import Transcript
 from kirocord.chat.turns.turn import Phase, StoppedError, Turn
 from kirocord.chat.wording import turns as words
 from kirocord.chat.wording.choices import not_configured
@@ -21,7 +23,7 @@ from kirocord.entities import Place
 from kirocord.masking import Secrets
 from kirocord.models.pins import Pins
 from kirocord.store.state import Location, State
-from kirocord.workspace.base import Folder, Workspace, fork_site
+from kirocord.workspace.base import Workspace, fork_site
 from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError
 from kirocord_acp.events import Allowance
@@ -58,11 +60,10 @@ class Sessions:
     secrets: Secrets
 
     @asynccontextmanager
-    async def lease(
-        self, turn: Turn, owner: Owner, say: Callable[[Reply], None]
-    ) -> AsyncIterator[Lease]:
+    async def lease(self, turn: Turn, owner: Owner, transcript: Transcript) -> AsyncIterator[Lease]:
         """Hold a session that is ready for the turn's prompt, with the turn marked as started."""
         reconcilers, earlier = {}, owner.row.state.session
+        say = transcript.say
 
         @cache
         def wait_for(what: str) -> None:
@@ -87,11 +88,10 @@ class Sessions:
             async with turn.preparing(), self.pool.lease(need) as session:
                 at = _location(agent, session)
                 is_own = need.key == owner.place.key
-                if folder := await self._restored(owner, at, title):
+                if await self._move_in(owner, at, title, say):
                     self.pool.discard(need.key)
-                    say(words.worktree_restored(folder.branch))
                     continue
-                await self.footprints.enter(turn, owner.place, at)
+                await self.footprints.enter(turn, at, owner.outlet, transcript)
                 if await self._set_up(turn, owner, session, reconcilers[agent]):
                     for notice in reconcilers[agent].notices(session):
                         say(notice)
@@ -113,15 +113,30 @@ class Sessions:
             host = self.locations.of(owner.place, owner.row.state).host
             need = replace(need, earlier=SessionRef(session_id, host))
         async with self.pool.lease(replace(need, takes_spare=False, is_first=False)) as session:
-            await self._restored(owner, _location(agent, session), "")
+            say = partial(owner.outlet.say, owner.place)
+            if await self._move_in(owner, _location(agent, session), "", say):
+                self.pool.discard(need.key)
             yield agent, session
+
+    async def prepare_folder(self, owner: Owner, title: str) -> Location:
+        """Get a conversation's folder ready between turns, and make it the conversation's."""
+        await self.furnish(owner, title)
+        at = self.locations.of(owner.place, owner.row.state)
+        folder = await self.locations.workspace(at).prepare(at.site)
+        site = at.site if folder.is_worktree else Site(at.site.project)
+        at = replace(at, site=site, path=folder.path)
+        if await self._move_in(owner, at, title, partial(owner.outlet.say, owner.place)):
+            self.discard(owner.place)
+        return at
 
     async def furnish(self, owner: Owner, title: str) -> None:
         """Give a fork its worktree, if that is still to be made."""
         if (fork := owner.row.state.fork) and (at := fork.origin) and not fork.base:
-            site, title = fork_site(at.site.project, owner.place.key), self.secrets.mask(title)
             workspace = self.locations.workspace(at)
-            base = await workspace.fork(at.site, site, owner.place.key, f"{fork.model} {title}")
+            site = fork_site(at.site.project, owner.place.key)
+            snapshot = fork.snapshot or await workspace.checkpoint(at.site, fork.parent.key)
+            title = f"{fork.model} {self.secrets.mask(title)}"
+            base = await workspace.fork(at.site, snapshot, site, title)
             await owner.record(lambda state: replace(state, fork=replace(fork, base=base)))
 
     def warm(self, owner: Owner) -> None:
@@ -138,7 +153,7 @@ class Sessions:
         return bool(session and session.is_in_a_turn)
 
     @asynccontextmanager
-    async def hold(self, turn: Turn, owner: Owner) -> AsyncIterator[Lease]:
+    async def hold(self, turn: Turn, owner: Owner, transcript: Transcript) -> AsyncIterator[Lease]:
         """Hold the session whose agent has begun this turn. There is nothing to set up."""
         key, (agent_key, turn.project) = owner.place.key, owner.row.state.session_of
         turn.agent = agent = self.chooser.offers.agents.get(agent_key)
@@ -150,7 +165,8 @@ class Sessions:
                 session.ref,
                 session.catalog.current[Setting.MODEL],
             )
-            await self.footprints.enter(turn, owner.place, at := _location(agent, session))
+            at = _location(agent, session)
+            await self.footprints.enter(turn, at, owner.outlet, transcript)
             yield Lease(agent, session, self.locations.workspace(at), True, session.ref)
         finally:
             self.pool.release(key)
@@ -181,10 +197,10 @@ class Sessions:
         """Stop an idle conversation's process, and wait until it is gone."""
         await asyncio.gather(*self.pool.discard(place.key), return_exceptions=True)
 
-    async def remove(self, place: Place, state: State, *, with_branch: bool) -> None:
+    async def remove(self, place: Place, state: State) -> None:
         """Stop a conversation's process, and clear its folders away."""
         await self.stop(place)
-        await self.locations.clear(place, state, with_branch=with_branch)
+        await self.locations.clear(place, state)
 
     async def close(self) -> None:
         """Stop every process."""
@@ -211,14 +227,24 @@ class Sessions:
             on_event=(lambda _event: None) if is_away else owner.on_event,
         )
 
-    async def _restored(self, owner: Owner, at: Location, title: str) -> Folder | None:
-        """Make a session's worktree the conversation's. Return it if it had to be restored."""
-        if not at.site.worktree:
-            return None
+    async def _move_in(
+        self, owner: Owner, at: Location, title: str, say: Callable[[Reply], object]
+    ) -> bool:
+        """Make a folder the conversation's, and pass on its news. True if it had to be restored.
+
+        A process that ran in it before then is left in a folder that no longer exists.
+        """
         if owner.row.state.worktrees.get(at.site.project) != at.site.worktree:
             await owner.record(lambda state: state.with_worktree(at.site))
+        if not at.site.worktree:
+            return False
         folder = await self.locations.workspace(at).prepare(at.site, self.secrets.mask(title))
-        return folder if folder.was_restored else None
+        if folder.was_restored:
+            say(words.worktree_restored(folder.branch))
+            await owner.record(partial(State.with_note, note=RESTORED_NOTE))
+        for warning in folder.warnings:
+            say(words.warning(self.secrets.mask(warning)))
+        return folder.was_restored
 
     async def _set_up(
         self, turn: Turn, owner: Owner, session: Session, reconciler: Reconciler

@@ -57,6 +57,7 @@ class Transcript:
         self._stretches: list[_Stretch] = []
         self._is_open = False
         self._checklist = ""
+        self._overlap = ""
         self._needs_paragraph = False
         self._warned: set[str] = set()
         # Tools that have no line, each with whether a failure would give it one.
@@ -117,6 +118,12 @@ class Transcript:
         self._checklist = progress.checklist(checklist)
         self._refresh(self._stretches[-1] if self._is_open else self._latest())
 
+    def show_overlap(self, warning: str) -> None:
+        """Replace the line that says whose turns share this one's folder."""
+        self._overlap = warning
+        if self._is_open and self._turn.is_running:
+            self._refresh(self._stretches[-1])
+
     def warn(self, text: str) -> None:
         """Show a warning, unless the turn has had one that differs only in its figures."""
         kind = re.sub(r"\d+", "", text[:200])
@@ -145,7 +152,7 @@ class Transcript:
 
     def ending(self, *, is_kept: bool) -> list[Letter]:
         """What ends the turn, as far as that is known. It is stored before it is sent."""
-        last = self._stretches[-1].reply(self._checklist, is_over=True)
+        last = self._with_overlap(self._stretches[-1].reply(self._checklist, is_over=True))
         return endings.ended(last, self._turn, self.audience, self._outlet.prefix, is_kept=is_kept)
 
     def undelivered(self) -> list[Letter]:
@@ -179,9 +186,15 @@ class Transcript:
             # Only once the turn is stored, as no later run would take the button off otherwise.
             is_stored = self._turn.tally.session and self._turn.phase is not Phase.SETTING_UP
             buttons = (stop,) if is_stored else ()
-            return replace(stretch.reply(self._checklist, is_over=False), buttons=buttons)
+            reply = self._with_overlap(stretch.reply(self._checklist, is_over=False))
+            return replace(reply, buttons=buttons)
 
         self._outlet.stream(self.place, stretch.key, look, self._about)
+
+    def _with_overlap(self, reply: Reply) -> Reply:
+        if not self._overlap:
+            return reply
+        return replace(reply, small_print=(*reply.small_print, self._overlap))
 
     def _post(self, reply: Reply) -> None:
         reply = replace(reply, key=reply.key or self.new_key())

@@ -98,6 +98,8 @@ class Turn:
         self.footprint: Footprint | None = None
         # Why a checkpoint was skipped.
         self.unchecked = ""
+        # What people should know of its effect on git.
+        self.warnings: list[str] = []
         # What it waits for, before it has a session.
         self.awaits = "the agent to start"
         self.steering, self.log = Steering(), Log()

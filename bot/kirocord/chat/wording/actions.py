@@ -14,6 +14,7 @@ class Action(StrEnum):
     PAGE = "page"
     DIFF = "diff"
     UNDO = "undo"
+    REDO = "redo"
     RETRY = "retry"
     KEEP = "keep"
 

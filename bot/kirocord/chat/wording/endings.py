@@ -10,6 +10,7 @@ from kirocord.chat.turns.turn import ASKED, Turn
 from kirocord.chat.wording import work
 from kirocord.chat.wording.actions import Action
 from kirocord.chat.wording.requests import Audience
+from kirocord.chat.wording.turns import warning
 from kirocord.entities import Message, Person, authors_of
 from kirocord.markup import amount, block, cause, clip, duration, last_lines
 from kirocord_acp.events import Cost
@@ -40,7 +41,10 @@ def ended(last: Reply, turn: Turn, to: Audience, prefix: str, *, is_kept: bool) 
     Only a turn that is kept can be looked at, undone or retried.
     """
     last, notice = _closed(last, turn, prefix), _notice(turn, to.people)
-    if (left := turn.footprint) and left.count:
+    if turn.warnings:
+        warnings = (warning(each).text for each in turn.warnings)
+        last = replace(last, text="\n\n".join(filter(None, [last.text, *warnings])))
+    if (left := turn.footprint) and left.count and not left.is_overlapped:
         text = "\n\n".join(filter(None, [last.text, f"📝 **{work.totals(left)}**"]))
         last = replace(last, text=text, buttons=work.buttons(turn.id) if is_kept else ())
     goes_on = turn.fate_of_input in (Result.SUPERSEDED, Result.CORRECTED, Result.INTERRUPTED)

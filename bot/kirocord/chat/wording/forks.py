@@ -91,7 +91,7 @@ def summary(it: Comparison, standings: Sequence[Standing], prefix: str) -> Reply
     for entrant, standing in zip(it.entrants, standings, strict=True):
         has_won = bool(it.winner) and entrant.conversation == it.winner
         rows.append(_row(entrant.label, standing, has_won=has_won))
-        if is_open and entrant.conversation:
+        if is_open and entrant.conversation and not it.winner:
             action = Action.KEEP.on(entrant.conversation)
             label = f"Keep {clip(entrant.label, 60)}"
             keeps.append(Button(label, action, Style.SUGGESTED, standing.may_be_kept))

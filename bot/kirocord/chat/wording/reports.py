@@ -111,7 +111,7 @@ def status(now: Status) -> Reply:
         [now.alias_problem and f"⚠️ aliases not reloaded: {cause(now.alias_problem)}"],
     ]
     small_print = [
-        f"folder: {code(folder.path, 400)}" if folder else "folder: on the agent's host",
+        f"folder: {_folder(folder)}",
         f"branch: {code(folder.branch)}" if folder and folder.branch else "",
         f"session: {code(state.session.id)}" if state.session and state.session.id else "",
     ]
@@ -179,6 +179,14 @@ def usage(month: Sequence[Spending], limits: Sequence[Limit], allowance: Allowan
             f"⚠️ The agent reported no credits for {count(unmetered, 'turn')}{consequence}."
         )
     return Reply("\n".join(lines))
+
+
+def _folder(folder: Folder | None) -> str:
+    if not folder:
+        return "on the agent's host"
+    if not folder.is_present:
+        return "a worktree, which the next message makes"
+    return code(folder.path, 400)
 
 
 def _score(model: str, score: Score) -> str:

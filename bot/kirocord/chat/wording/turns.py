@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from kirocord.chat.policy.budget import Limit
 from kirocord.chat.ports import Reply
 from kirocord.chat.turns.turn import Tally
-from kirocord.markup import cause, code, count, name
+from kirocord.markup import cause, code, count, name, plain
 from kirocord_acp.events import ModeChanged, ModelChanged, StopReason
 
 A_FREE_AGENT = "a free agent"
@@ -107,8 +107,23 @@ def skipped(files: Iterable[tuple[str, str]]) -> Reply:
 
 
 def worktree_restored(branch: str) -> Reply:
-    """For a worktree that had been removed by hand."""
-    return Reply(f"This conversation's worktree was gone, and is restored from {code(branch)}.")
+    """For a worktree that had been removed, for lack of use or by hand."""
+    where = f" on {code(branch)}" if branch else ""
+    return Reply(
+        f"This conversation's worktree was gone, and is restored{where} with its files. "
+        "Those that git ignores are gone."
+    )
+
+
+def warning(text: str) -> Reply:
+    """For something that went wrong beside a turn."""
+    return Reply(f"⚠️ {plain(text, 500)}")
+
+
+def same_folder(links: Iterable[str]) -> str:
+    """For a turn that overlaps other threads'. Only public ones are linked."""
+    where = ", ".join(filter(None, links)) or "another thread"
+    return f"⚠️ This turn shares the same folder with one in {where}, so it has no diff and no undo."
 
 
 def queue_full(limit: int) -> Reply:

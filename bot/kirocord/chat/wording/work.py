@@ -1,7 +1,9 @@
 """Changes, logs, the agent's own commands, and sessions that move to and from a terminal."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from kirocord.chat.outcomes import TakenBack
 from kirocord.chat.ports import Button, Entry, File, Menu, Reply
 from kirocord.chat.turns.log import MAX_LOG_BYTES
 from kirocord.chat.wording.actions import Action
@@ -13,6 +15,7 @@ from kirocord_acp.catalog import Choice
 
 NO_CHANGES = Reply("no changes.")
 NOTHING_TO_UNDO = Reply("nothing to undo.", is_private=True)
+NOTHING_TO_REDO = Reply("nothing to redo.", is_private=True)
 NOTHING_TO_RETRY = Reply("nothing to retry.", is_private=True)
 NO_LOG = Reply("There is no turn whose log is kept.", is_private=True)
 
@@ -39,23 +42,42 @@ def diff(changes: Changes) -> Reply:
     return Reply(text, files=(patch,) if changes.patch else ())
 
 
-def undone(changes: Changes, by: Person) -> Reply:
+def undone(outcome: TakenBack, by: Person) -> Reply:
     """The files that are as they were again."""
-    paths = as_many_as_fit((code(e.path) for e in changes.files), changes.count, _MAX_FILES)
-    return Reply(f"↩️ undone by {name(by)}: {', '.join(paths)}.")
+    what = _rewritten(outcome) or _without_files(outcome)
+    return Reply(
+        "\n".join([f"↩️ undone by {name(by)}: {what}.", *_caveats(outcome)]),
+        small_print=_shared_folder_note(outcome),
+        buttons=(Button("Redo", Action.REDO.on(outcome.turn_id)),),
+    )
 
 
-def undone_late(changes: Changes, by: Person, command: str) -> Reply:
-    """For an `undo` or a `retry` that a restart has met."""
-    rest = " The turn was not run again: ask for that once more." * (command == "retry")
-    return Reply(f"{undone(changes, by).text} A restart had broken this {command} off.{rest}")
+def redone(outcome: TakenBack, by: Person) -> Reply:
+    """The files that are as a turn left them again."""
+    lines = [f"↪️ redone by {name(by)}: {_rewritten(outcome) or _without_files(outcome)}."]
+    buttons: tuple[Button, ...] = ()
+    if outcome.replaced_turn:
+        lines.append("That attempt is back, in place of the other one.")
+        buttons = (Button("Use the other attempt", Action.REDO.on(outcome.replaced_turn)),)
+    return Reply("\n".join([*lines, *_caveats(outcome)]), buttons=buttons)
 
 
-def retrying(changes: Changes, model: str, by: Person) -> Reply:
+def finished_late(outcome: TakenBack, by: Person, command: str) -> Reply:
+    """For an `undo`, a `redo` or a `retry` that a restart has met."""
+    reply = redone(outcome, by) if command == "redo" else undone(outcome, by)
+    text = f"{reply.text} A restart had broken this {command} off."
+    if command == "retry":
+        text += " The turn was not run again: ask for that once more."
+    return replace(reply, text=text)
+
+
+def retrying(outcome: TakenBack, model: str, by: Person) -> Reply:
     """For a turn that runs again."""
     on_model = f" on {code(model)}" if model else ""
-    back = f" Its changes to {count(changes.count, 'file')} are taken back." * bool(changes.count)
-    return Reply(f"🔁 retrying{on_model}, as {name(by)} asked.{back}")
+    text = f"🔁 retrying{on_model}, as {name(by)} asked."
+    if files := _rewritten(outcome):
+        text += f" Taken back: {files}."
+    return Reply("\n".join([text, *_caveats(outcome)]), small_print=_shared_folder_note(outcome))
 
 
 def retry_menu(turn_id: str, models: Sequence[Entry]) -> Reply:
@@ -108,11 +130,47 @@ def released(session_id: str, by: Person) -> Reply:
     )
 
 
+def _rewritten(outcome: TakenBack) -> str:
+    """The files that were rewritten, as many as a message has room for. Deleted ones come first."""
+    changes = outcome.rewound.changes
+    deleted = [f"{code(each.path)} (deleted)" for each in changes.files if each.effect == "deleted"]
+    changed = [code(each.path) for each in changes.files if each.effect != "deleted"]
+    return ", ".join(as_many_as_fit([*deleted, *changed], changes.count, changes.count, room=1000))
+
+
+def _without_files(outcome: TakenBack) -> str:
+    return f"the keep of {code(outcome.kept_model)}" if outcome.kept_model else "no file changes"
+
+
+def _caveats(outcome: TakenBack) -> list[str]:
+    """What git ignored, and so could not be put back."""
+
+    def named(paths: Sequence[str]) -> str:
+        return ", ".join(as_many_as_fit(map(code, paths), len(paths), _MAX_FILES, room=250))
+
+    lines = []
+    if lost := outcome.rewound.changes.lost:
+        lines.append(f"⚠️ The turn deleted {named(lost)}, which git ignored. I can't bring it back.")
+    if left := outcome.rewound.left:
+        lines.append(f"Left in place, as git ignored it before the turn moved it: {named(left)}.")
+    return lines
+
+
+def _shared_folder_note(outcome: TakenBack) -> tuple[str, ...]:
+    if outcome.is_in_a_shared_folder and outcome.rewound.changes.count:
+        return ("A person's edits in this folder during the turn go too. `redo` brings them back.",)
+    return ()
+
+
 def _files(changes: Changes) -> list[str]:
     return as_many_as_fit(map(_file, changes.files), changes.count, _MAX_FILES)
 
 
 def _file(change: Change) -> str:
     path = f"{code(change.old_path)} → " * bool(change.old_path) + code(change.path)
-    lines = "binary" if change.is_binary else f"+{change.added} −{change.removed}"
+    lines = f"+{change.added} −{change.removed}"
+    if change.is_binary:
+        lines = "binary"
+    elif change.is_too_large:
+        lines = "too large to count"
     return f"{path} {lines} {_EFFECTS.get(change.effect, '')}".rstrip()

@@ -1,10 +1,9 @@
 """Runs one prompt in several forks, keeps their summary up to date, and has one of them win."""
 
 import asyncio
-import logging
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -25,8 +24,6 @@ from kirocord.store.database import Statement, StoreError
 from kirocord.store.state import Preferences
 from kirocord.store.store import Store
 from kirocord.workspace.base import WorkspaceError
-
-_log = logging.getLogger(__name__)
 
 _DAY = 24 * 3600
 _EXPIRY_SECONDS = 3600
@@ -68,22 +65,13 @@ class Comparisons:
         self._tasks.spawn(follow())
 
     async def carry_on(self, transport: str) -> None:
-        """Go on with what the last run left. On return, a keep is finished."""
+        """Go on with what the last run left."""
         for it in await self._stored.unfinished(transport):
             self._live[it.id] = it
-            if it.stage is Stage.KEEPING:
-                self._live[it.id] = undecided = replace(
-                    it, stage=Stage.RUNNING, winner="", kept_by=""
-                )
-                with suppress(CannotError, WorkspaceError):
-                    kept = await self._lanes.run(it.id, partial(self._decide, it, undecided))
-                    self._registry.outlets[transport].say(
-                        it.place, words.kept(kept, it.kept_by, "")
-                    )
-            elif it.stage is Stage.OPENING:
+            if it.stage is Stage.OPENING:
                 self._lanes.run(it.id, partial(self._open, it))
             elif it.stage is Stage.DECIDED:
-                self._lanes.run(it.id, partial(self._close, it))
+                self._lanes.run(it.id, partial(self._stop_the_others, it.id))
         self._tasks.spawn(self._expire(transport))
 
     async def refresh_all(self) -> None:
@@ -99,7 +87,11 @@ class Comparisons:
         pins = parent.row.preferences.pins
         entrants = tuple(Entrant(each.label, {**pins, **each.pins}) for each in switches)
         source = await self._forks.source(parent, [each.pins for each in entrants], request.text)
-        at, is_in_a_repository = source.location, source.is_in_a_repository
+        if not source.is_in_a_repository:
+            raise CannotError(
+                "each model needs a worktree of its own, and this folder is in no git repository"
+            )
+        at = source.location
         it = Comparison(
             secrets.token_hex(8),
             parent.place,
@@ -107,8 +99,9 @@ class Comparisons:
             time.time(),
             entrants,
             at,
-            is_in_a_repository,
-            request,
+            is_in_a_repository=True,
+            request=request,
+            snapshot=source.snapshot,
         )
         await self._stored.write(it)
         if not self._is_closed:
@@ -139,20 +132,33 @@ class Comparisons:
                 return place.within(entrant.conversation)
         raise CannotError("this thread's last comparison has no such model")
 
-    async def keep(self, comparison_id: str, fork: Place, by: str) -> Kept:
-        """Make a fork the winner, and bring its result home."""
+    def withdraw(self, message_id: str) -> None:
+        """Open no more forks for a request that was deleted."""
+        for it in self._live.values():
+            if it.request and it.request.id == message_id:
+                self._cancelled.add(it.id)
 
-        async def keep() -> Kept:
+    async def keep(
+        self, comparison_id: str, fork: Place, by: str, keep: Callable[..., Awaitable[Kept]]
+    ) -> Kept:
+        """Make a fork the winner. `keep` brings it home, in one write with further statements."""
+
+        async def decide() -> Kept:
             if not (it := await self._get(comparison_id)):
-                return await self._forks.keep(fork)
-            if it.winner:
-                which = "this one" if it.winner == fork.conversation else "another model"
-                raise CannotError(f"{which} was kept already, and a comparison has one winner")
-            keeping = replace(it, stage=Stage.KEEPING, winner=fork.conversation, kept_by=by)
-            await self._stored.write(keeping)
-            return await self._decide(keeping, it)
+                return await keep()
+            if it.winner not in ("", fork.conversation):
+                raise CannotError(
+                    "another model was kept, and a comparison has one winner. Undo that keep first"
+                )
+            if it.winner or it.stage is Stage.CLOSED:
+                return await keep()
+            decided = replace(it, stage=Stage.DECIDED, kept_by=by)
+            kept = await keep(self._stored.saving(decided))
+            self._live[it.id] = decided
+            self._lanes.run(it.id, partial(self._stop_the_others, it.id))
+            return kept
 
-        return await asyncio.shield(self._lanes.run(comparison_id, keep))
+        return await asyncio.shield(self._lanes.run(comparison_id, decide))
 
     async def until_settled(self, place: Place) -> None:
         """Wait until each of a thread's comparisons has its summary as it stays."""
@@ -169,7 +175,11 @@ class Comparisons:
         return [it for it in self._live.values() if it.place == place and it.stage in stages]
 
     async def _get(self, comparison_id: str) -> Comparison | None:
-        return self._live.get(comparison_id) or await self._stored.get(comparison_id)
+        stored = await self._stored.get(comparison_id)
+        if live := self._live.get(comparison_id):
+            # An `undo` or a `redo` changes the winner in the store alone.
+            return replace(live, winner=stored.winner) if stored else live
+        return stored
 
     async def _save(self, it: Comparison) -> Comparison:
         self._live[it.id] = it
@@ -196,7 +206,7 @@ class Comparisons:
 
         if it.id in self._cancelled or not it.request:
             return replace(entrant, problem=_CANCELLED)
-        source = Source(it.place, it.location, it.is_in_a_repository)
+        source = Source(it.place, it.location, it.is_in_a_repository, it.snapshot)
         wants = Preferences(entrant.pins, comparison=it.id)
         try:
             fork = await self._forks.open(source, wants, entrant.label, it.request, noting)
@@ -204,31 +214,14 @@ class Comparisons:
             return replace(entrant, problem=str(error))
         return replace(entrant, conversation=fork.conversation)
 
-    async def _decide(self, it: Comparison, undecided: Comparison) -> Kept:
-        decided = replace(it, stage=Stage.DECIDED)
-        try:
-            kept = await self._forks.keep(it.place.within(it.winner), self._stored.saving(decided))
-        except (CannotError, WorkspaceError):
-            await self._stored.record(undecided)
-            raise
-        self._live[it.id] = decided
-        self._lanes.run(it.id, partial(self._close, decided))
-        return kept
-
-    async def _close(self, it: Comparison) -> None:
-        """Stop the forks that nobody kept, and clear their worktrees away."""
-
-        async def retire(fork: Place) -> None:
-            if self._store.conversations.preferences(fork):
-                if it.winner:
-                    self._registry.wake(fork).cancel(drop_queue=True)
-                try:
-                    await self._forks.retire(fork)
-                except WorkspaceError as error:
-                    _log.warning("The worktree of %s stays: %s", fork.key, error)
-
-        await asyncio.gather(*(retire(e) for e in it.forks if e.conversation != it.winner))
-        it = replace(it, stage=Stage.CLOSED)
+    async def _stop_the_others(self, comparison_id: str) -> None:
+        """Stop the forks that were not kept, and show the winner."""
+        if not (it := await self._get(comparison_id)):
+            return
+        others = (each for each in it.forks if each.conversation != it.winner)
+        stored = filter(self._store.conversations.preferences, others)
+        await asyncio.gather(*map(self._forks.stop, stored))
+        it = await self._save(replace(it, stage=Stage.RUNNING))
         self._show(it, await self._summary(it))
 
     def _refresh_soon(self, comparison_id: str) -> None:
@@ -281,15 +274,16 @@ class Comparisons:
             self._tasks.spawn(wait())
 
     async def _expire(self, transport: str) -> None:
-        """Close the comparisons that nobody has decided within `keep_days`, or a day."""
+        """Take the buttons off the summaries that are older than `keep_days`, or a day."""
 
         async def close(comparison_id: str) -> None:
             if (it := await self._get(comparison_id)) and it.stage is Stage.READY:
-                await self._close(it)
+                closed = replace(it, stage=Stage.CLOSED)
+                self._show(closed, await self._summary(closed))
 
         while True:
             oldest = time.time() - max(self._store.turns.keep_seconds, _DAY)
             with suppress(StoreError):
-                for it in await self._stored.undecided(transport, oldest):
+                for it in await self._stored.still_open(transport, oldest):
                     await self._lanes.run(it.id, partial(close, it.id))
             await asyncio.sleep(_EXPIRY_SECONDS)

@@ -18,7 +18,7 @@ _COMPLETION_SECONDS = 2
 
 @dataclass(frozen=True)
 class Files:
-    """What git ignores is for owners alone."""
+    """What git ignores, and what is named like a secret, is for owners alone."""
 
     stored: Conversations
     locations: Locations
@@ -27,7 +27,8 @@ class Files:
     async def read(self, place: Place, person: Person, path: str) -> File:
         """A file, with the bot's secrets masked."""
         at = self.locations.of(place, await self.stored.state(place))
-        data = await self.locations.workspace(at).read(at.site, path, with_ignored=person.is_owner)
+        workspace = self.locations.workspace(at)
+        data = await workspace.read(at.site, path, place.key, for_an_owner=person.is_owner)
         text = self.secrets.mask(data.decode(errors="surrogateescape"))
         return File(PurePosixPath(path).name, text.encode(errors="surrogateescape"))
 
@@ -37,5 +38,7 @@ class Files:
             async with asyncio.timeout(_COMPLETION_SECONDS):
                 at = self.locations.of(place, await self.stored.state(place))
                 workspace = self.locations.workspace(at)
-                return await workspace.complete(at.site, typed, with_ignored=person.is_owner)
+                return await workspace.complete(
+                    at.site, typed, place.key, for_an_owner=person.is_owner
+                )
         return []

@@ -12,7 +12,7 @@ from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.conversation.titles import fingerprint, title_of
 from kirocord.chat.outcomes import CannotError, Forked, Kept, Result
 from kirocord.chat.turns import prompt
-from kirocord.chat.turns.footprints import Footprints
+from kirocord.chat.turns.footprints import Footprints, counted
 from kirocord.chat.turns.sessions import Sessions
 from kirocord.chat.turns.turn import Kind, Phase
 from kirocord.chat.wording import forks as words
@@ -22,18 +22,19 @@ from kirocord.store.database import Statement
 from kirocord.store.state import Fork, Location, Preferences, State
 from kirocord.store.store import Store
 from kirocord.store.turns import Exchange, Figures, Footprint, StoredTurn
-from kirocord.workspace.base import NoRepositoryError, UnavailableError, fork_site
+from kirocord.workspace.base import KeepRequest, NoRepositoryError, UnavailableError, fork_site
 from kirocord_acp.catalog import Setting
 from kirocord_acp.session import SessionRef
 
 
 @dataclass(frozen=True)
 class Source:
-    """The conversation that forks are made from, and its folder."""
+    """The conversation that forks are made from, its folder, and a checkpoint of that."""
 
     place: Place
     location: Location
     is_in_a_repository: bool
+    snapshot: str = ""
 
 
 @dataclass(frozen=True)
@@ -47,21 +48,18 @@ class Forks:
 
     async def source(self, parent: Conversation, pins: Sequence[Pins], title: str) -> Source:
         """Get a conversation's folder ready for forks with these pins. This is an errand of its."""
-        locations, place = self.sessions.locations, parent.place
-        at = await locations.prepared(place, parent.row.state, self.sessions.secrets.mask(title))
+        locations = self.sessions.locations
+        place = parent.place
+        at = await self.sessions.prepare_folder(parent, title)
         if not all(locations.reaches(agent_key_of(each), at) for each in pins):
             raise CannotError("that model's agent works on another machine than this folder's")
-
-        def settled(state: State) -> State:
-            state = state.with_worktree(at.site) if at.site.worktree else state
-            return state if state.session else _bound_to(at, at.agent, state)
-
-        await parent.record(settled)
+        if not parent.row.state.session:
+            await parent.record(partial(_bound_to, at, at.agent))
         try:
-            await locations.workspace(at).checkpoint(at.site, place.key)
+            snapshot = await locations.workspace(at).checkpoint(at.site, place.key)
         except (NoRepositoryError, UnavailableError):
             return Source(place, at, is_in_a_repository=False)
-        return Source(place, at, is_in_a_repository=True)
+        return Source(place, at, is_in_a_repository=True, snapshot=snapshot)
 
     async def fork(self, parent: Conversation, person: Person, switch: Switch | None) -> Forked:
         """Open a fork, and make its worktree. This is an errand of its parent."""
@@ -93,11 +91,13 @@ class Forks:
         title = title_of(text := self.sessions.secrets.mask(request.text), model)
         place = await outlet.open_thread(parent, title)
         had = await self.store.conversations.state(parent)
-        fork = Fork(parent, model, at if source.is_in_a_repository else None)
+        fork = Fork(
+            parent, model, at if source.is_in_a_repository else None, snapshot=source.snapshot
+        )
         state = State(fork=fork, has_prompted=True, notes=had.notes, titles=(fingerprint(title),))
         state = _bound_to(at, agent_key_of(wants.pins), state)
-        if fork.origin:
-            state = state.with_worktree(fork_site(at.site.project, place.key))
+        site = fork_site(at.site.project, place.key) if fork.origin else at.site
+        state = state.with_worktree(site)
         also = self.store.turns.quoting(parent, had.recap_after, place, prompt.MAX_RECAP)
         asked = [replace(request, origin="")] if wants.comparison else []
         # The ping is what lets them into a private thread.
@@ -112,48 +112,36 @@ class Forks:
         )
         return place
 
-    async def keep(self, place: Place, *also: Statement) -> Kept:
-        """Merge a fork into its parent's folder, as a turn there that `undo` takes back."""
+    async def keep(self, place: Place, key: str, *also: Statement) -> Kept:
+        """Merge a fork into its parent's folder, as a turn there that `undo` takes back.
+
+        After a kill, the same key gives the same turn.
+        """
         conversation = self.registry.wake(place)
 
         async def from_the_fork() -> Kept:
             if not (fork := conversation.row.state.fork):
                 raise CannotError("this thread is no fork")
             if not self.store.conversations.preferences(fork.parent):
-                raise CannotError("the thread that it was forked from is gone")
+                raise CannotError(
+                    "the thread that it was forked from is gone. Its work stays in this thread"
+                )
             turns = await self.store.turns.latest(place)
             result = next((each for each in turns if each.figures.result == "finished"), None)
             # Before waiting for the parent, whose errand that opens this fork waits for ours.
             if not (result or fork.base):
-                raise CannotError("it has no result yet")
+                raise CannotError("it has no result yet. Ask for the work in the fork")
             parent = self.registry.wake(fork.parent)
-            return await parent.when_idle(partial(self._merge, parent, place, fork, result, also))
+            merge = partial(self._merge, parent, place, fork, result, key, also)
+            return await parent.when_idle(merge)
 
         return await conversation.when_idle(from_the_fork)
 
-    async def retire(self, place: Place) -> None:
-        """Stop a fork's agent, and remove its worktree unless people went on working there."""
+    async def stop(self, place: Place) -> None:
+        """Stop a fork's turn and its agent. Its worktree stays, so that it can still be kept."""
         conversation = self.registry.wake(place)
-
-        async def errand() -> None:
-            await self.sessions.stop(place)
-            fork = conversation.row.state.fork
-            # One that a shutdown met while it waited for its session is nobody's work.
-            turns = [each for each in await self.store.turns.latest(place) if each.figures.session]
-            if not (fork and fork.origin and len(turns) < 2 and not conversation.queue):
-                return
-            at, site = fork.origin, fork_site(fork.origin.site.project, place.key)
-            workspace = self.sessions.locations.workspace(at)
-            left = next((each.footprint.after for each in turns if each.footprint), "") or fork.base
-            if await (
-                workspace.discard(site, left) if left else workspace.remove(site, with_branch=True)
-            ):
-                emptied = replace(fork, base="")
-                await conversation.record(
-                    lambda state: replace(state.with_note(prompt.DISCARDED_NOTE), fork=emptied)
-                )
-
-        await conversation.when_idle(errand, may_wait=True)
+        conversation.cancel(drop_queue=True)
+        await conversation.when_idle(partial(self.sessions.stop, place), may_wait=True)
 
     async def _merge(
         self,
@@ -161,14 +149,17 @@ class Forks:
         place: Place,
         fork: Fork,
         result: StoredTurn | None,
+        key: str,
         also: Sequence[Statement],
     ) -> Kept:
-        footprint = await self._merged(parent.place, place, fork) if fork.origin else None
-        exchange = await self.store.turns.exchange(result) if result else None
-        # The same again after a crash, which then stores no second turn.
-        turn_id = fingerprint(f"{place.key} {footprint} {result and result.figures.id}")
+        keeps = await self.store.turns.standing_keeps(parent.place)
+        last = next((each for each in keeps if each.figures.fork == place.conversation), None)
+        footprint = await self._merged(place, fork, last, key) if fork.origin else None
+        has_files = bool(footprint and footprint.count)
+        if not (has_files or result):
+            raise CannotError("it has no result yet. Ask for the work in the fork")
         figures = Figures(
-            turn_id,
+            fingerprint(key),
             *parent.place.row,
             kind=Kind.KEEP,
             phase=Phase.ENDED,
@@ -176,25 +167,30 @@ class Forks:
             started_at=time.time(),
             project=footprint.location.site.project if footprint else "",
             model=fork.model,
+            # Keeping again what is there already leaves nothing for `undo` to take back.
+            fork=place.conversation if has_files or not last else "",
         )
+        exchange = await self.store.turns.exchange(result) if result else None
         saving = self.store.turns.saving(
             figures, replace(exchange or Exchange(), log=""), footprint
         )
-        note = prompt.keep_note(fork.model, has_files=bool(footprint and footprint.count))
+        note = prompt.keep_note(fork.model, has_files=has_files)
         await parent.record(partial(State.with_note, note=note), *saving, *also)
-        return Kept(parent.place, fork.model, turn_id, footprint)
+        return Kept(parent.place, fork.model, figures.id, footprint)
 
-    async def _merged(self, parent: Place, place: Place, fork: Fork) -> Footprint:
+    async def _merged(
+        self, place: Place, fork: Fork, last: StoredTurn | None, key: str
+    ) -> Footprint:
         if not (fork.base and (at := fork.origin)):
-            raise CannotError("its worktree has been removed")
+            raise CannotError("its work was cleared away. Ask for it again in the fork")
         workspace = self.sessions.locations.workspace(at)
-        site = fork_site(at.site.project, place.key)
+        last_kept = last.footprint.kept if last and last.footprint else ""
+        request = KeepRequest(key, fork_site(at.site.project, place.key), fork.base, last_kept)
         with self.footprints.rewriting(at):
-            merge = await workspace.keep(at.site, site, fork.base, parent.key)
-        changes = await workspace.changes(at.site, merge.before, merge.after, with_patch=False)
-        return Footprint(
-            at, merge.before, merge.after, changes.count, changes.added, changes.removed
-        )
+            merge = await workspace.keep(at.site, request, fork.parent.key)
+        changes = await workspace.changes(at.site, merge.span, with_patch=False)
+        footprint = Footprint(at, merge.span.before, merge.span.after, kept=merge.kept)
+        return counted(footprint, changes)
 
     async def _subject(self, place: Place) -> str:
         """What a conversation was last asked."""

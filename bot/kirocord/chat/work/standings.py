@@ -13,7 +13,7 @@ from kirocord.entities import Place
 from kirocord.store.comparisons import Comparison, Entrant
 from kirocord.store.store import Store
 from kirocord.store.turns import Footprint, StoredTurn
-from kirocord.workspace.base import Changes, WorkspaceError
+from kirocord.workspace.base import Changes, Span, WorkspaceError
 from kirocord_acp.catalog import Setting
 
 
@@ -71,7 +71,7 @@ class Standings:
         with suppress(WorkspaceError):
             at, before, after = left[0].location, left[-1].before, left[0].after
             workspace = self.locations.workspace(at)
-            return await workspace.changes(at.site, before, after, with_patch=False)
+            return await workspace.changes(at.site, Span(before, after), with_patch=False)
         return None
 
 

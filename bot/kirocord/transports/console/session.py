@@ -8,7 +8,6 @@ import threading
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from functools import partial
 
 from kirocord.chat.hub import Hub
 from kirocord.chat.router import Line, Router
@@ -27,7 +26,7 @@ class Session:
         self._router = Router(hub, screen, tasks)
 
     async def run(self) -> None:
-        """Converse until the input ends, and leave no process or worktree behind."""
+        """Converse until the input ends, and leave no process or clean worktree behind."""
         hub, screen = self._hub, self._screen
         hub.attach(TRANSPORT, screen)
         await hub.start(TRANSPORT)
@@ -36,9 +35,7 @@ class Session:
             await first_of(self.read(), hub.stop_requested.wait())
         finally:
             await self._tasks.close()
-            await asyncio.gather(
-                *map(partial(hub.delete, with_branch=True), [screen.place, *screen.side_titles])
-            )
+            await asyncio.gather(*map(hub.delete, [screen.place, *screen.side_titles]))
 
     async def read(self) -> None:
         """Take the lines, until there are no more."""

@@ -41,7 +41,7 @@ A kirocord.toml from the sections "fixed" by the chart, those "given" for this r
 {{- end -}}
 
 {{- define "kirocord.botKeys" -}}
-{{- omit (. | default dict) "command" "args" "env" "inherit_env" "sandbox" "sandbox_writable" "working_dir" "isolation" "setup" | toJson -}}
+{{- omit (. | default dict) "command" "args" "env" "inherit_env" "sandbox" "sandbox_readable" "sandbox_writable" "working_dir" "isolation" "setup" | toJson -}}
 {{- end -}}
 
 {{- define "kirocord.bot.config" -}}

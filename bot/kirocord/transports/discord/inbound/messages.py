@@ -140,9 +140,6 @@ class Messages:
             return
         self._cursor.flush()
         self._reactions.note_new(message.id)
-        if message.edited_timestamp:
-            # It may have been overheard as it was before.
-            await self._hub.withdraw(channel.place, taken.id)
         work = await self._router.take(channel.place, taken, route)
         self._cursor.done_with(work, taken.id)
         if not channel.place.conversation:

@@ -16,29 +16,48 @@ from pathlib import Path, PurePosixPath
 
 from kirocord.workspace import files
 from kirocord.workspace.base import ConflictError, WorkspaceError, some_of
-from kirocord.workspace.diffs import Step
+from kirocord.workspace.checkpoints.diffs import Step
+from kirocord.workspace.checkpoints.store import (
+    JOURNAL,
+    SCRATCH_INDEX,
+    CheckpointStore,
+    index_entry,
+)
 from kirocord.workspace.git import CHECKOUT_SECONDS, joined
-from kirocord.workspace.shadow import Shadow, index_entry
-
-JOURNAL = "journal"
+from kirocord.workspace.removal import remove_folder
+from kirocord.workspace.repository import Repository
 
 _DRAFT = ".kirocord-draft"
 
 
-class Rewriter:
-    """Rewrites the files of a shadow's working folder."""
+def changed_since(paths: Sequence[str]) -> ConflictError:
+    """The error for files that are not as a rewrite expects them."""
+    verb = "has" if len(paths) == 1 else "have"
+    return ConflictError(f"{some_of(paths)} {verb} changed since")
 
-    def __init__(self, shadow: Shadow) -> None:
-        self._shadow = shadow
-        self._top, self._prefix = shadow.repository.top, shadow.repository.prefix
-        self._journal, self._staging = shadow.home / JOURNAL, shadow.home / "staging"
+
+class Rewriter:
+    """Rewrites the files of one working folder, with the contents that its store has."""
+
+    def __init__(self, store: CheckpointStore, repository: Repository, root: Path) -> None:
+        self._store = store
+        self._root = root
+        self._top = repository.top
+        self._prefix = repository.prefix
+        self._object_format = repository.object_format
+        self._journal = store.home / JOURNAL
+        self._staging = store.home / "staging"
 
     async def apply(self, steps: Sequence[Step]) -> None:
         """Take these steps, or raise `ConflictError`. One that is taken already is no conflict."""
-        if clashes := await self._shadow.git.do(partial(self._clashes, steps)):
-            verb = "has" if len(clashes) == 1 else "have"
-            raise ConflictError(f"{some_of(clashes)} {verb} changed since")
-        await self._carry_out(steps)
+        if clashes := await self._store.git.do(partial(self._clashes, steps)):
+            raise changed_since(clashes)
+        if steps:
+            await self._carry_out(steps)
+
+    async def states(self, paths: Collection[str]) -> dict[str, str]:
+        """Each file's mode and blob as it is on disk. They are empty where there is no file."""
+        return await self._store.git.do(lambda: {path: self._state(path) for path in paths})
 
     async def finish(self) -> None:
         """Finish what a kill broke off. A file that somebody has changed since stays as it is."""
@@ -64,17 +83,17 @@ class Rewriter:
     async def _write(self, steps: Sequence[Step], taken: list[Step]) -> None:
         await self._stage(steps)
         files.write_whole(self._journal, json.dumps(steps))
-        await self._shadow.git.do(partial(self._take, steps, taken))
+        await self._store.git.do(partial(self._take, steps, taken), self._root)
         self._journal.unlink()
-        await self._shadow.git.do(partial(shutil.rmtree, self._staging))
+        await remove_folder(self._staging)
 
     async def _stage(self, steps: Sequence[Step]) -> None:
         """Have git write the new files aside, so that a missing one shows before any change."""
-        await self._shadow.git.do(partial(shutil.rmtree, self._staging, ignore_errors=True))
+        await remove_folder(self._staging)
         self._staging.mkdir()
-        (self._shadow.home / "scratch-index").unlink(missing_ok=True)
-        if entries := [index_entry(path, *new.split()) for path, _, new in steps if new]:
-            git = self._shadow.git_with("scratch-index", self._staging)
+        (self._store.home / SCRATCH_INDEX).unlink(missing_ok=True)
+        if entries := [index_entry(path, new) for path, _, new in steps if new]:
+            git = self._store.git_with(SCRATCH_INDEX, self._staging)
             await git.run("update-index", "-z", "--index-info", given=joined(entries))
             await git.run("checkout-index", "--all", seconds=CHECKOUT_SECONDS)
 
@@ -104,13 +123,12 @@ class Rewriter:
     def _state(self, path: str) -> str:
         """A file's mode and blob as git would give them. A folder is no file."""
         *parents, name = path.split("/")
-        algorithm = self._shadow.repository.object_format
         with (
             suppress(FileNotFoundError, NotADirectoryError),
             files.open_folder(self._top, parents) as folder,
         ):
             found = os.lstat(name, dir_fd=folder)
-            blob = hashlib.new(algorithm, b"blob %d\0" % found.st_size)
+            blob = hashlib.new(self._object_format, b"blob %d\0" % found.st_size)
             if stat.S_ISLNK(found.st_mode):
                 blob.update(os.readlink(os.fsencode(name), dir_fd=folder))
                 return f"120000 {blob.hexdigest()}"

@@ -15,6 +15,7 @@ from kirocord.store.database import FILE_NAME
 from kirocord.store.store import open_store
 from standins.discord import payloads
 from standins.kiro import HAIKU, OPUS
+from standins.repository import make_repository
 
 DUMP = Path(__file__).with_name("released") / "62c50a0.sql"
 QUEUED_MESSAGE = "1586343456379240481"
@@ -36,7 +37,9 @@ async def test_its_threads_go_on_as_they_were(bot, discord, kiro, tmp_path):
         (kiro.folder / session).write_text(".")
     queued = payloads.message(busy, payloads.MEMBER) | {"id": QUEUED_MESSAGE}
     discord.messages[QUEUED_MESSAGE] = queued
-    elsewhere = {"working_dir": tmp_path, "channels": payloads.GENERAL}
+    elsewhere = {"working_dir": make_repository(tmp_path / "new"), "channels": payloads.GENERAL}
+    make_repository(bot.work)
+    bot.use_defaults()
     await bot.start(agent={"name": "renamed"}, projects={"new": elsewhere})
     await discord.see(busy, "interrupted.*queued answer 2 from auto done")
     await discord.ask(chosen, "again", f"answer 2 from {OPUS} done")

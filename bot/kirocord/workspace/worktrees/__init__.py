@@ -1,0 +1,1 @@
+"""A worktree for each conversation: a clone that borrows the project's objects."""

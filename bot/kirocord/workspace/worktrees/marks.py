@@ -1,0 +1,110 @@
+"""The bot's notes on a worktree: small files beside it, which no confined agent can reach."""
+
+import fcntl
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from kirocord.workspace.files import write_whole
+
+
+class Mark(StrEnum):
+    """The kinds of note. A worktree is whole, and a conversation's, unless one of them says not."""
+
+    # These two hold the id of the process that has to clear it up.
+    UNFINISHED = ".unfinished"
+    SPARE = ".spare"
+    # A fork's worktree has not been made yet.
+    FORKING = ".forking"
+    # It was a linked worktree, and is being made a clone.
+    CONVERTING = ".converting"
+    # What its next turn is to be told.
+    RESTORED = ".restored"
+    WARNINGS = ".warnings"
+    # It was restored without some of its files.
+    INCOMPLETE = ".incomplete"
+    # Its conversation was deleted.
+    ABANDONED = ".abandoned"
+    # Its time is that of the last use. Agents hold a lock on it while they run.
+    USED = ".used"
+    # The branch that was last seen checked out, and the one that was made for the worktree.
+    BRANCH = ".branch"
+    OWN_BRANCH = ".own-branch"
+    # The commits that the bot last put on that branch in the project, the latest one last.
+    PUBLISHED = ".published"
+    # The project's refs, as they were last passed on.
+    PASSED_REFS = ".passed-refs"
+    # The commits whose objects the clone has copies of.
+    COPIED = ".copied"
+
+
+@dataclass(frozen=True)
+class Marks:
+    """Reads and writes one worktree's notes."""
+
+    tree: Path
+
+    def file(self, mark: Mark) -> Path:
+        """Where a note is."""
+        return self.tree.with_suffix(mark)
+
+    def has(self, mark: Mark) -> bool:
+        """Whether there is such a note."""
+        return self.file(mark).exists()
+
+    def read(self, mark: Mark) -> str:
+        """A note's text, or nothing."""
+        return self.file(mark).read_text(errors="surrogateescape") if self.has(mark) else ""
+
+    def read_json(self, mark: Mark, default: Any) -> Any:
+        """A note's value, or the default."""
+        return json.loads(self.read(mark)) if self.has(mark) else default
+
+    def write(self, mark: Mark, text: str = "") -> None:
+        """Write a note, or replace it."""
+        self._make_folder()
+        write_whole(self.file(mark), text)
+
+    def write_json(self, mark: Mark, value: object) -> None:
+        """Write a value as a note."""
+        self.write(mark, json.dumps(value))
+
+    def drop(self, *marks: Mark) -> None:
+        """Delete notes."""
+        for mark in marks:
+            self.file(mark).unlink(missing_ok=True)
+
+    def warn(self, text: str) -> None:
+        """Add a warning for the worktree's next turn."""
+        warnings = self.read_json(Mark.WARNINGS, [])
+        if text not in warnings:
+            self.write_json(Mark.WARNINGS, [*warnings, text])
+
+    def note_use(self) -> None:
+        """Start the worktree's idle time anew."""
+        self._make_folder()
+        self.file(Mark.USED).touch()
+
+    @contextmanager
+    def occupied(self) -> Iterator[None]:
+        """Keep the worktree from being removed for lack of use."""
+        self._make_folder()
+        with self.file(Mark.USED).open("a") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            yield
+
+    def is_idle_since(self, oldest: float) -> bool:
+        """Whether it was last used before this time, and no agent runs in it."""
+        with self.file(Mark.USED).open("a") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+        return self.file(Mark.USED).stat().st_mtime < oldest
+
+    def _make_folder(self) -> None:
+        self.tree.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
