@@ -214,6 +214,8 @@ async def test_undo_changes_nothing_if_it_would_destroy_work(
         ("mv data/results .; echo more >> results", ("results",), ()),
         ("mv data shown", ("shown/results",), ()),
         ("mv cart.py basket.py; echo other > basket.py", (), ()),
+        ("mv cart.py cart.bak; cp cart.bak cart.py", (), ()),
+        ("mv notes.txt renamed; echo notes.txt >> .gitignore", (), ()),
         ("cp local.cfg copy", (), ()),
         ("rm -r data local.cfg; echo > new", (), ("data/", "local.cfg")),
     ],

@@ -94,6 +94,10 @@ async def moment(workspace, work):
     # That goes for a file that is not there yet too, if its folder is ignored.
     folders = tuple(each for each in ignored if each.endswith("/"))
     ignored |= {path for path in PATHS if path.startswith(folders)}
+    # `git status` is silent where an ignored file and a tracked one need the same name.
+    for path in files_in(work).keys() & {"a/b", "a/b/c", "a/local.cfg"}:
+        if subprocess.call(["git", "check-ignore", "-q", path], cwd=work) == 0:
+            ignored.add(path)
     return Moment(checkpoint, files_in(work), ignored, git(work, "rev-parse", "HEAD"))
 
 

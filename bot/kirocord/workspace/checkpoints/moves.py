@@ -31,28 +31,33 @@ def clock_start(store: CheckpointStore) -> int:
 
 
 async def find_moved_in(
-    git: Git,
+    earlier_index: Git,
     repository: Repository,
     written: Collection[str],
-    gone: Collection[str],
     since: int,
     other_inodes: Collection[int],
-    earlier: Mapping[str, str],
+    found_before: Mapping[str, str],
 ) -> dict[str, str]:
     """Those of the written files that were moved in since a time, each with its birth."""
     older = await asyncio.to_thread(_born_before, repository.top, written, since)
-    if not older:
-        return {}
-    where = pathspecs([*written, *gone], repository)
-    entries = await git.run("ls-files", "--debug", "--", *where)
-    known = {int(each) for each in re.findall(rb"(?m)^  dev: \d+\tino: (\d+)$", entries)}
-    known |= {each & _INODE_MASK for each in other_inodes}
-    moved_before = set(earlier.values())
-    return {
-        path: str(birth)
-        for path, birth in older.items()
-        if birth.inode & _INODE_MASK not in known or str(birth) in moved_before
-    }
+    moved_before = set(found_before.values())
+    moved_again = {path: birth for path, birth in older.items() if str(birth) in moved_before}
+    unknown = _without(older, {each & _INODE_MASK for each in other_inodes})
+    # Most were only written to, so the whole index is seldom read.
+    if unknown:
+        unknown = _without(unknown, await _inodes(earlier_index, pathspecs(unknown, repository)))
+    if unknown:
+        unknown = _without(unknown, await _inodes(earlier_index, ()))
+    return {path: str(birth) for path, birth in (unknown | moved_again).items()}
+
+
+async def _inodes(index: Git, where: Collection[str]) -> set[int]:
+    entries = await index.run("ls-files", "--debug", "--", *where)
+    return {int(each) for each in re.findall(rb"(?m)^  dev: \d+\tino: (\d+)$", entries)}
+
+
+def _without(births: Mapping[str, Birth], inodes: Collection[int]) -> dict[str, Birth]:
+    return {path: each for path, each in births.items() if each.inode & _INODE_MASK not in inodes}
 
 
 def _born_before(top: Path, paths: Collection[str], time: int) -> dict[str, Birth]:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shutil
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -21,6 +22,8 @@ from kirocord.workspace.repository import Repository, stamp_of
 
 _MAX_NEW_BYTES = 500 << 20
 _BORROWED_SETTINGS = r"^core\.(excludesfile|ignorecase|precomposeunicode)$"
+# The index as a scan found it, with the inodes that its files had then.
+_EARLIER_INDEX = "earlier-index"
 _PROBE = ".kirocord-probe"
 
 
@@ -94,7 +97,9 @@ class Shadow:
         if are_rules_new:
             memo.settings = await self._real.settings(_BORROWED_SETTINGS)
             memo.rule_stamps = self._rule_stamps()
-        if not memo.files:
+        if memo.files:
+            shutil.copyfile(self._store.home / "index", self._store.home / _EARLIER_INDEX)
+        else:
             await seed_index(self._real, self._repository, self._store, self._excluded)
         known_inodes = [each.inode for each in memo.sightings.values()]
         have_filters_moved = await self._follow_filters()
@@ -231,10 +236,9 @@ class Shadow:
         # Without an earlier scan, the index doesn't know the files that a checkpoint has.
         if memo.files:
             memo.moved_in |= await moves.find_moved_in(
-                self._git,
+                self._store.git_with(_EARLIER_INDEX, self._repository.top),
                 self._repository,
                 status.written,
-                status.gone,
                 since,
                 known_inodes,
                 memo.moved_in,
