@@ -49,6 +49,7 @@ async def test_it_passes_a_good_setup_beside_a_running_bot(bot, command, kiro):
     assert f"ok\tconfiguration\tread {command.file}\n" in done.stdout
     assert f"oauth2/authorize?client_id={payloads.APP}" in done.stdout
     assert "it answers: answer 1 from auto done" in done.stdout
+    assert "ok\tdisk\tworktrees 0.0 MiB, checkpoints 0.0 MiB" in done.stdout
     assert len(kiro.prompts()) == 1
 
 

@@ -112,6 +112,16 @@ def test_only_a_sound_store_is_restored(state, tmp_path, monkeypatch, capsys, sp
     assert (state / FILE_NAME).read_bytes() == before
 
 
+def test_a_backup_with_no_name_goes_into_the_state_folder(state, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("kirocord.cli.logs.start", lambda *_: None)
+    monkeypatch.chdir(tmp_path)
+    Path("kirocord.toml").write_text('[state]\ndir = "state"\n')
+    assert main(["backup"]) == 0
+    copy = Path(capsys.readouterr().out.rpartition(" to ")[2].removesuffix(".\n"))
+    assert copy.parent == state / "backups"
+    assert main(["restore", str(copy)]) == 0
+
+
 def test_a_backup_overwrites_only_an_earlier_one(state, tmp_path):
     (other := tmp_path / "notes.txt").write_text("mine")
     for _ in range(2):

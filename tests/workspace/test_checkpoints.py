@@ -110,6 +110,7 @@ ODD_REPOSITORIES = {
     ),
     "a split index": ("git update-index --split-index", "echo > cart.py", ["cart.py"]),
     "no commit": ("rm -r .git; git init -q", "echo > cart.py", ["cart.py"]),
+    "no file": ("rm -r .git .gitignore *; git init -q", "echo > cart.py", ["cart.py"]),
     "sha256": (
         f"rm -r .git; git init -q --object-format=sha256; {SETTLE}",
         "rm cart.py",
