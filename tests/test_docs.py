@@ -9,7 +9,7 @@ import pytest
 import tomli
 from prometheus_client import generate_latest
 
-from kirocord.chat.commands.table import commands_for
+from kirocord.chat.features.help import commands_for
 from kirocord.cli.main import SUBCOMMANDS
 from kirocord.config import aliases, loading
 from kirocord.config.schema import ProjectConfig, Sections

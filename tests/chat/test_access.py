@@ -1,6 +1,6 @@
 import pytest
 
-from kirocord.chat.policy.access import Gate
+from kirocord.chat.access import Gate
 from standins.discord import payloads
 from standins.discord.guild import EPHEMERAL
 from standins.discord.payloads import GENERAL, OFF_LIMITS, OTHER_BOT, OWNER, STRANGER

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kirocord.chat.commands.table import commands_for
+from kirocord.chat.features.help import commands_for
 from kirocord.chat.router import parse
 
 COMMANDS = commands_for(has_buttons=True)

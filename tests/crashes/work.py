@@ -5,7 +5,7 @@ import re
 from crashes.edits import edits_in
 from crashes.scene import eventually
 from crashes.talk import MODELS
-from kirocord.chat.wording.forks import Activity
+from kirocord.chat.features.compare.wording import Activity
 from standins.waiting import plain
 
 REWRITES = "undo", "redo", "retry", "keep"

@@ -11,7 +11,7 @@ from kirocord.concurrency import Tasks
 from kirocord.markup import clip
 from kirocord.store.database import StoreError
 from kirocord.store.notes import Notes
-from kirocord.store.salvage import salvaged
+from kirocord.store.serialization import salvaged
 from kirocord_acp.catalog import NO_CHOICES, SESSION_SETTINGS, Catalog, Choice, Choices, Setting
 from kirocord_acp.errors import AgentError, SignedOutError
 

@@ -12,28 +12,28 @@ from dataclasses import dataclass, replace
 from typing import TypeVar, TypeVarTuple
 
 from kirocord.chat import audit, outcomes
+from kirocord.chat.approvals.pending import Desk, Response
+from kirocord.chat.choices import wording as choice_words
 from kirocord.chat.choices.chooser import Switch
 from kirocord.chat.choices.defaults import project_of
-from kirocord.chat.conversation.asides import Asides
 from kirocord.chat.conversation.conversation import Conversation
+from kirocord.chat.conversation.overheard import Asides
 from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.conversation.switching import Switching
 from kirocord.chat.conversation.titles import fingerprint, title_of
+from kirocord.chat.features import agent_commands
+from kirocord.chat.features.changes.diffs import Diffs
+from kirocord.chat.features.changes.history import History
+from kirocord.chat.features.compare.comparisons import Comparisons
+from kirocord.chat.features.compare.forks import Forks
+from kirocord.chat.features.compare.keeping import Rewrites
+from kirocord.chat.features.files import Files
+from kirocord.chat.features.handoff import Terminal
+from kirocord.chat.features.reports.commands import Reports
 from kirocord.chat.outcomes import Ambiguous, Cancelled, CannotError, Switched, TakenBack, Unknown
-from kirocord.chat.policy import agent_commands
-from kirocord.chat.policy.desk import Desk, Response
 from kirocord.chat.ports import Entry, File, Meter, Outlet, Reply
-from kirocord.chat.reports import Reports
-from kirocord.chat.wording import choices as choice_words
-from kirocord.chat.wording import turns as words
-from kirocord.chat.wording.outcomes import describe
-from kirocord.chat.work.comparisons import Comparisons
-from kirocord.chat.work.diffs import Diffs
-from kirocord.chat.work.files import Files
-from kirocord.chat.work.forks import Forks
-from kirocord.chat.work.history import History
-from kirocord.chat.work.rewrites import Rewrites
-from kirocord.chat.work.terminal import Terminal
+from kirocord.chat.replies import describe
+from kirocord.chat.turns import wording as words
 from kirocord.entities import Message, Person, Place
 from kirocord.masking import Secrets
 from kirocord.models.pins import Loan

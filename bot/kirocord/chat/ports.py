@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
-from kirocord.chat.policy.access import Gate as Gate
+from kirocord.chat.access import Gate as Gate
 from kirocord.entities import Attachment, Message, Person, Place, Quote
 
 MAX_ENTRIES = 25

@@ -9,14 +9,14 @@ from itertools import islice
 from typing import TypeAlias
 
 from kirocord.chat import outcomes
-from kirocord.chat.commands import buttons
-from kirocord.chat.commands.command import Call
-from kirocord.chat.commands.command import Command as Command
-from kirocord.chat.commands.command import Option as Option
-from kirocord.chat.commands.table import commands_for
+from kirocord.chat.command import Call
+from kirocord.chat.command import Command as Command
+from kirocord.chat.command import Option as Option
+from kirocord.chat.features import responding as buttons
+from kirocord.chat.features import wording as words
+from kirocord.chat.features.help import commands_for
 from kirocord.chat.hub import Hub
 from kirocord.chat.ports import MAX_ENTRIES, Entry, Outlet, Reply
-from kirocord.chat.wording import commands as words
 from kirocord.concurrency import Tasks
 from kirocord.entities import Message, Person, Place
 from kirocord.store.database import StoreError

@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from kirocord.chat.wording.choices import nothing_offered
+from kirocord.chat.choices.wording import nothing_offered
 from kirocord.cli import process, tables
 from kirocord.cli.machine import as_demo, open_machine
 from kirocord.errors import SetupError

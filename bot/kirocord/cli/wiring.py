@@ -8,30 +8,30 @@ from pathlib import Path
 
 from kirocord.agents.catalog import KnownCatalog
 from kirocord.agents.launchers import RemoteLauncher
+from kirocord.chat.approvals.pending import Desk
+from kirocord.chat.budget import Budget
 from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.choices.defaults import Defaults
 from kirocord.chat.choices.offers import Offers
 from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.conversation.switching import Switching
+from kirocord.chat.features.changes.diffs import Diffs
+from kirocord.chat.features.changes.history import History
+from kirocord.chat.features.compare.comparisons import Comparisons
+from kirocord.chat.features.compare.forks import Forks
+from kirocord.chat.features.compare.keeping import Rewrites
+from kirocord.chat.features.compare.summary import Standings
+from kirocord.chat.features.files import Files
+from kirocord.chat.features.handoff import Terminal
+from kirocord.chat.features.reports.commands import Reports
 from kirocord.chat.hub import Hub, Work
-from kirocord.chat.policy.budget import Budget
-from kirocord.chat.policy.desk import Desk
 from kirocord.chat.ports import Meter
-from kirocord.chat.reports import Reports
 from kirocord.chat.turns.attempts import Attempts
-from kirocord.chat.turns.footprints import Footprints
+from kirocord.chat.turns.changes import Footprints
 from kirocord.chat.turns.locations import Locations
+from kirocord.chat.turns.overrides import Visits
 from kirocord.chat.turns.runner import Runner
 from kirocord.chat.turns.sessions import Sessions
-from kirocord.chat.turns.visits import Visits
-from kirocord.chat.work.comparisons import Comparisons
-from kirocord.chat.work.diffs import Diffs
-from kirocord.chat.work.files import Files
-from kirocord.chat.work.forks import Forks
-from kirocord.chat.work.history import History
-from kirocord.chat.work.rewrites import Rewrites
-from kirocord.chat.work.standings import Standings
-from kirocord.chat.work.terminal import Terminal
 from kirocord.cli.machine import Machine, open_machine
 from kirocord.concurrency import Tasks
 from kirocord.config.schema import Config

@@ -12,7 +12,7 @@ from kirocord.models.pins import Pins
 from kirocord.store.database import Database, Statement
 from kirocord.store.events import seen
 from kirocord.store.receipts import dropping_receipts
-from kirocord.store.salvage import salvaged
+from kirocord.store.serialization import salvaged
 from kirocord.store.state import Location
 
 

@@ -12,7 +12,7 @@ from kirocord.entities import Message, Person, Place
 from kirocord.masking import Secrets
 from kirocord.store.database import Database, Statement
 from kirocord.store.events import seen
-from kirocord.store.salvage import salvaged
+from kirocord.store.serialization import salvaged
 from kirocord.store.state import Preferences, State
 from kirocord_acp.catalog import Setting
 from kirocord_acp.session import SessionRef

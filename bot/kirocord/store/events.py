@@ -6,7 +6,7 @@ from pydantic import TypeAdapter
 
 from kirocord.store.database import Database, Statement
 from kirocord.store.notes import Notes, note
-from kirocord.store.salvage import salvaged
+from kirocord.store.serialization import salvaged
 
 _CURSOR: TypeAdapter[float | None] = TypeAdapter(float | None)
 

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from kirocord.entities import Person, Place
 from kirocord.store.database import Database, Statement
 from kirocord.store.notes import note
-from kirocord.store.salvage import salvaged
+from kirocord.store.serialization import salvaged
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from kirocord.entities import Message, Place, without_message
 from kirocord.masking import Secrets
 from kirocord.store.database import Database, Statement
-from kirocord.store.salvage import salvaged
+from kirocord.store.serialization import salvaged
 from kirocord.store.state import Location
 
 _DAY = 24 * 3600

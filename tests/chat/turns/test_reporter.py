@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from kirocord.chat.wording import endings
+from kirocord.chat.turns import endings
 from standins.discord.payloads import MEMBER, TOKEN
 from standins.frames import kiro_info, notify, say, tool, update
 from standins.kiro import HAIKU

@@ -1,6 +1,6 @@
 import copy
 
-from kirocord.chat.commands.table import commands_for
+from kirocord.chat.features.help import commands_for
 from kirocord.chat.ports import File, Reply
 from kirocord.chat.router import Router
 from kirocord.transports.discord.inbound import interactions

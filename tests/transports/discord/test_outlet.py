@@ -7,7 +7,8 @@ import pytest
 
 from kirocord.chat.ports import Button, File, Mark, NoThreadError, Reply
 from kirocord.entities import Message, Person, Place
-from kirocord.transports.discord.outbound import sender, showing
+from kirocord.transports.discord.outbound import live_reply as showing
+from kirocord.transports.discord.outbound import sender
 from standins.discord import payloads
 from standins.discord.payloads import FORUM, GENERAL, MEMBER, TRUSTED
 from standins.discord.server import ALWAYS, Fault, harmful_link, no_uploads

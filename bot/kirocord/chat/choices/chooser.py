@@ -6,10 +6,10 @@ from itertools import chain
 
 from kirocord.agents.profiles import Agent
 from kirocord.chat import outcomes
+from kirocord.chat.access import may_choose, permitted_modes
 from kirocord.chat.choices.defaults import Chosen, Defaults, agent_key_of, moved_to, project_of
 from kirocord.chat.choices.offers import NO_NAMING, Offers
 from kirocord.chat.outcomes import Listed
-from kirocord.chat.policy.access import may_choose, permitted_modes
 from kirocord.config.aliases import RESET
 from kirocord.config.schema import Config
 from kirocord.entities import Person, Place

@@ -9,19 +9,19 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.conversation import titles
-from kirocord.chat.conversation.letters import Letter, send_all
 from kirocord.chat.conversation.mailbox import Mailbox
 from kirocord.chat.conversation.queue import MAX_QUEUED, Queue
-from kirocord.chat.conversation.row import Row
+from kirocord.chat.conversation.record import Row
+from kirocord.chat.features import wording as command_words
+from kirocord.chat.outbox import Letter, send_all
 from kirocord.chat.outcomes import Cancelled, CannotError, Result
 from kirocord.chat.ports import Mark, Outlet, Reply
+from kirocord.chat.turns import wording as words
 from kirocord.chat.turns.reconciler import Reconciler
 from kirocord.chat.turns.runner import Runner
 from kirocord.chat.turns.sessions import Sessions
 from kirocord.chat.turns.transcript import Transcript
 from kirocord.chat.turns.turn import Kind, Phase, Turn
-from kirocord.chat.wording import commands as command_words
-from kirocord.chat.wording import turns as words
 from kirocord.entities import Message, Person, authors_of, without_message
 from kirocord.store.database import Statement
 from kirocord.store.ledger import Charge

@@ -10,12 +10,12 @@ from functools import partial
 from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.conversation.conversation import Conversation
 from kirocord.chat.conversation.mailbox import Mailbox
-from kirocord.chat.conversation.row import Row
+from kirocord.chat.conversation.record import Row
 from kirocord.chat.outcomes import CannotError
 from kirocord.chat.ports import NoThreadError, Outlet
+from kirocord.chat.turns import wording as words
 from kirocord.chat.turns.runner import Runner
 from kirocord.chat.turns.sessions import Sessions
-from kirocord.chat.wording import turns as words
 from kirocord.concurrency import Tasks
 from kirocord.entities import Message, Place
 from kirocord.store.database import StoreError

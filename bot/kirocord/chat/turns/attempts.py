@@ -4,16 +4,16 @@ import asyncio
 from dataclasses import dataclass
 from functools import partial
 
+from kirocord.chat.approvals.pending import Desk
 from kirocord.chat.outcomes import Result
-from kirocord.chat.policy.desk import Desk
 from kirocord.chat.ports import Meter
-from kirocord.chat.turns.owner import Owner
+from kirocord.chat.turns import wording as words
+from kirocord.chat.turns.context import Owner
 from kirocord.chat.turns.prompt import MAX_RECAP, Prompt, fork_note, recap_of
 from kirocord.chat.turns.reporter import Reporter
 from kirocord.chat.turns.sessions import Lease, Sessions
 from kirocord.chat.turns.transcript import Transcript
 from kirocord.chat.turns.turn import Kind, Phase, StoppedError, Turn
-from kirocord.chat.wording import turns as words
 from kirocord.masking import Secrets
 from kirocord.store.turns import Turns
 from kirocord_acp.errors import RefusedError, UnsupportedError

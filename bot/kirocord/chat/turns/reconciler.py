@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from kirocord.agents.profiles import Agent
+from kirocord.chat.choices import wording as words
 from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.outcomes import NotSwitched
 from kirocord.chat.ports import Reply
-from kirocord.chat.wording import choices as words
 from kirocord.entities import Place
 from kirocord.models.pins import Pin, Pins
 from kirocord.store.state import State

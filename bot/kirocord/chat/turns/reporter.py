@@ -4,17 +4,16 @@ import asyncio
 from contextlib import suppress
 from dataclasses import replace
 
-from kirocord.chat.policy import questions
-from kirocord.chat.policy.approvals import Approvals
-from kirocord.chat.policy.desk import Desk
+from kirocord.chat.approvals import previews, questions
+from kirocord.chat.approvals.pending import Desk
+from kirocord.chat.approvals.tools import Approvals
+from kirocord.chat.approvals.wording import Preview
 from kirocord.chat.ports import Mark, Meter
-from kirocord.chat.turns import previews
-from kirocord.chat.turns.owner import Owner
+from kirocord.chat.turns import wording as words
+from kirocord.chat.turns.context import Owner
 from kirocord.chat.turns.sessions import Lease
 from kirocord.chat.turns.transcript import Transcript
 from kirocord.chat.turns.turn import Turn
-from kirocord.chat.wording import turns as words
-from kirocord.chat.wording.requests import Preview
 from kirocord.markup import shorten
 from kirocord.masking import MaskedStream, Secrets
 from kirocord_acp import events

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from kirocord.agents.catalog import explained
 from kirocord.agents.profiles import Agent
 from kirocord.chat import audit
+from kirocord.chat.budget import Budget
 from kirocord.chat.outcomes import Result
-from kirocord.chat.policy.budget import Budget
 from kirocord.chat.ports import Meter
+from kirocord.chat.turns import wording as words
 from kirocord.chat.turns.attempts import Attempts
-from kirocord.chat.turns.footprints import Footprints
-from kirocord.chat.turns.owner import Owner
+from kirocord.chat.turns.changes import Footprints
+from kirocord.chat.turns.context import Owner
+from kirocord.chat.turns.overrides import Visits
 from kirocord.chat.turns.prompt import Prompt
 from kirocord.chat.turns.transcript import Transcript
 from kirocord.chat.turns.turn import Kind, StoppedError, Turn
-from kirocord.chat.turns.visits import Visits
-from kirocord.chat.wording import turns as words
 from kirocord.entities import Place
 from kirocord.masking import Secrets
 from kirocord.store.database import StoreError

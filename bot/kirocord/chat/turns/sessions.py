@@ -9,16 +9,16 @@ from functools import cache, partial
 from kirocord.agents.profiles import Agent
 from kirocord.chat.choices.chooser import Chooser, Switch
 from kirocord.chat.choices.defaults import agent_key_of, project_of
+from kirocord.chat.choices.wording import not_configured
 from kirocord.chat.ports import Reply
-from kirocord.chat.turns.footprints import Footprints
+from kirocord.chat.turns import wording as words
+from kirocord.chat.turns.changes import Footprints
+from kirocord.chat.turns.context import Owner
 from kirocord.chat.turns.locations import Locations
-from kirocord.chat.turns.owner import Owner
 from kirocord.chat.turns.prompt import RESTORED_NOTE
 from kirocord.chat.turns.reconciler import Reconciler, SessionLostError
 from kirocord.chat.turns.transcript import Transcript
 from kirocord.chat.turns.turn import Phase, StoppedError, Turn
-from kirocord.chat.wording import turns as words
-from kirocord.chat.wording.choices import not_configured
 from kirocord.entities import Place
 from kirocord.masking import Secrets
 from kirocord.models.pins import Pins

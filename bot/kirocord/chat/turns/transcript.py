@@ -7,12 +7,12 @@ from collections.abc import Awaitable
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from kirocord.chat.conversation.letters import Letter
+from kirocord.chat.actions import Action
+from kirocord.chat.approvals.wording import Audience
+from kirocord.chat.outbox import Letter
 from kirocord.chat.ports import Button, File, Outlet, Reply
+from kirocord.chat.turns import endings, progress
 from kirocord.chat.turns.turn import Phase, Turn
-from kirocord.chat.wording import endings, progress
-from kirocord.chat.wording.actions import Action
-from kirocord.chat.wording.requests import Audience
 from kirocord.entities import Place
 from kirocord.markup import plain
 from kirocord_acp.events import Checklist, Image, ToolCall

@@ -24,10 +24,10 @@ from kirocord.transports.discord.inbound.intake import Intake
 from kirocord.transports.discord.inbound.interactions import Interactions
 from kirocord.transports.discord.inbound.messages import Messages
 from kirocord.transports.discord.inbound.slash import SlashCommands
+from kirocord.transports.discord.outbound.live_reply import Stage
 from kirocord.transports.discord.outbound.outlet import DiscordOutlet
 from kirocord.transports.discord.outbound.reactions import Reactions
 from kirocord.transports.discord.outbound.sender import Sender
-from kirocord.transports.discord.outbound.showing import Stage
 from kirocord.transports.discord.outbound.threads import Threads
 from kirocord.transports.discord.pacer import LEAST_PATIENCE_SECONDS, Pacer
 

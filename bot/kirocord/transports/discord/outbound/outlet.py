@@ -9,8 +9,8 @@ from kirocord.chat.ports import Discussion, Mark, Outlet, Reply
 from kirocord.entities import Attachment, Message, Place, Quote
 from kirocord.transports.discord.archive import Archive
 from kirocord.transports.discord.directory import Directory, channel_of
+from kirocord.transports.discord.outbound.live_reply import Showing, Stage
 from kirocord.transports.discord.outbound.reactions import Reactions
-from kirocord.transports.discord.outbound.showing import Showing, Stage
 from kirocord.transports.discord.outbound.threads import Threads
 
 # Past this many, replies at rest are left to their receipts.

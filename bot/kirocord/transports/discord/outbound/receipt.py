@@ -5,7 +5,7 @@ from hashlib import sha256
 
 from pydantic import TypeAdapter
 
-from kirocord.store.salvage import salvaged
+from kirocord.store.serialization import salvaged
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,1 @@
+"""Puts the agent's tool requests and questions to people."""

@@ -1,1 +1,0 @@
-"""The commands, behind `/name`, `!name` and the buttons on every transport."""

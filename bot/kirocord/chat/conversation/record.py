@@ -1,0 +1,272 @@
+"""The stored half of one conversation. Only its owner calls what writes."""
+
+from collections.abc import Callable, Collection, Coroutine, Sequence
+from dataclasses import replace
+
+from kirocord.chat.choices.chooser import Switch
+from kirocord.chat.choices.defaults import agent_key_of
+from kirocord.chat.outbox import Letter, opened, sealed
+from kirocord.chat.outcomes import Result
+from kirocord.chat.turns import endings
+from kirocord.chat.turns.prompt import interruption_note
+from kirocord.chat.turns.reconciler import Reconciler
+from kirocord.chat.turns.transcript import Transcript
+from kirocord.chat.turns.turn import ASKED, Kind, Phase, Turn
+from kirocord.entities import Message, Place
+from kirocord.models.pins import Loan, Pin, Pins, Source
+from kirocord.store.database import Statement
+from kirocord.store.ledger import Charge, today
+from kirocord.store.receipts import dropping_receipts
+from kirocord.store.state import Preferences, State
+from kirocord.store.store import Store
+from kirocord_acp.catalog import Setting
+from kirocord_acp.events import Cost
+
+
+class Row:
+    """Reads and writes it.
+
+    What people ask for shows here once it is on disk, so a failure changes nothing. What has
+    happened anyway shows at once, and is written as soon as the store allows.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        place: Place,
+        preferences: Callable[[], Preferences],
+        stay_awake: Callable[[Coroutine[None, None, None]], object],
+    ) -> None:
+        self.place, self.state = place, State()
+        self._store, self._conversations, self._turns = store, store.conversations, store.turns
+        self._preferences, self._stay_awake = preferences, stay_awake
+        self._is_kept = bool(store.turns.keep_seconds)
+
+    @property
+    def preferences(self) -> Preferences:
+        return self._preferences()
+
+    async def load(self) -> tuple[list[Message], dict[str, list[Letter]]]:
+        """Return the queued messages, and by turn the letters that people have yet to get."""
+        if not self._conversations.preferences(self.place):
+            return [], {}
+        self.state = state = await self._conversations.state(self.place)
+        queued, started = await self._conversations.messages(self.place)
+        held = await self._store.outbox.held(self.place)
+        letters = {turn: opened(bodies) for turn, bodies in held.items()}
+        if (unended := await self._turns.unended(self.place)) or started:
+            turn = next(reversed(unended), state.last_turn) or started[-1].id
+            may_retry = self._is_kept and turn == state.last_turn
+            notice = endings.interrupted(turn, started, state.retry_at, may_retry=may_retry)
+            letters[turn] = [*letters.get(turn, ()), *notice]
+            note = state.interruption or (interruption_note() if state.session else "")
+            await self.record(
+                replace(state, interruption=note, retry_at=turn if may_retry else ""),
+                self._turns.interrupting(self.place),
+                *self._removing(started),
+                *self._holding(turn, letters[turn]),
+            )
+        return queued, letters
+
+    async def record(
+        self, state: State | None = None, *also: Statement, wants: Preferences | None = None
+    ) -> bool:
+        """Store what has happened anyway. Return false if it is not on disk yet."""
+        self.state, wants = state or self.state, wants or self.preferences
+        if not (is_paid := await self._conversations.insist(self.place, wants, self.state, also)):
+            # Asleep, it would be loaded again from a store that is behind.
+            self._stay_awake(self._store.until_paid())
+        return is_paid
+
+    # Messages
+
+    async def add(self, message: Message, bot_turns: int, *, is_started: bool) -> None:
+        """Store a message in the queue, or as one that the agent may have."""
+        state = replace(self.state, called_in_by=self.state.called_in_by or message.emptied())
+        if title := message.terms.thread_title:
+            state = replace(state, titles=(title,))
+        queueing = self._conversations.queueing(self.place, message)
+        queueing += [self._conversations.starting(self.place, message)] * is_started
+        wants = replace(self.preferences, is_joined=True, bot_turns=bot_turns)
+        await self._save(state, *queueing, wants=wants)
+
+    async def put_first(
+        self,
+        state: State,
+        messages: Sequence[Message],
+        also: Sequence[Statement],
+        wants: Preferences | None,
+    ) -> None:
+        """Store messages that a command has made, with what it did for them."""
+        queueing = (s for each in messages for s in self._conversations.queueing(self.place, each))
+        await self._save(state, *also, *queueing, wants=wants)
+
+    async def edit(self, message: Message) -> None:
+        """Store a queued message's new text."""
+        await self.record(None, self._conversations.editing(self.place, message))
+
+    async def forget(self, messages: Collection[Message]) -> bool:
+        """Delete messages from the queue. Return false if that is not on disk yet."""
+        return not messages or await self.record(None, *self._removing(messages))
+
+    # Preferences
+
+    async def count_bot_turns(self, number: int) -> None:
+        """Store how many turns bots have asked for in a row."""
+        await self.record(wants=replace(self.preferences, bot_turns=number))
+
+    async def join(self) -> None:
+        """Make the thread the bot's."""
+        await self._save(wants=replace(self.preferences, is_joined=True))
+
+    async def mute(self, *, is_muted: bool) -> None:
+        """Set whether each message needs a mention."""
+        await self._save(wants=replace(self.preferences, is_muted=is_muted))
+
+    async def pin(self, switch: Switch, *, is_accepted: bool) -> None:
+        """Store a switch."""
+        state, wants = self._pinned(switch.pins, is_accepted=is_accepted)
+        if switch.setting not in (Setting.EFFORT, Setting.MODE):
+            before, earlier = self.preferences.pins, wants.loan.back if wants.loan else {}
+            back = {**{each: before.get(each, Pin()) for each in switch.pins}, **earlier}
+            wants = replace(wants, loan=switch.loan and replace(switch.loan, back=back))
+        await self._save(state, wants=wants)
+
+    async def end_loan(self, loan: Loan) -> None:
+        """Go back to the choices from before a loan."""
+        state, wants = self._pinned(loan.back, is_accepted=False)
+        await self.record(state, wants=replace(wants, loan=None))
+
+    async def keep_mode(self, mode: str) -> None:
+        """Store a mode that the agent has entered."""
+        state, wants = self._pinned(
+            {Setting.MODE: Pin(mode, Source.CONVERSATION)}, is_accepted=True
+        )
+        await self.record(state, wants=wants)
+
+    # Turns
+
+    async def begin(self, turn: Turn, reconciler: Reconciler) -> None:
+        """Store that a turn has started, on which session, and how that was set up."""
+        state, wants = replace(self.state, has_prompted=True, last_turn=turn.id), self.preferences
+        if Setting.AGENT not in turn.visit:
+            state = replace(
+                state if turn.tally.session == state.session else state.without_session(),
+                session=turn.tally.session,
+                session_of=(agent_key_of(wants.pins), turn.project),
+                is_released=False,
+                accepted={**state.accepted, **reconciler.kept},
+                missing=state.missing if turn.visit else tuple(reconciler.missing.values()),
+            )
+            wants = replace(wants, pins={**wants.pins, **reconciler.kept})
+        started = (self._conversations.starting(self.place, each) for each in turn.messages)
+        await self._save(state, *started, *self._saving(turn, Phase.PROMPTED), wants=wants)
+
+    async def spend(self, charge: Charge, total: Cost | None) -> None:
+        """Store a charge in the ledger and in the conversation's sums."""
+        state = replace(self.state, total_cost=total or self.state.total_cost)
+        if charge.credits is not None:
+            state = replace(state, credits=(state.credits or 0) + charge.credits)
+        await self.record(state, *charge.statements(today()))
+
+    async def end(self, turn: Turn, transcript: Transcript, untaken: Sequence[Message]) -> None:
+        """Store how a turn ended, its last replies, and the corrections that wait again."""
+        wants, is_superseded = self.preferences, turn.fate_of_input is Result.SUPERSEDED
+        counts = turn.kind in (Kind.ANSWER, Kind.COMMAND) and not is_superseded
+        if counts and turn.loan and turn.loan == wants.loan:
+            wants = replace(wants, loan=turn.loan.after_a_turn())
+        is_done_with = not (is_superseded or turn.fate_of_input is Result.INTERRUPTED)
+        await self._store_ending(
+            turn,
+            transcript,
+            _after(turn, self.state),
+            *self._removing(turn.messages if is_done_with else ()),
+            *(self._conversations.requeueing(self.place, each) for each in untaken),
+            wants=wants,
+        )
+
+    async def finish(self, turn: Turn, transcript: Transcript) -> list[Letter]:
+        """Store what the last checkpoint has added. Return the letters that end the turn."""
+        if turn.footprint:
+            await self._store_ending(turn, transcript, self.state)
+        return transcript.ending(is_kept=self._is_kept)
+
+    async def delivered(self, turn: str, letters: Sequence[Letter]) -> None:
+        """Delete the letters that people have by now, and the receipts that are done with."""
+        settled = [each.retires for each in letters if each.retires]
+        settled += [] if endings.has_only_retry(letters) else [turn]
+        await self._store.outbox.delivered(self.place, turn, settled)
+        self._stay_awake(self._store.until_paid())
+
+    async def rotate(self) -> None:
+        """Forget the session, and have no recap reach back past now."""
+        recap_after = await self._turns.last_number()
+        await self._save(replace(self.state.without_session(), recap_after=recap_after, notes=()))
+
+    async def remove(self) -> None:
+        """Delete the conversation and its text."""
+        receipts = [dropping_receipts(self.state.retry_at)] if self.state.retry_at else []
+        await self._conversations.remove(self.place, self._turns.forgetting(self.place), *receipts)
+
+    def _pinned(self, pins: Pins, *, is_accepted: bool) -> tuple[State, Preferences]:
+        before = self.preferences.pins
+        # What one agent has accepted is nothing to fall back to on another.
+        stays = agent_key_of(before) == agent_key_of(after := {**before, **pins})
+        accepted = {**(self.state.accepted if stays else {}), **(pins if is_accepted else {})}
+        return replace(self.state, accepted=accepted), replace(self.preferences, pins=after)
+
+    async def _store_ending(
+        self,
+        turn: Turn,
+        transcript: Transcript,
+        state: State,
+        *also: Statement,
+        wants: Preferences | None = None,
+    ) -> None:
+        letters = transcript.ending(is_kept=self._is_kept)
+        await self.record(
+            replace(state, retry_at=turn.id if endings.has_only_retry(letters) else ""),
+            *also,
+            *self._saving(turn, Phase.ENDED, transcript.answer),
+            *self._holding(turn.id, [*transcript.undelivered(), *letters]),
+            wants=wants,
+        )
+
+    def _removing(self, messages: Collection[Message]) -> list[Statement]:
+        return [self._conversations.removing(self.place, each) for each in messages]
+
+    def _holding(self, turn: str, letters: Sequence[Letter]) -> list[Statement]:
+        return self._store.outbox.holding(self.place, turn, sealed(letters))
+
+    def _saving(self, turn: Turn, phase: Phase, answer: str = "") -> Sequence[Statement]:
+        figures = turn.figures(self.place, phase)
+        return self._turns.saving(figures, turn.exchange(answer), turn.footprint)
+
+    async def _save(
+        self, state: State | None = None, *also: Statement, wants: Preferences | None = None
+    ) -> None:
+        state = state or self.state
+        await self._conversations.save(self.place, wants or self.preferences, state, also)
+        self.state = state
+
+
+def _after(turn: Turn, state: State) -> State:
+    """The state after a turn: above all, what its session's next prompt must be told."""
+    tally, result = turn.tally, turn.result
+    state = replace(state, stepped_down_on=turn.stepped_down_on or state.stepped_down_on)
+    if not tally.session or tally.session != state.session:
+        return state
+    if turn.kind in ASKED and (result is not Result.FAILED or tally.has_output):
+        state = replace(state, interruption="", notes=())
+    tools = [each.title for each in tally.tools.values()]
+    is_cut_short = result is not Result.FINISHED and (result is not Result.FAILED or tools)
+    percent = tally.context_percent
+    return replace(
+        state,
+        interruption=interruption_note(tools) if is_cut_short else state.interruption,
+        last_failure=turn.failure,
+        is_broken=turn.breaks_session,
+        last_authors=turn.authors,
+        last_model=turn.model_label,
+        context_percent=state.context_percent if percent is None else percent,
+    )

@@ -1,0 +1,1 @@
+"""What people can ask for. Each feature holds its commands, buttons, logic and words."""

@@ -1,0 +1,86 @@
+"""Shows what turns have changed."""
+
+from dataclasses import dataclass
+
+from kirocord.chat.outcomes import CannotError
+from kirocord.chat.turns.changes import span_of
+from kirocord.chat.turns.locations import Locations
+from kirocord.entities import Place
+from kirocord.masking import Secrets
+from kirocord.store.state import State
+from kirocord.store.turns import Footprint, Turns
+from kirocord.workspace.base import Changes, NoRepositoryError, Span
+
+OVERLAPPED = "another thread's turn ran in this folder at the same time"
+UNCHECKPOINTED = "that turn has no checkpoint, so what it changed is not known"
+
+
+@dataclass(frozen=True)
+class Diffs:
+    """Compares the stored turns' checkpoints. It shows no other thread's work as a thread's own."""
+
+    turns: Turns
+    locations: Locations
+    secrets: Secrets
+
+    async def of_turn(self, place: Place, state: State, turn_id: str = "") -> Changes:
+        """What a turn changed: with no id, the last one that changed anything and stands."""
+        for turn in await self.turns.changing(place):
+            is_meant = turn.figures.id == turn_id if turn_id else not turn.fate
+            if is_meant and (footprint := turn.footprint):
+                at = footprint.location
+                await self.locations.workspace(at).restore(at.site)
+                changes = await self.so_far(footprint, with_patch=True)
+                if changes.count or turn_id:
+                    return changes
+        if turn_id:
+            raise CannotError("that turn's checkpoints are no longer kept")
+        await self.check_repository(place, state)
+        return Changes()
+
+    async def in_all(self, place: Place, state: State) -> Changes:
+        """The diff of all that has changed since a conversation began."""
+        at = self.locations.of(place, state)
+        await self.locations.workspace(at).restore(at.site)
+        return await self.since_the_start(place, state, with_patch=True)
+
+    async def since_the_start(self, place: Place, state: State, *, with_patch: bool) -> Changes:
+        """What has changed in the folder since the conversation first worked there.
+
+        In a shared folder, that is only in the files which its own turns changed.
+        """
+        first = await self.turns.first_in(place, self.locations.of(place, state).site.project)
+        if not (first and first.footprint):
+            await self.check_repository(place, state)
+            return Changes()
+        at = first.footprint.location
+        own = None
+        if not at.site.worktree:
+            every = (each.footprint for each in await self.turns.changing(place))
+            here = [each for each in every if each and each.location.site == at.site]
+            own = [span_of(each) for each in here if each.before and not each.is_overlapped]
+            if not own and any(each.is_overlapped for each in here):
+                raise CannotError(OVERLAPPED)
+        changes = await self.locations.workspace(at).changes(
+            at.site, Span(first.footprint.before), with_patch=with_patch, only=own
+        )
+        return self.secrets.mask_all(changes)
+
+    async def so_far(self, footprint: Footprint, *, with_patch: bool = False) -> Changes:
+        """What a turn has changed, or while it runs what it has changed by now."""
+        if footprint.is_overlapped:
+            raise CannotError(OVERLAPPED)
+        if not footprint.before:
+            raise CannotError(UNCHECKPOINTED)
+        at = footprint.location
+        workspace = self.locations.workspace(at)
+        changes = await workspace.changes(at.site, span_of(footprint), with_patch=with_patch)
+        return self.secrets.mask_all(changes)
+
+    async def check_repository(self, place: Place, state: State) -> None:
+        """Raise why there are no checkpoints here, if there can be none."""
+        at = self.locations.of(place, state)
+        if not (await self.locations.workspace(at).describe(at.site)).is_in_a_repository:
+            # A server that does no file work says so itself.
+            await self.locations.workspace(at).restore(at.site)
+            raise NoRepositoryError("the working folder is in no git repository")

@@ -1,0 +1,210 @@
+"""Takes turns back, makes them again, and runs them anew."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from kirocord.chat import audit
+from kirocord.chat.conversation.conversation import Conversation
+from kirocord.chat.features.changes.diffs import OVERLAPPED, UNCHECKPOINTED, Diffs
+from kirocord.chat.outcomes import CannotError, TakenBack
+from kirocord.chat.turns import prompt
+from kirocord.chat.turns.changes import Footprints, span_of
+from kirocord.chat.turns.locations import Locations
+from kirocord.chat.turns.turn import ASKED, Kind
+from kirocord.entities import Intent, Person, Place, Terms
+from kirocord.masking import Secrets
+from kirocord.store.conversations import Conversations
+from kirocord.store.rewrites import Rewrite, StoredRewrites
+from kirocord.store.state import State
+from kirocord.store.turns import Exchange, Fate, Footprint, StoredTurn, Turns
+from kirocord.workspace.base import Rewound
+
+
+@dataclass(frozen=True)
+class History:
+    """Works from the stored turns. A refusal is a `CannotError` or a `WorkspaceError`."""
+
+    turns: Turns
+    conversations: Conversations
+    rewrites: StoredRewrites
+    locations: Locations
+    footprints: Footprints
+    diffs: Diffs
+    secrets: Secrets
+    # Is told of a fork whose keep was undone or redone.
+    on_fork_change: Callable[[Place], None]
+
+    async def undo(
+        self, conversation: Conversation, person: Person, turn_id: str
+    ) -> TakenBack | None:
+        """Take back the last changing turn that stands, if any. With an id, it must be that one."""
+        place = conversation.place
+        if not (turn := await self._last_standing(place, turn_id)):
+            await self.diffs.check_repository(place, conversation.row.state)
+            return None
+        undoing = Rewrite("undo", place, person, turn.figures.id)
+        async with self.rewrites.under_way(undoing) as ending:
+            rewound = await self._rewind(undo=[turn])
+            note = partial(State.with_note, note=prompt.undo_note(_paths(rewound)))
+            await conversation.record(note, self.turns.marking(turn, Fate.UNDONE), ending)
+        return self._report("undo", person, place, turn, rewound)
+
+    async def redo(
+        self, conversation: Conversation, person: Person, turn_id: str
+    ) -> TakenBack | None:
+        """Make again what was last taken back, or a named turn, in place of any other attempt."""
+        place = conversation.place
+        if not (turn := await self._last_taken_back(place, turn_id)):
+            await self.diffs.check_repository(place, conversation.row.state)
+            return None
+        await self._check_for_another_winner(place, turn)
+        others = [each for each in await self._attempts_like(place, turn) if not each.fate]
+        redoing = Rewrite("redo", place, person, turn.figures.id)
+        async with self.rewrites.under_way(redoing) as ending:
+            rewound = await self._rewind(undo=await self._changing(others), redo=[turn])
+            note = partial(State.with_note, note=prompt.redo_note(_paths(rewound)))
+            # A further `redo` goes further back. Only their own button brings these again.
+            replaced = [self.turns.marking(e, Fate.RETRIED, is_redoable=False) for e in others]
+            await conversation.record(note, self.turns.marking(turn, None), *replaced, ending)
+        report = self._report("redo", person, place, turn, rewound)
+        return replace(report, replaced_turn=others[0].figures.id) if others else report
+
+    async def last_asked(self, place: Place) -> str:
+        """The model that the last turn's message named for itself, if any."""
+        found = await self._retriable(place)
+        return found[1].messages[0].terms.model if found else ""
+
+    async def retry(
+        self, conversation: Conversation, person: Person, model: str, turn_id: str
+    ) -> TakenBack | None:
+        """Take the last turn back, and queue its messages again. With none, return None."""
+        place = conversation.place
+        if not (found := await self._retriable(place)):
+            return None
+        turn, exchange = found
+        if turn_id not in ("", turn.figures.id):
+            raise CannotError("only the latest turn can be retried")
+        if conversation.queue.find(exchange.messages[0].id):
+            raise CannotError("that turn is about to run again already")
+        # After a `redo`, it is an earlier attempt that stands.
+        standing = [each for each in await self._attempts_like(place, turn) if not each.fate]
+        changing = await self._changing(standing)
+        terms = Terms(Intent.RETRY, model, sponsor=person)
+        retrying = Rewrite("retry", place, person, (changing or [turn])[0].figures.id)
+        async with self.rewrites.under_way(retrying) as ending:
+            rewound = await self._rewind(undo=changing)
+            discarded = reversed(standing or [turn])
+            await conversation.start_over(
+                partial(State.with_note, note=prompt.retry_note(_paths(rewound))),
+                [replace(each, terms=terms) for each in exchange.messages],
+                [*(self.turns.marking(each, Fate.RETRIED) for each in discarded), ending],
+            )
+        return self._report("retry", person, place, turn, rewound, model=model)
+
+    async def _last_standing(self, place: Place, turn_id: str) -> StoredTurn | None:
+        for turn in await self.turns.changing(place):
+            if turn_id == turn.figures.id and turn.fate:
+                raise CannotError("that turn is undone already")
+            if not turn.fate and (turn.figures.fork or await self._changing([turn])):
+                if turn_id not in ("", turn.figures.id):
+                    raise CannotError("that is not the last turn that changed files")
+                return turn
+        return None
+
+    async def _last_taken_back(self, place: Place, turn_id: str) -> StoredTurn | None:
+        turn = await self.turns.taken_back(place, turn_id)
+        if turn_id and not turn:
+            raise CannotError("that turn is redone already, or its checkpoints are no longer kept")
+        return turn
+
+    async def _retriable(self, place: Place) -> tuple[StoredTurn, Exchange] | None:
+        for turn in await self.turns.latest(place, 1):
+            exchange = await self.turns.exchange(turn)
+            if turn.figures.kind in ASKED and exchange and exchange.messages:
+                return turn, exchange
+        return None
+
+    async def _attempts_like(self, place: Place, turn: StoredTurn) -> list[StoredTurn]:
+        """A turn and the other attempts at its request, newest first. Retries follow the first."""
+        attempts: list[StoredTurn] = []
+        for each in await self.turns.latest(place):
+            attempts.append(each)
+            if each.figures.kind != Kind.RETRY:
+                if any(one.figures.id == turn.figures.id for one in attempts):
+                    return attempts
+                attempts = []
+        return [turn]
+
+    async def _check_for_another_winner(self, place: Place, turn: StoredTurn) -> None:
+        def comparison_of(fork: str) -> str:
+            preferences = self.conversations.preferences(place.within(fork))
+            return preferences.comparison if preferences else ""
+
+        if turn.figures.fork and (comparison := comparison_of(turn.figures.fork)):
+            for fork in {each.figures.fork for each in await self.turns.standing_keeps(place)}:
+                if fork != turn.figures.fork and comparison_of(fork) == comparison:
+                    raise CannotError("another model has been kept since. Undo that first")
+
+    async def _changing(self, turns: Sequence[StoredTurn]) -> list[StoredTurn]:
+        """Those that have changed files, or of which that can't be known."""
+        return [each for each in turns if each.footprint and await self._has_changes(each)]
+
+    async def _has_changes(self, turn: StoredTurn) -> bool:
+        footprint = turn.footprint
+        if not (footprint and turn.may_have_changed):
+            return False
+        if footprint.after or footprint.is_overlapped or not footprint.before:
+            return True
+        at = footprint.location
+        await self.locations.workspace(at).restore(at.site)
+        return bool((await self.diffs.so_far(footprint)).count)
+
+    async def _rewind(
+        self, *, undo: Sequence[StoredTurn], redo: Sequence[StoredTurn] = ()
+    ) -> Rewound:
+        undone = [each.footprint for each in undo if each.footprint]
+        redone = [e.footprint for e in redo if e.footprint and e.footprint.count]
+        for footprint in undone:
+            _check_can_be_undone(footprint)
+        if not (undone or redone):
+            return Rewound()
+        at = (undone or redone)[0].location
+        if any(each.location.site != at.site for each in (*undone, *redone)):
+            raise CannotError("those attempts worked in different projects")
+        with self.footprints.rewriting(at):
+            rewound = await self.locations.workspace(at).rewind(
+                at.site, [span_of(each) for each in undone], [span_of(each) for each in redone]
+            )
+        return self.secrets.mask_all(rewound)
+
+    def _report(
+        self,
+        command: str,
+        person: Person,
+        place: Place,
+        turn: StoredTurn,
+        rewound: Rewound,
+        **what: str,
+    ) -> TakenBack:
+        figures = turn.figures
+        audit.record(command, person, place, turn=figures.id, files=rewound.changes.count, **what)
+        if figures.fork:
+            self.on_fork_change(place.within(figures.fork))
+        is_shared = bool(turn.footprint and not turn.footprint.location.site.worktree)
+        return TakenBack(figures.id, rewound, is_shared, figures.model if figures.fork else "")
+
+
+def _check_can_be_undone(footprint: Footprint) -> None:
+    if not footprint.before:
+        raise CannotError(UNCHECKPOINTED)
+    if not footprint.after:
+        raise CannotError(
+            "that turn's end was not checkpointed, so its changes can't be told from later ones"
+        )
+    if footprint.is_overlapped:
+        raise CannotError(OVERLAPPED)
+
+
+def _paths(rewound: Rewound) -> list[str]:
+    return [each.path for each in rewound.changes.files]

@@ -1,0 +1,1 @@
+"""Tries a task on other models: `fork`, `compare` and `keep`."""

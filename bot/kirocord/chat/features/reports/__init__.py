@@ -1,0 +1,1 @@
+"""Reports that change nothing: `status`, `threads`, `usage` and `scores`."""

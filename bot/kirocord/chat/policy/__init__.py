@@ -1,1 +1,0 @@
-"""Who may do what: the gate, approvals and budgets."""

@@ -1,0 +1,192 @@
+"""Checkpoints a folder before and after each turn, and knows which turns work where."""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
+
+from kirocord.chat.outcomes import CannotError
+from kirocord.chat.ports import Outlet
+from kirocord.chat.turns import wording as words
+from kirocord.chat.turns.locations import Locations
+from kirocord.chat.turns.transcript import Transcript
+from kirocord.chat.turns.turn import Turn
+from kirocord.entities import Place
+from kirocord.store.state import Location
+from kirocord.store.turns import Footprint, StoredTurn, Turns
+from kirocord.workspace.base import (
+    Changes,
+    NoRepositoryError,
+    Span,
+    UnavailableError,
+    WorkspaceError,
+)
+
+_log = logging.getLogger(__name__)
+
+CHECKPOINT_SECONDS = 20
+
+_MAX_LINKS = 3
+
+
+@dataclass
+class _Worker:
+    """A turn that works in a folder, and the threads whose turns it has met there."""
+
+    place: Place
+    location: Location
+    outlet: Outlet
+    transcript: Transcript
+    neighbours: set[Place] = field(default_factory=set)
+    links: list[str] = field(default_factory=list)
+
+
+class Footprints:
+    """A checkpoint that fails or is too slow is skipped, and noted in its turn."""
+
+    def __init__(self, locations: Locations, turns: Turns) -> None:
+        self._locations = locations
+        self._turns = turns
+        self._working: dict[Turn, _Worker] = {}
+        self._rewritten: dict[asyncio.Event, Location] = {}
+
+    async def enter(self, turn: Turn, at: Location, outlet: Outlet, transcript: Transcript) -> None:
+        """Take a turn's first checkpoint, once no undo or keep is at work in its folder."""
+        if turn.footprint and _is_near(turn.footprint.location, at):
+            return
+        while done := next(
+            (e for e, where in self._rewritten.items() if _is_near(where, at)), None
+        ):
+            await done.wait()
+        turn.footprint = None
+        place = transcript.place
+        if turn not in self._working or self._working[turn].location != at:
+            self._working[turn] = _Worker(place, at, outlet, transcript)
+        await self._meet_neighbours(turn)
+        workspace = self._locations.workspace(at)
+        try:
+            async with asyncio.timeout(CHECKPOINT_SECONDS):
+                if not at.site.worktree:
+                    await workspace.start_turn(at.site, place.key)
+                footprint = Footprint(at, await workspace.checkpoint(at.site, place.key))
+        except (NoRepositoryError, UnavailableError):
+            return
+        except (WorkspaceError, TimeoutError) as error:
+            turn.unchecked = _why_skipped(error)
+            footprint = Footprint(at, "", is_skipped=True)
+        turn.footprint = replace(footprint, is_overlapped=bool(self._working[turn].neighbours))
+
+    async def leave(self, turn: Turn, place: Place) -> None:
+        """Take a turn's last checkpoint, and count what it changed."""
+        try:
+            if turn.footprint:
+                turn.warnings = await self._finish(turn.footprint.location, place)
+                measured, why_skipped = await self._measure(turn.footprint, place)
+                turn.footprint = replace(measured, is_overlapped=turn.footprint.is_overlapped)
+                turn.unchecked = turn.unchecked or why_skipped
+        finally:
+            self._working.pop(turn, None)
+
+    async def recover(self, transport: str, outlet: Outlet) -> None:
+        """Take the last checkpoint of each turn that a kill kept from it."""
+
+        async def close(turn: StoredTurn, place: Place, footprint: Footprint) -> None:
+            for warning in await self._finish(footprint.location, place):
+                outlet.say(place, words.warning(warning))
+            measured, _ = await self._measure(footprint, place)
+            await self._turns.update_footprint(turn.figures.id, measured)
+
+        left_open = await self._turns.left_open(transport)
+        await asyncio.gather(*(close(t, p, t.footprint) for p, t in left_open if t.footprint))
+
+    @contextmanager
+    def rewriting(self, at: Location) -> Iterator[None]:
+        """Keep turns out of a folder, or raise `CannotError` if one is in it."""
+        if self._turns_near(at):
+            raise CannotError("another thread's turn is running in this folder. Wait for it")
+        self._rewritten[done := asyncio.Event()] = at
+        try:
+            yield
+        finally:
+            del self._rewritten[done]
+            done.set()
+
+    async def _meet_neighbours(self, turn: Turn) -> None:
+        """Mark the turns that share a folder with this one, and tell their threads and its own."""
+        own = self._working[turn]
+        others = {each: self._working[each] for each in self._turns_near(own.location)}
+        del others[turn]
+        news = []
+        for other_turn, other in others.items():
+            for one, neighbour in ((own, other), (other, own)):
+                if neighbour.place not in one.neighbours:
+                    one.neighbours.add(neighbour.place)
+                    if len(one.neighbours) <= _MAX_LINKS:
+                        news.append(self._tell(one, neighbour))
+            if other_turn.footprint and not other_turn.footprint.is_overlapped:
+                other_turn.footprint = replace(other_turn.footprint, is_overlapped=True)
+                # At once, as after a kill nothing else would say so.
+                news.append(self._turns.update_footprint(other_turn.id, other_turn.footprint))
+        await asyncio.shield(asyncio.gather(*news))
+
+    async def _tell(self, one: _Worker, neighbour: _Worker) -> None:
+        if one.outlet is neighbour.outlet and await one.outlet.is_public(neighbour.place):
+            one.links.append(one.outlet.link(neighbour.place))
+        one.transcript.show_overlap(words.same_folder(one.links))
+
+    async def _finish(self, at: Location, place: Place) -> list[str]:
+        with suppress(WorkspaceError, TimeoutError):
+            async with asyncio.timeout(CHECKPOINT_SECONDS):
+                return await self._locations.workspace(at).finish_turn(at.site, place.key)
+        return []
+
+    async def _measure(self, footprint: Footprint, place: Place) -> tuple[Footprint, str]:
+        """The footprint with its last checkpoint and its counts, or why it has none."""
+        if footprint.is_skipped:
+            return footprint, ""
+        at = footprint.location
+        try:
+            async with asyncio.timeout(CHECKPOINT_SECONDS):
+                workspace = self._locations.workspace(at)
+                ended = replace(footprint, after=await workspace.checkpoint(at.site, place.key))
+                if ended.after == ended.before:
+                    return ended, ""
+                changes = await workspace.changes(at.site, span_of(ended), with_patch=False)
+        except (WorkspaceError, TimeoutError) as error:
+            return replace(footprint, is_skipped=True), _why_skipped(error)
+        return counted(ended, changes), ""
+
+    def _turns_near(self, at: Location) -> list[Turn]:
+        return [turn for turn, each in self._working.items() if _is_near(each.location, at)]
+
+
+def span_of(footprint: Footprint) -> Span:
+    """A footprint's two checkpoints."""
+    return Span(footprint.before, footprint.after)
+
+
+def counted(footprint: Footprint, changes: Changes) -> Footprint:
+    """A footprint with the sums of its changes."""
+    return replace(
+        footprint,
+        count=changes.count,
+        added=changes.added,
+        removed=changes.removed,
+        has_losses=bool(changes.lost),
+    )
+
+
+def _is_near(one: Location, other: Location) -> bool:
+    """Whether two folders are the same, or one holds the other."""
+    if one.site.worktree or other.site.worktree:
+        return (one.host, one.path) == (other.host, other.path)
+    outer, inner = sorted((one.path, other.path), key=len)
+    return one.host == other.host and PurePosixPath(inner).is_relative_to(outer)
+
+
+def _why_skipped(error: Exception) -> str:
+    why = str(error) or "it was too slow"
+    _log.warning("A checkpoint was skipped: %s", why)
+    return why

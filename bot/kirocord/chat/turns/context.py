@@ -1,0 +1,38 @@
+"""What a turn may ask of its conversation."""
+
+from collections.abc import Awaitable, Callable, Collection
+from typing import Protocol
+
+from kirocord.chat.conversation.record import Row
+from kirocord.chat.ports import Outlet
+from kirocord.chat.turns.reconciler import Reconciler
+from kirocord.chat.turns.turn import Turn
+from kirocord.entities import Place
+from kirocord.store.ledger import Charge
+from kirocord.store.state import State
+from kirocord_acp.events import Cost, Event
+from kirocord_acp.session import SessionRef
+
+
+class Owner(Protocol):
+    """A turn's conversation. The turn reads its row, and asks it for every change."""
+
+    place: Place
+    row: Row
+    outlet: Outlet
+    on_event: Callable[[Event], None]
+
+    def begin(self, turn: Turn, session: SessionRef, reconciler: Reconciler, /) -> Awaitable[bool]:
+        """Mark the turn as started, unless the conversation wants something else by now."""
+
+    def record(self, change: Callable[[State], State], /) -> Awaitable[None]:
+        """Store what the turn has done."""
+
+    def refuse(self, turn: Turn, people: Collection[str], /) -> None:
+        """Take these people's messages out of a turn that hasn't begun, for good."""
+
+    def spend(self, charge: Charge, total: Cost | None = None, /) -> object:
+        """Store a charge, and with it the session's total if that has grown."""
+
+    def keep_mode(self, mode: str, /) -> object:
+        """Make a mode that the agent has entered the conversation's."""

@@ -1,1 +1,0 @@
-"""Every word that the bot says in chat."""
