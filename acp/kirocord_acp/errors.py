@@ -76,9 +76,9 @@ class LoadError(AgentError):
 class UnreachableError(AgentError):
     """No connection could be made to a host. With another in reach, the patience is finite."""
 
-    def __init__(self, cause: str, patience_seconds: float = math.inf) -> None:
+    def __init__(self, cause: str, retry_seconds: float = math.inf) -> None:
         super().__init__(cause)
-        self.patience_seconds = patience_seconds
+        self.retry_seconds = retry_seconds
 
 
 class HostsFullError(AgentError):

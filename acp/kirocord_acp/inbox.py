@@ -11,7 +11,7 @@ from kirocord_acp.exchange import Exchange
 from kirocord_acp.options import Options
 from kirocord_acp.sdk import RequestError
 from kirocord_acp.tools import Tools
-from kirocord_acp.updates import Compacting, Mark, Update, Updates
+from kirocord_acp.updates import Compacting, TurnBoundary, Update, Updates
 
 
 class Inbox:
@@ -66,12 +66,12 @@ class Inbox:
         # What a fresh process says before any prompt is a greeting.
         is_work = isinstance(update, events.Work) and self._has_had_a_turn and not is_late
         is_blank = isinstance(update, events.Text) and not update.text.strip()
-        if (is_work and not is_blank) or update == Mark(is_start=True):
+        if (is_work and not is_blank) or update == TurnBoundary(is_start=True):
             self._turn()
         if isinstance(update, Compacting):
             if self.compacting:
                 self.compacting.put_nowait(update)
-        elif isinstance(update, Mark):
+        elif isinstance(update, TurnBoundary):
             if self.exchange:
                 self.exchange.mark(is_start=update.is_start)
         elif self.exchange:

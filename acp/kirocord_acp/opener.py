@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from kirocord_acp.catalog import Catalog
 from kirocord_acp.errors import AgentError, LoadError, advised
 from kirocord_acp.events import Event
-from kirocord_acp.session import Habits, Session, SessionRef
+from kirocord_acp.session import Session, SessionConfig, SessionRef
 from kirocord_acp.transports.base import Launcher, Site, close_whatever_comes
 
 _log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ class Opener:
     """Opens one agent's sessions, and is told what they offer or why they didn't start."""
 
     launcher: Launcher
-    habits: Habits
+    session_config: SessionConfig
     on_catalog: Callable[[Catalog], None] = lambda _catalog: None
     on_failure: Callable[[AgentError], None] = lambda _error: None
 
@@ -36,7 +36,7 @@ class Opener:
         while True:
             # Each try has a new process, as the last may be stuck in its load.
             launch = await self.launcher.launch(site, earlier.host if earlier else "")
-            session = Session(launch, self.habits, self.on_catalog, on_event)
+            session = Session(launch, self.session_config, self.on_catalog, on_event)
             try:
                 with advised(launch.advice):
                     await session.open(earlier)

@@ -33,14 +33,14 @@ class Limits:
     idle_seconds: float
 
 
-class _Kind(NamedTuple):
+class _AgentAndProject(NamedTuple):
     """What a process must have been started for, to serve a need."""
 
     agent: str
     project: str
 
     @classmethod
-    def of(cls, need: Need) -> "_Kind":
+    def of(cls, need: Need) -> "_AgentAndProject":
         return cls(need.agent, need.site.project)
 
 
@@ -70,7 +70,7 @@ class Pool:
         self._openers = openers
         self._starts = {agent: _Starts() for agent in openers}
         # Spares are for whatever the latest new conversation wanted.
-        self._spare_kind = _Kind(next(iter(openers)), DEFAULT_PROJECT)
+        self._spare_kind = _AgentAndProject(next(iter(openers)), DEFAULT_PROJECT)
         self._slots: set[Slot] = set()
         self._by_key: dict[str, Slot] = {}
         self._waiters: list[_Waiter] = []
@@ -93,7 +93,7 @@ class Pool:
     def live(self, key: str, agent: str, project: str) -> Session | None:
         """The conversation's session, if a process of that agent runs for it in that project."""
         slot = self._by_key.get(key)
-        fits = slot and slot.is_usable and _Kind.of(slot.need) == (agent, project)
+        fits = slot and slot.is_usable and _AgentAndProject.of(slot.need) == (agent, project)
         return slot.session if slot and fits else None
 
     def any_of(self, agent: str) -> Session | None:
@@ -118,10 +118,10 @@ class Pool:
         """Hold a session that fits the need, waiting in line for a slot if need be."""
         waiter, warmed = _Waiter(need), (s for s in self._slots if s.is_warmed_for(need))
         own = next(warmed, self._by_key.get(need.key))
-        if own and own.is_usable and _Kind.of(own.need) == _Kind.of(need):
+        if own and own.is_usable and _AgentAndProject.of(own.need) == _AgentAndProject.of(need):
             self._grant(waiter, own)
         else:
-            self._spare_kind = _Kind.of(need) if need.is_first else self._spare_kind
+            self._spare_kind = _AgentAndProject.of(need) if need.is_first else self._spare_kind
             self._waiters.append(waiter)
             self.discard(need.key)
         try:
@@ -188,7 +188,10 @@ class Pool:
 
     def _slot_for(self, need: Need) -> Slot | None:
         for spare in self._spares() if need.takes_spare else ():
-            if _Kind.of(spare.need) == _Kind.of(need) and not spare.need.site.is_trial:
+            if (
+                _AgentAndProject.of(spare.need) == _AgentAndProject.of(need)
+                and not spare.need.site.is_trial
+            ):
                 return spare
         return self._add(need) if self.size < self.limits.max_sessions else None
 
@@ -205,7 +208,7 @@ class Pool:
         room = self.limits.max_sessions - sum(not slot.is_spare for slot in self._slots)
         lacking = self._spares_wanted()[:room]
         for slot in self._spares():
-            if (kind := _Kind.of(slot.need)) in lacking:
+            if (kind := _AgentAndProject.of(slot.need)) in lacking:
                 lacking.remove(kind)
             else:
                 slot.stop()
@@ -217,16 +220,16 @@ class Pool:
                 site = Site.trial(kind.project)
             self._add(Need("", kind.agent, site))
 
-    def _spares_wanted(self) -> list[_Kind]:
+    def _spares_wanted(self) -> list[_AgentAndProject]:
         """By rank: a first look at each agent, the spares, and more tries at those that failed."""
         in_use = {slot.need.agent for slot in self._slots if not slot.is_spare}
         spares = [self._spare_kind] * self.limits.spares
-        first_looks: list[_Kind] = []
-        retries: list[_Kind] = []
+        first_looks: list[_AgentAndProject] = []
+        retries: list[_AgentAndProject] = []
         for agent, starts in self._starts.items():
             if not (starts.has_opened or agent in in_use):
                 doubles = spares and agent == self._spare_kind.agent
-                kind = spares.pop() if doubles else _Kind(agent, DEFAULT_PROJECT)
+                kind = spares.pop() if doubles else _AgentAndProject(agent, DEFAULT_PROJECT)
                 (retries if starts.failures else first_looks).append(kind)
         return [*first_looks, *spares, *retries]
 
@@ -305,13 +308,15 @@ class Pool:
                     raise
                 self._make_room_on(error.hosts, slot.need)
             except UnreachableError as error:
-                now, patience = time.monotonic(), error.patience_seconds
+                now, retry_seconds = time.monotonic(), error.retry_seconds
                 starts.no_host_since = min(starts.no_host_since, now)
                 waited = now - max(starts.no_host_since, slot.asked_at)
-                if not slot.is_leased or (waited >= _NO_HOST_SECONDS and patience == math.inf):
+                if not slot.is_leased or (waited >= _NO_HOST_SECONDS and retry_seconds == math.inf):
                     raise
                 # The patience with its own host runs only while another is in reach.
-                moves_at = math.inf if patience == math.inf else min(moves_at, now + patience)
+                moves_at = (
+                    math.inf if retry_seconds == math.inf else min(moves_at, now + retry_seconds)
+                )
                 if is_moving := now >= moves_at:
                     continue
                 slot.need.on_no_host()

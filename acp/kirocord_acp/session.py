@@ -40,7 +40,7 @@ class SessionRef:
 
 
 @dataclass(frozen=True, slots=True)
-class Habits:
+class SessionConfig:
     """One agent's time limits, and the ways to sign in that it has a key for."""
 
     request_seconds: float
@@ -54,15 +54,19 @@ class Session:
     def __init__(
         self,
         launch: Launch,
-        habits: Habits,
+        session_config: SessionConfig,
         on_catalog: Callable[[Catalog], None],
         on_event: Callable[[Event], None],
     ) -> None:
         self.site, self.folder = launch.site, launch.folder
-        self._transport, self._habits, self._on_catalog = launch.transport, habits, on_catalog
+        self._transport, self._config, self._on_catalog = (
+            launch.transport,
+            session_config,
+            on_catalog,
+        )
         self._options = Options(self._catalog_changed)
         self._inbox = Inbox(self._options, launch.folder, self._new_exchange, on_event)
-        self._rpc = Rpc(launch.transport, self._inbox.handle, habits.request_seconds)
+        self._rpc = Rpc(launch.transport, self._inbox.handle, session_config.request_seconds)
         self._advice = launch.advice
         self._hello: Any = None
         self._has_models = asyncio.Event()
@@ -230,7 +234,7 @@ class Session:
             wire.string(e, "id"): wire.string(e, "type") for e in wire.items(hello, "authMethods")
         }
         by_key = (method for method, kind in offered.items() if kind == "env_var")
-        return [each for each in dict.fromkeys([*self._habits.sign_in, *by_key]) if each in offered]
+        return [each for each in dict.fromkeys([*self._config.sign_in, *by_key]) if each in offered]
 
     async def _authenticate(self, methods: Iterator[str]) -> bool:
         for method in methods:
@@ -265,7 +269,7 @@ class Session:
         self._options.read_session(result)
 
     def _new_exchange(self) -> Exchange:
-        return Exchange(self._rpc, self.ref.id, self._habits.silence_seconds)
+        return Exchange(self._rpc, self.ref.id, self._config.silence_seconds)
 
     async def _run(
         self, send: Callable[[], Awaitable[wire.Json]], listener: Listener
@@ -299,7 +303,7 @@ class Session:
                     raise errors.RefusedError(status.failure)
                 if status.is_done:
                     break
-                seconds = self._habits.request_seconds
+                seconds = self._config.request_seconds
         except TimeoutError:
             raise errors.RefusedError("the agent never said that it was done") from None
         finally:

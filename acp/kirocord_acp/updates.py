@@ -17,7 +17,7 @@ _WARNING = re.compile("error|warning|notice|notify|fail|rate_limit|disabled")
 
 
 @dataclass(frozen=True, slots=True)
-class Mark:
+class TurnBoundary:
     """The agent says that a turn of its own starts, or that it has ended."""
 
     is_start: bool
@@ -31,7 +31,7 @@ class Compacting:
     failure: str = ""
 
 
-Update = events.Event | Mark | Compacting
+Update = events.Event | TurnBoundary | Compacting
 
 
 class Updates:
@@ -93,9 +93,9 @@ class Updates:
             case "session_info_update" | "focus_update" if title := string(body, "title"):
                 yield events.Titled(title)
             case "turn_start" | "turn_end":
-                yield Mark(is_start=kind == "turn_start")
+                yield TurnBoundary(is_start=kind == "turn_start")
             case "usage_update" if dig(body, "cost"):
-                yield Mark(is_start=False)
+                yield TurnBoundary(is_start=False)
             case _ if kind in kiro.STEERING_TAKEN:
                 yield events.Steered(string(body, "content"))
             case kiro.COMPACTION_STATUS:

@@ -3,6 +3,12 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
+from typing import Annotated
+
+from pydantic import ConfigDict, Field
+
+# For a stored class in which a field has another name in JSON.
+BY_ALIAS = ConfigDict(serialize_by_alias=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +98,7 @@ class Intent(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class TurnOptions:
     """What a command has asked for a message."""
 
     intent: Intent = Intent.ANSWER
@@ -112,6 +118,8 @@ class Terms:
 class Message:
     """A request to the agent. `origin` is whatever its transport needs to find it again."""
 
+    __pydantic_config__ = BY_ALIAS
+
     id: str
     author: Person
     text: str
@@ -119,16 +127,16 @@ class Message:
     sent_at: float = 0
     quotes: tuple[Quote, ...] = ()
     attachments: tuple[Attachment, ...] = ()
-    terms: Terms = Terms()
+    turn_options: Annotated[TurnOptions, Field(alias="terms")] = TurnOptions()
 
     @property
     def asker(self) -> Person:
         """Whose rights and budget it runs on."""
-        return self.terms.sponsor or self.author
+        return self.turn_options.sponsor or self.author
 
     def edited(self, now: "Message") -> "Message":
         """The same with the author, words and files that its transport sees by now."""
-        lead = self.terms.lead
+        lead = self.turn_options.lead
         is_led = now.text.casefold().startswith(lead.casefold())
         text = now.text[len(lead) :] if is_led and now.text != self.text else now.text
         return replace(self, author=now.author, text=text, attachments=now.attachments)

@@ -19,7 +19,7 @@ class ConfigError(SetupError):
     exit_status = os.EX_CONFIG
 
 
-class RefusedError(SetupError):
+class DiscordRefusedError(SetupError):
     """Discord refused the token or an intent. Asking again uses up the day's connects."""
 
     exit_status = os.EX_NOPERM

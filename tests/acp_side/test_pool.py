@@ -9,7 +9,7 @@ import pytest
 from kirocord_acp.errors import SignedOutError
 from kirocord_acp.opener import Opener
 from kirocord_acp.pool import Limits, Pool
-from kirocord_acp.session import Habits
+from kirocord_acp.session import SessionConfig
 from kirocord_acp.slot import Need
 from kirocord_acp.transports.base import Launch, Site
 from kirocord_acp.transports.stdio import Program
@@ -30,7 +30,7 @@ def open_pool(kiro, tmp_path):
         async def launch(site, host):
             return Launch(await program.launch(tmp_path), site, str(tmp_path))
 
-        opener = Opener(SimpleNamespace(launch=launch), Habits(20, 20))
+        opener = Opener(SimpleNamespace(launch=launch), SessionConfig(20, 20))
         pool = Pool({"": opener}, Limits(max_sessions, spares, idle_seconds))
         pool.start()
         yield pool

@@ -5,7 +5,7 @@ import re
 from crashes.edits import edits_in
 from crashes.scene import eventually
 from crashes.talk import MODELS
-from kirocord.chat.features.compare.wording import Activity
+from kirocord.chat.features.compare.wording import ForkActivity
 from standins.waiting import plain
 
 REWRITES = "undo", "redo", "retry", "keep"
@@ -176,7 +176,7 @@ class Worker:
 
 
 def is_finished(summary):
-    return not any(each in summary["content"] for each in Activity)
+    return not any(each in summary["content"] for each in ForkActivity)
 
 
 def _links(post):

@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from deploy import shipped
 from deploy.shipped import CHART, DOCKER, HOST_TOKEN, ROOT
 from kirocord.config.schema import PRESET_NAMES
-from kirocord.errors import ConfigError, RefusedError
+from kirocord.errors import ConfigError, DiscordRefusedError
 from standins.discord.payloads import TOKEN
 
 DOCKERFILE = (DOCKER / "Dockerfile").read_text()
@@ -68,7 +68,7 @@ def test_the_unit_keeps_the_state_and_the_work_in_the_folders_that_it_may_write(
 def test_the_unit_cannot_restart_a_thousand_times_a_day_and_obeys_shutdown():
     assert 24 * 60 * 60 / int(shipped.unit()["RestartSec"]) < 1000
     assert shipped.unit()["Restart"] == "on-failure"
-    final = {str(each.exit_status) for each in (ConfigError, RefusedError)}
+    final = {str(each.exit_status) for each in (ConfigError, DiscordRefusedError)}
     assert set(shipped.unit()["RestartPreventExitStatus"].split()) == final
 
 

@@ -21,8 +21,8 @@ _PROBE_TIME = aiohttp.ClientTimeout(total=5)
 class Hosts:
     """Launches agents by connecting. A host's load is the connections that we hold to it."""
 
-    def __init__(self, urls: Sequence[str], token: str, patience_seconds: float = 10) -> None:
-        self._urls, self._token, self._patience = urls, token, patience_seconds
+    def __init__(self, urls: Sequence[str], token: str, retry_seconds: float = 10) -> None:
+        self._urls, self._token, self._retry_seconds = urls, token, retry_seconds
         self._load: Counter[str] = Counter()
         self._has_answered: dict[str, bool] = {}
 
@@ -45,7 +45,7 @@ class Hosts:
             return await self._connect(host, site)
         except UnreachableError as error:
             has_another = await self._probe(url for url in self._urls if url != host)
-            error.patience_seconds = self._patience if has_another else math.inf
+            error.retry_seconds = self._retry_seconds if has_another else math.inf
             raise
 
     async def _connect_anywhere(self, site: Mapping[str, str]) -> WebSocketTransport:

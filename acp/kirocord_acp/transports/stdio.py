@@ -31,19 +31,20 @@ Recorder = Callable[[str, Collection[ProcessId]], None]
 class Program:
     """Launches local agents.
 
-    `owner` names whoever must clear up after a crash. `record` is told of each agent's processes.
+    `instance_id` names the bot or host that must clear up after a crash. `record` is told of each
+    agent's processes.
     """
 
     command: Sequence[str]
     environment: Mapping[str, str]
-    owner: str
+    instance_id: str
     record: Recorder = lambda _mark, _family: None
 
     async def launch(
         self, folder: Path, confine: Callable[[], None] | None = None
     ) -> "StdioTransport":
         """Start one. `confine` is called in the new process, before the agent takes it over."""
-        mark = f"{self.owner}/{uuid.uuid4().hex}"
+        mark = f"{self.instance_id}/{uuid.uuid4().hex}"
         try:
             process, pipes = await asyncio.get_running_loop().subprocess_exec(
                 _Pipes,

@@ -11,7 +11,7 @@ from kirocord.concurrency import Tasks
 from kirocord.markup import clip
 from kirocord.store.database import StoreError
 from kirocord.store.notes import Notes
-from kirocord.store.serialization import salvaged
+from kirocord.store.serialization import parse_or_default
 from kirocord_acp.catalog import NO_CHOICES, SESSION_SETTINGS, Catalog, Choice, Choices, Setting
 from kirocord_acp.errors import AgentError, SignedOutError
 
@@ -19,13 +19,13 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _StoredChoices:
     choices: tuple[Choice, ...]
     default: str
 
 
 _COMMANDS = "commands"
-_STORED = TypeAdapter(dict[str, _Entry])
+_STORED = TypeAdapter(dict[str, _StoredChoices])
 
 
 class KnownCatalog:
@@ -41,7 +41,9 @@ class KnownCatalog:
 
     async def load(self) -> None:
         """Read what the last run learnt."""
-        for name, entry in salvaged(_STORED, await self._notes.get(self._note) or "{}", {}).items():
+        for name, entry in parse_or_default(
+            _STORED, await self._notes.get(self._note) or "{}", {}
+        ).items():
             self._choices[name], self._defaults[name] = Choices.of(*entry.choices), entry.default
 
     async def wait(self) -> None:
@@ -84,7 +86,9 @@ class KnownCatalog:
         _log.error("The agent %s did not start: %s", self._agent.name, self.why_unknown)
 
     async def _save(self) -> None:
-        entries = {n: _Entry(tuple(each), self._defaults[n]) for n, each in self._choices.items()}
+        entries = {
+            n: _StoredChoices(tuple(each), self._defaults[n]) for n, each in self._choices.items()
+        }
         try:
             await self._notes.set(self._note, _STORED.dump_json(entries).decode())
         except StoreError as error:

@@ -45,11 +45,11 @@ def locate(agent: Agent, config: Config) -> str:
 
 @dataclass(frozen=True)
 class LocalLauncher:
-    """Starts a process here. `owner` is whoever must clear up after a crash."""
+    """Starts an agent's process on this machine."""
 
     confinement: Confinement
     workspace: LocalWorkspace
-    owner: str
+    instance_id: str
     record: Recorder
     tasks: Tasks
 
@@ -67,7 +67,7 @@ class LocalLauncher:
             folder = await self.workspace.prepare(site)
             cell = await self._cell(rights, leftovers) if is_confined else Cell()
             environment = {**agent.environment, **cell.variables}
-            program = Program(command, environment, self.owner, self.record)
+            program = Program(command, environment, self.instance_id, self.record)
             with advised(advice):
                 transport = await program.launch(Path(folder.path), cell.enter)
         except BaseException:

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from kirocord.config.schema import FOLLOWING_KEYS, Config, ProgramConfig
 from kirocord.masking import Secrets
 from kirocord.models.globs import matches
-from kirocord_acp.session import Habits
+from kirocord_acp.session import SessionConfig
 
 DEFAULT = ""
 
@@ -69,11 +69,11 @@ class Agent:
         return f"[agents.{self.key}]" if self.key else "[agent]"
 
     @property
-    def habits(self) -> Habits:
+    def session_config(self) -> SessionConfig:
         config, methods = self.config, (self.preset and self.preset.sign_in) or {}
         # A remote agent's keys are its host's to know.
         usable = tuple(m for key, m in methods.items() if config.urls or key in self.environment)
-        return Habits(config.request_timeout_seconds, config.silence_timeout_seconds, usable)
+        return SessionConfig(config.request_timeout_seconds, config.silence_timeout_seconds, usable)
 
     @property
     def remedy(self) -> str:

@@ -44,10 +44,10 @@ class Budget:
         self._ledger = ledger
         self._has_warned = False
 
-    async def standing(self, authors: Sequence[Person]) -> list[Limit]:
+    async def limits_for(self, authors: Sequence[Person]) -> list[Limit]:
         """Each limit that covers any of these people, with today's spending."""
         return (
-            list(self._standing(authors, await self._ledger.by_person(today())))
+            list(self._with_spending(authors, await self._ledger.by_person(today())))
             if self.limits
             else []
         )
@@ -63,7 +63,7 @@ class Budget:
             self._has_warned = True
             _log.warning("A budget is set, but the agent reports no credits: it limits nothing.")
 
-    def _standing(
+    def _with_spending(
         self, authors: Sequence[Person], spent: dict[str, tuple[float, float]]
     ) -> Iterator[Limit]:
         for limit in self.limits:

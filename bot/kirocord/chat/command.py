@@ -11,7 +11,7 @@ from kirocord.chat.features import wording as words
 from kirocord.chat.hub import Hub
 from kirocord.chat.ports import Entry, NoThreadError, Outlet, Reply
 from kirocord.chat.replies import describe
-from kirocord.entities import Message, Person, Place, Terms
+from kirocord.entities import Message, Person, Place, TurnOptions
 from kirocord.workspace.base import ForbiddenError
 from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError
@@ -47,10 +47,12 @@ class Call:
         return self.reply(refusal) if refusal else None
 
     async def submit(
-        self, text: str, terms: Terms | None = None, *, steers: bool = False
+        self, text: str, turn_options: TurnOptions | None = None, *, steers: bool = False
     ) -> Reply | None:
         """Send a message to the agent, in a new thread if need be."""
-        return await self.in_a_thread(text, terms or Terms(), partial(self.send, steers=steers))
+        return await self.in_a_thread(
+            text, turn_options or TurnOptions(), partial(self.send, steers=steers)
+        )
 
     async def send(self, place: Place, message: Message, *, steers: bool = False) -> Reply | None:
         """Hand a message over. If it is not taken, its thread is told why."""
@@ -58,15 +60,20 @@ class Call:
         return None if is_taken or self.is_visible else words.NOT_TAKEN
 
     async def in_a_thread(
-        self, text: str, terms: Terms, act: Callable[[Place, Message], Awaitable[Reply | None]]
+        self,
+        text: str,
+        turn_options: TurnOptions,
+        act: Callable[[Place, Message], Awaitable[Reply | None]],
     ) -> Reply | None:
         """Act on a text as a message, in a new thread if need be. `act` may refuse it there."""
         typed, place = self.message.text.strip(), self.place
         lead = typed.removesuffix(text) if self.is_visible and typed.endswith(text) else ""
-        message = replace(self.message, text=text, terms=replace(terms, lead=lead))
-        echo = None if self.is_visible else words.asked(self.person, f"{terms.command} {text}")
+        message = replace(self.message, text=text, turn_options=replace(turn_options, lead=lead))
+        echo = (
+            None if self.is_visible else words.asked(self.person, f"{turn_options.command} {text}")
+        )
         if not place.conversation:
-            if not (text or terms.command or message.attachments or message.quotes):
+            if not (text or turn_options.command or message.attachments or message.quotes):
                 return words.mention_needs_prompt(self.outlet.prefix)
             try:
                 place, message = await self.hub.open_thread(place, message, is_on_it=not echo)

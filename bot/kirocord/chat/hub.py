@@ -12,12 +12,12 @@ from dataclasses import dataclass, replace
 from typing import TypeVar, TypeVarTuple
 
 from kirocord.chat import audit, outcomes
-from kirocord.chat.approvals.pending import Desk, Response
+from kirocord.chat.approvals.pending import PendingRequests, Response
 from kirocord.chat.choices import wording as choice_words
 from kirocord.chat.choices.chooser import Switch
 from kirocord.chat.choices.defaults import project_of
 from kirocord.chat.conversation.conversation import Conversation
-from kirocord.chat.conversation.overheard import Asides
+from kirocord.chat.conversation.overheard import OverheardMessages
 from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.conversation.switching import Switching
 from kirocord.chat.conversation.titles import fingerprint, title_of
@@ -28,7 +28,7 @@ from kirocord.chat.features.compare.comparisons import Comparisons
 from kirocord.chat.features.compare.forks import Forks
 from kirocord.chat.features.compare.keeping import Rewrites
 from kirocord.chat.features.files import Files
-from kirocord.chat.features.handoff import Terminal
+from kirocord.chat.features.handoff import Handoff
 from kirocord.chat.features.reports.commands import Reports
 from kirocord.chat.outcomes import Ambiguous, Cancelled, CannotError, Switched, TakenBack, Unknown
 from kirocord.chat.ports import Entry, File, Meter, Outlet, Reply
@@ -36,11 +36,11 @@ from kirocord.chat.replies import describe
 from kirocord.chat.turns import wording as words
 from kirocord.entities import Message, Person, Place
 from kirocord.masking import Secrets
-from kirocord.models.pins import Loan
+from kirocord.models.pins import TemporarySwitch
 from kirocord.store.conversations import Conversations
 from kirocord.store.database import StoreError
 from kirocord.store.state import Preferences
-from kirocord.store.turns import Exchange
+from kirocord.store.turns import TurnText
 from kirocord.workspace.base import Changes
 from kirocord_acp.catalog import Choice, Setting
 
@@ -61,7 +61,7 @@ class Work:
     forks: Forks
     comparisons: Comparisons
     rewrites: Rewrites
-    terminal: Terminal
+    terminal: Handoff
 
 
 class Hub:
@@ -72,15 +72,15 @@ class Hub:
         registry: Registry,
         stored: Conversations,
         switching: Switching,
-        desk: Desk,
+        requests: PendingRequests,
         work: Work,
         reports: Reports,
         secrets: Secrets,
         meter: Meter,
     ) -> None:
         self.stop_requested = asyncio.Event()
-        self._asides = Asides()
-        self._registry, self._stored, self._desk = registry, stored, desk
+        self._overheard = OverheardMessages()
+        self._registry, self._stored, self._requests = registry, stored, requests
         self._switching, self._chooser = switching, switching.chooser
         self._work, self._reports, self._secrets, self._meter = work, reports, secrets, meter
 
@@ -93,7 +93,7 @@ class Hub:
     async def start(self, transport: str) -> None:
         """Finish what the last process left. No turn starts before its files are in order."""
         await asyncio.gather(
-            self._work.rewrites.carry_on(transport), self._work.comparisons.carry_on(transport)
+            self._work.rewrites.recover(transport), self._work.comparisons.recover(transport)
         )
         await self._registry.open(transport)
         await self._work.comparisons.refresh_all()
@@ -113,32 +113,32 @@ class Hub:
         self, place: Place, message: Message, *, is_on_it: bool
     ) -> tuple[Place, Message]:
         """Open a thread for a message in a channel. Return it, and the message as it goes there."""
-        message = self._asides.quoted_in(place, message)
+        message = self._overheard.quoted_in(place, message)
         title = title_of(self._secrets.mask(message.text))
         outlet = self._registry.outlets[place.transport]
         thread = await outlet.open_thread(place, title, message if is_on_it else None)
-        self._asides.forget(place, message)
+        self._overheard.forget(place, message)
         return thread, replace(
-            message, terms=replace(message.terms, thread_title=fingerprint(title))
+            message, turn_options=replace(message.turn_options, thread_title=fingerprint(title))
         )
 
     async def submit(self, place: Place, message: Message, *, steers: bool = False) -> bool:
         """Queue a message. On return it is stored and acknowledged, or its author told why not."""
         if steers:
-            self._desk.turn_down(place, message.author)
-        message = self._asides.quoted_in(place, message)
+            self._requests.reject_all(place, message.author)
+        message = self._overheard.quoted_in(place, message)
         if is_taken := await self._registry.submit(place, message, steers=steers):
-            self._asides.forget(place, message)
+            self._overheard.forget(place, message)
         return is_taken
 
     def overhear(self, place: Place, message: Message) -> None:
         """Keep a message that starts no turn, for the next prompt to quote."""
-        self._asides.hear(place, message)
+        self._overheard.hear(place, message)
         self._note_person(place)
 
     async def amend(self, place: Place, message: Message) -> None:
         """Give a message that still waits its edited text."""
-        self._asides.amend(place, message.id, message.text)
+        self._overheard.amend(place, message.id, message.text)
         if conversation := self._registry.awake(place):
             await conversation.amend(message.id, message)
 
@@ -153,7 +153,7 @@ class Hub:
 
     async def withdraw(self, place: Place, message_id: str) -> None:
         """Forget a deleted message: in the queues, and in every turn that holds or quotes it."""
-        self._asides.amend(place, message_id, None)
+        self._overheard.amend(place, message_id, None)
         self._work.comparisons.withdraw(message_id)
         await self._registry.withdraw(place, message_id)
 
@@ -222,13 +222,17 @@ class Hub:
         typed: str,
         *,
         is_exact: bool = False,
-        loan: Loan | None = None,
+        temporary_switch: TemporarySwitch | None = None,
     ) -> outcomes.SwitchOutcome:
         """Change a setting, or in a channel its default. This is the one path of every switch."""
 
         def resolve() -> Switch | outcomes.Refusal:
             found = self._chooser.resolve(place, [person], setting, typed, is_exact=is_exact)
-            return replace(found, loan=loan) if isinstance(found, Switch) else found
+            return (
+                replace(found, temporary_switch=temporary_switch)
+                if isinstance(found, Switch)
+                else found
+            )
 
         outcome: outcomes.SwitchOutcome
         try:
@@ -292,17 +296,17 @@ class Hub:
 
     def respond(self, key: str, person: Person, response: Response) -> outcomes.Undecided | None:
         """Respond to an approval or a question, or say why that doesn't count."""
-        return self._desk.respond(key, person, response)
+        return self._requests.respond(key, person, response)
 
     def oldest_request(self, place: Place, *, is_question: bool) -> str:
         """The key of the approval or the question that waits longest, here or in a comparison."""
         places = [place, *self._work.comparisons.forks_at_work(place)]
-        keys = (self._desk.oldest(each, is_question=is_question) for each in places)
+        keys = (self._requests.oldest(each, is_question=is_question) for each in places)
         return next(filter(None, keys), "")
 
     def is_question(self, place: Place, key: str) -> bool:
         """Whether a key is that of a question which waits in this place."""
-        request = self._desk.waiting_in(place).get(key)
+        request = self._requests.waiting_in(place).get(key)
         return bool(request and request.is_question)
 
     def is_running(self, place: Place) -> bool:
@@ -342,11 +346,11 @@ class Hub:
 
     async def undo(self, place: Place, person: Person, turn_id: str = "") -> TakenBack | None:
         """Take back the last turn's changes that still stand, if there are any."""
-        return await self._errand(place, self._work.history.undo, person, turn_id)
+        return await self._run_exclusive(place, self._work.history.undo, person, turn_id)
 
     async def redo(self, place: Place, person: Person, turn_id: str = "") -> TakenBack | None:
         """Make again what was last taken back, if anything was."""
-        return await self._errand(place, self._work.history.redo, person, turn_id)
+        return await self._run_exclusive(place, self._work.history.redo, person, turn_id)
 
     async def model_last_asked_for(self, place: Place) -> str:
         """The model that the last turn had to itself, if it had one."""
@@ -361,11 +365,11 @@ class Hub:
             raise CannotError("this thread's agent is no longer configured")
         if project_of(pins) not in self._chooser.defaults.projects:
             raise CannotError("this thread's project is no longer configured")
-        limits = await self._reports.budget.standing([person])
+        limits = await self._reports.budget.limits_for([person])
         if reached := [each for each in limits if each.has_reached()]:
             audit.record("refusal", person, place, by="budget")
             return words.budget_reached(reached)
-        return await self._errand(place, self._work.history.retry, person, model, turn_id)
+        return await self._run_exclusive(place, self._work.history.retry, person, model, turn_id)
 
     async def file(self, place: Place, person: Person, path: str) -> File:
         """A file from the working folder."""
@@ -383,7 +387,7 @@ class Hub:
         """Open a thread that goes on from here, on that model or with none on this one."""
         switch = self._find_model(place, person, model) if model else None
         if switch is None or isinstance(switch, Switch):
-            return await self._errand(place, self._work.forks.fork, person, switch)
+            return await self._run_exclusive(place, self._work.forks.fork, person, switch)
         return switch
 
     async def compare(
@@ -396,8 +400,8 @@ class Hub:
                 return found
             switches.append(found)
         await self.join(place)
-        request = self._asides.quoted_in(place, message)
-        await self._errand(place, self._work.comparisons.start, request, switches)
+        request = self._overheard.quoted_in(place, message)
+        await self._run_exclusive(place, self._work.comparisons.start, request, switches)
         return None
 
     async def fork_of(self, place: Place, conversation: str, model: str) -> Place:
@@ -414,15 +418,15 @@ class Hub:
 
     async def sessions(self, place: Place) -> list[Choice]:
         """The agent's sessions for a conversation's folder."""
-        return await self._errand(place, self._work.terminal.sessions_in)
+        return await self._run_exclusive(place, self._work.terminal.sessions_in)
 
     async def resume(self, place: Place, session_id: str) -> None:
         """Make one of those sessions the conversation's."""
-        await self._errand(place, self._work.terminal.resume, session_id)
+        await self._run_exclusive(place, self._work.terminal.resume, session_id)
 
     async def release(self, place: Place) -> str:
         """Stop a conversation's process, for a terminal. Return its session's id."""
-        return await self._errand(place, self._work.terminal.release)
+        return await self._run_exclusive(place, self._work.terminal.release)
 
     # Reports
 
@@ -434,7 +438,7 @@ class Hub:
         """A channel's recent conversations."""
         return await self._reports.threads(place)
 
-    async def last_exchange(self, place: Place) -> Exchange | None:
+    async def last_exchange(self, place: Place) -> TurnText | None:
         """A conversation's latest turn in full."""
         return await self._reports.last_exchange(place)
 
@@ -455,11 +459,11 @@ class Hub:
             return outcomes.NotAllowed()
         return self._chooser.resolve(place, [person], Setting.MODEL, typed)
 
-    async def _errand(
+    async def _run_exclusive(
         self, place: Place, work: Callable[[Conversation, *_Given], Awaitable[_T]], *given: *_Given
     ) -> _T:
         conversation = self._registry.wake(place)
-        return await conversation.when_idle(lambda: work(conversation, *given))
+        return await conversation.run_exclusive(lambda: work(conversation, *given))
 
     def _note_person(self, place: Place) -> None:
         if self.preferences(place).bot_turns:

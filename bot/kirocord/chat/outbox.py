@@ -8,11 +8,11 @@ from pydantic import ConfigDict, TypeAdapter
 
 from kirocord.chat.ports import Mark, Outlet, Reply
 from kirocord.entities import Message, Place
-from kirocord.store.serialization import salvaged
+from kirocord.store.serialization import parse_or_default
 
 
 @dataclass(frozen=True, slots=True)
-class Letter:
+class OutboxItem:
     """A reply, a mark for a message, or the start of the keys whose buttons are to go."""
 
     __pydantic_config__ = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
@@ -32,21 +32,21 @@ class Letter:
         return outlet.say(place, self.reply, self.about)
 
 
-_LETTER = TypeAdapter(Letter)
+_ITEM = TypeAdapter(OutboxItem)
 
 
-def sealed(letters: Iterable[Letter]) -> list[str]:
+def serialize(items: Iterable[OutboxItem]) -> list[str]:
     """Letters as they are stored: with nothing of what people wrote."""
-    bare = (replace(each, about=each.about and each.about.emptied()) for each in letters)
-    return [_LETTER.dump_json(each).decode() for each in bare]
+    bare = (replace(each, about=each.about and each.about.emptied()) for each in items)
+    return [_ITEM.dump_json(each).decode() for each in bare]
 
 
-def opened(bodies: Iterable[str]) -> list[Letter]:
+def deserialize(bodies: Iterable[str]) -> list[OutboxItem]:
     """The letters that an earlier run stored, and may have begun to send."""
-    letters = (salvaged(_LETTER, each, Letter()) for each in bodies)
-    return [replace(each, reply=replace(each.reply, is_repeat=True)) for each in letters]
+    items = (parse_or_default(_ITEM, each, OutboxItem()) for each in bodies)
+    return [replace(each, reply=replace(each.reply, is_repeat=True)) for each in items]
 
 
-def send_all(letters: Sequence[Letter], outlet: Outlet, place: Place) -> Awaitable[object]:
+def send_all(items: Sequence[OutboxItem], outlet: Outlet, place: Place) -> Awaitable[object]:
     """Send letters in order. Return what to await until all are delivered."""
-    return asyncio.gather(*(each.send(outlet, place) for each in letters))
+    return asyncio.gather(*(each.send(outlet, place) for each in items))

@@ -7,9 +7,9 @@ from typing import ClassVar, TypeAlias
 
 from kirocord.entities import Place
 from kirocord.models.offer import Offer
-from kirocord.models.pins import Loan, Pin
+from kirocord.models.pins import Pin, TemporarySwitch
 from kirocord.store.scores import Score
-from kirocord.store.turns import Footprint
+from kirocord.store.turns import TurnChanges
 from kirocord.workspace.base import Rewound
 from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError
@@ -29,7 +29,7 @@ class Listed:
     missing: str
     is_for_channel: bool
     other_agents: tuple[str, ...] = ()
-    loan: Loan | None = None
+    temporary_switch: TemporarySwitch | None = None
     # By id, the models that have run often enough here for their cost to be known.
     usual: Mapping[str, Score] = field(default_factory=dict)
 
@@ -53,7 +53,7 @@ class Switched:
     before: str
     effect: Effect
     is_hidden: bool = False
-    loan: Loan | None = None
+    temporary_switch: TemporarySwitch | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,7 +181,7 @@ class Kept:
     parent: Place
     model: str
     turn_id: str
-    footprint: Footprint | None
+    changes: TurnChanges | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -180,7 +180,7 @@ class Outlet(ABC):
         return None
 
 
-class Transport(Protocol):
+class ChatTransport(Protocol):
     """A chat service, as `kirocord run` drives it. A fault for the operator is a `SetupError`."""
 
     @property

@@ -24,7 +24,7 @@ from kirocord.store.database import StoreError
 _log = logging.getLogger(__name__)
 
 
-class Kind(Enum):
+class PlaceKind(Enum):
     """The kinds of place that differ in what needs a mention."""
 
     CHANNEL = auto()
@@ -37,7 +37,7 @@ class Line:
     """What a transport can tell about a message. The text has no mention of the bot."""
 
     text: str
-    kind: Kind = Kind.DIRECT
+    kind: PlaceKind = PlaceKind.DIRECT
     mentions_bot: bool = True
     is_for_others: bool = False
     has_files: bool = False
@@ -72,14 +72,14 @@ class Words:
 
 
 @dataclass(frozen=True, slots=True)
-class Aside:
+class OverheardMessage:
     """Something that starts no turn, and is quoted in the next. It need not outlast a restart."""
 
     may_run_late = True
     is_lasting = False
 
 
-Route: TypeAlias = Invocation | Words | Aside
+Route: TypeAlias = Invocation | Words | OverheardMessage
 
 
 class Router:
@@ -108,20 +108,20 @@ class Router:
 
     def _unaddressed(self, place: Place, line: Line, route: Route) -> Route | None:
         preferences = self._hub.preferences(place)
-        if line.kind is Kind.THREAD and not preferences.is_joined:
+        if line.kind is PlaceKind.THREAD and not preferences.is_joined:
             return None
         if isinstance(route, Invocation):
             return route
         if line.is_forward:
-            return Aside()
-        if line.kind is Kind.CHANNEL or not (line.text.strip() or line.has_files):
+            return OverheardMessage()
+        if line.kind is PlaceKind.CHANNEL or not (line.text.strip() or line.has_files):
             return None
-        return Aside() if preferences.is_muted or line.is_for_others else route
+        return OverheardMessage() if preferences.is_muted or line.is_for_others else route
 
     async def take(self, place: Place, message: Message, route: Route) -> asyncio.Task[None]:
         """Start on a message, and return once the next may follow. The task ends with the work."""
         call = Call(self._hub, self._outlet, place, message)
-        if isinstance(route, Aside):
+        if isinstance(route, OverheardMessage):
             self._hub.overhear(place, message)
             return self._tasks.spawn(asyncio.sleep(0))
         if isinstance(route, Words):

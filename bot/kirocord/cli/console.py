@@ -16,7 +16,7 @@ from kirocord.cli.wiring import open_hub
 from kirocord.concurrency import Tasks
 from kirocord.masking import Secrets
 from kirocord.transports.console.screen import Screen
-from kirocord.transports.console.session import Session
+from kirocord.transports.console.session import ConsoleSession
 
 USES = ("agent", "agents", "projects", "models", "budget", "pool")
 
@@ -39,9 +39,9 @@ async def main(arguments: Namespace) -> int:
     return 0
 
 
-def _session(hub: Hub, prefix: str, secrets: Secrets) -> Session:
+def _session(hub: Hub, prefix: str, secrets: Secrets) -> ConsoleSession:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        return Session(hub, Screen(Console(), prefix, secrets), Tasks())
+        return ConsoleSession(hub, Screen(Console(), prefix, secrets), Tasks())
     from kirocord.transports.console.editor import Editor
 
     return Editor(hub, prefix, secrets, Tasks())

@@ -210,7 +210,7 @@ async def _agents(config: Config, *, with_prompt: bool) -> AsyncIterator[Finding
                 yield finding
 
 
-class _Answer:
+class _AnswerCollector:
     """Collects a turn's text, and allows nothing."""
 
     text = ""
@@ -227,7 +227,7 @@ class _Answer:
 
 
 async def _answer_of(agent: Agent, session: Session) -> str:
-    answer = _Answer()
+    answer = _AnswerCollector()
     try:
         await session.prompt([events.Text(_PROMPT)], answer)
     except AgentError as error:

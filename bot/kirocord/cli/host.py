@@ -44,8 +44,8 @@ def address_of(config: Config) -> Address:
 async def serve(config: Config, stop: asyncio.Event) -> None:
     """Serve the agents until `stop` is set."""
     address = address_of(config)
-    owner = digest(f"{address} {config.path(config.agent.working_dir)}")
-    async with open_machine(config.as_host(), owner) as machine:
+    instance_id = digest(f"{address} {config.path(config.agent.working_dir)}")
+    async with open_machine(config.as_host(), instance_id) as machine:
         await machine.check()
         launchers = {each.key: machine.launcher(each) for each in machine.agents}
         host = Host(launchers, config.host.token, config.pool.max_sessions)

@@ -41,13 +41,13 @@ _DAY = 24 * _HOUR
 
 
 class Machine:
-    """What runs here. `owner` marks the processes and spares that a later start must clear."""
+    """The agents and folders of this machine. `instance_id` marks what a later start clears."""
 
-    def __init__(self, config: Config, owner: str, record: Recorder, tasks: Tasks) -> None:
+    def __init__(self, config: Config, instance_id: str, record: Recorder, tasks: Tasks) -> None:
         self.config = config
         self.agents = Agents(config, config.environment)
         self.layout = Layout(config.data_folder) if config.data_folder else Layout.default()
-        self._owner = owner
+        self._instance_id = instance_id
         self._record = record
         self._tasks = tasks
         self._secrets = [each for each in (config.file, config.env_file) if each]
@@ -55,7 +55,7 @@ class Machine:
         # What conversations that share the scratch folder leave there is not for the others.
         personal.append(self.layout.scratch)
         hidden = *self._secrets, config.state_folder
-        self._sandbox = Sandbox(hidden, personal, self.layout, owner)
+        self._sandbox = Sandbox(hidden, personal, self.layout, instance_id)
         self._roots = {
             name: config.path(each.working_dir) if each.working_dir else self._scratch()
             for name, each in config.all_projects.items()
@@ -65,7 +65,7 @@ class Machine:
             name: self._project(config.all_projects[name], root)
             for name, root in self._roots.items()
         }
-        self.workspace = LocalWorkspace(projects, self.layout, owner, tasks)
+        self.workspace = LocalWorkspace(projects, self.layout, instance_id, tasks)
 
     @property
     def local_agents(self) -> list[Agent]:
@@ -76,7 +76,7 @@ class Machine:
         if not agent.config.urls:
             confinement = self.confinement(agent)
             return LocalLauncher(
-                confinement, self.workspace, self._owner, self._record, self._tasks
+                confinement, self.workspace, self._instance_id, self._record, self._tasks
             )
         # Only names to send: a kirocord host puts its own folders in their place.
         folders = {
@@ -113,8 +113,8 @@ class Machine:
                 _log.warning("The agent %s is not confined, as %s", agent.name, obstacle)
 
     async def clear_leftovers(self, recorded: Collection[processes.ProcessId] = ()) -> None:
-        """Stop the processes that this owner's last run left, and tidy its folders."""
-        if count := await processes.stop(recorded, f"{self._owner}/"):
+        """Stop the processes that this instance's last run left, and tidy its folders."""
+        if count := await processes.stop(recorded, f"{self._instance_id}/"):
             _log.warning("Stopped %d processes that an earlier run left behind", count)
         await self._sandbox.sweep()
         await self.workspace.sweep()
@@ -154,7 +154,7 @@ class Machine:
             # No worktree can be made, which says nothing about the agent.
             site = Site()
         try:
-            session = await Opener(self.launcher(agent, urls), agent.habits).open(site)
+            session = await Opener(self.launcher(agent, urls), agent.session_config).open(site)
         except AgentError as error:
             cause = secrets.mask(explained(error, agent))
             raise SetupError(f"No session could be opened: {cause}") from error
@@ -169,7 +169,7 @@ class Machine:
         agent = self.agents.named(table.agent) or self.agents.default
         # Any agent can write the hooks that git runs, so git gets no agent's keys.
         environment = {k: v for k, v in agent.environment.items() if not is_secret_name(k)}
-        environment[processes.MARK] = f"{self._owner}/git"
+        environment[processes.MARK] = f"{self._instance_id}/git"
         own_paths = self._own_paths()
         # A thread can take any agent to any project, so one in the sandbox puts all git there.
         is_wanted = any(self.confinement(each).is_wanted for each in self.local_agents)
@@ -206,12 +206,12 @@ class Machine:
 
 @asynccontextmanager
 async def open_machine(
-    config: Config, owner: str = "", record: Recorder = lambda _mark, _family: None
+    config: Config, instance_id: str = "", record: Recorder = lambda _mark, _family: None
 ) -> AsyncIterator[Machine]:
     """Set the machine up, and give its file work a moment at the end."""
     tasks = Tasks(WorkspaceError, OSError)
     try:
-        yield Machine(config, owner or uuid.uuid4().hex, record, tasks)
+        yield Machine(config, instance_id or uuid.uuid4().hex, record, tasks)
     finally:
         await tasks.close(_TIDYING_SECONDS)
 

@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 from kirocord.chat.hub import Hub
-from kirocord.chat.ports import Meter, Transport
+from kirocord.chat.ports import ChatTransport, Meter
 from kirocord.cli import process
 from kirocord.cli.extras import require_buzz
 from kirocord.cli.machine import as_demo
@@ -70,7 +70,7 @@ async def serve(config: Config, state: Path, secrets: Secrets, stop: asyncio.Eve
         _log.info("Shutting down")
 
 
-async def _report_ready(transports: list[Transport]) -> None:
+async def _report_ready(transports: list[ChatTransport]) -> None:
     await process.report_ready(lambda: all(each.is_connected for each in transports))
     # Returning would end the run.
     await asyncio.Event().wait()
@@ -78,9 +78,9 @@ async def _report_ready(transports: list[Transport]) -> None:
 
 async def _transports(
     config: Config, hub: Hub, store: Store, secrets: Secrets, meter: Meter, stack: AsyncExitStack
-) -> list[Transport]:
+) -> list[ChatTransport]:
     """Make the configured transports. The libraries of the others are never imported."""
-    transports: list[Transport] = []
+    transports: list[ChatTransport] = []
     discord = None
     if "buzz" in config.transports:
         require_buzz()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kirocord.agents.catalog import KnownCatalog
 from kirocord.agents.launchers import RemoteLauncher
-from kirocord.chat.approvals.pending import Desk
+from kirocord.chat.approvals.pending import PendingRequests
 from kirocord.chat.budget import Budget
 from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.choices.defaults import Defaults
@@ -20,16 +20,16 @@ from kirocord.chat.features.changes.history import History
 from kirocord.chat.features.compare.comparisons import Comparisons
 from kirocord.chat.features.compare.forks import Forks
 from kirocord.chat.features.compare.keeping import Rewrites
-from kirocord.chat.features.compare.summary import Standings
+from kirocord.chat.features.compare.summary import SummaryReader
 from kirocord.chat.features.files import Files
-from kirocord.chat.features.handoff import Terminal
+from kirocord.chat.features.handoff import Handoff
 from kirocord.chat.features.reports.commands import Reports
 from kirocord.chat.hub import Hub, Work
 from kirocord.chat.ports import Meter
 from kirocord.chat.turns.attempts import Attempts
-from kirocord.chat.turns.changes import Footprints
+from kirocord.chat.turns.changes import ChangeTracker
 from kirocord.chat.turns.locations import Locations
-from kirocord.chat.turns.overrides import Visits
+from kirocord.chat.turns.overrides import Overrides
 from kirocord.chat.turns.runner import Runner
 from kirocord.chat.turns.sessions import Sessions
 from kirocord.cli.machine import Machine, open_machine
@@ -68,8 +68,8 @@ async def open_hub(
                 open_store(state, secrets, config.state.keep_days)
             )
             stack.push_async_callback(tasks.close)
-            owner = digest(str(state)) if state else ""
-            machine = await stack.enter_async_context(open_machine(config, owner, record))
+            instance_id = digest(str(state)) if state else ""
+            machine = await stack.enter_async_context(open_machine(config, instance_id, record))
             await machine.check()
             if state:
                 await machine.clear_leftovers(await store.processes.recorded())
@@ -91,7 +91,7 @@ async def _hub(
         catalogs[agent.key] = known = KnownCatalog(agent, store.notes, tasks)
         await known.load()
         openers[agent.key] = Opener(
-            launchers[agent.key], agent.habits, known.learn, known.note_failure
+            launchers[agent.key], agent.session_config, known.learn, known.note_failure
         )
     limits = config.pool
     pool = Pool(
@@ -114,11 +114,11 @@ def _chat(
     chooser: Chooser, locations: Locations, store: Store, secrets: Secrets, meter: Meter
 ) -> Hub:
     news: asyncio.Queue[Place] = asyncio.Queue()
-    limits, footprints = chooser.config.budget, Footprints(locations, store.turns)
-    budget, desk = Budget(limits, store.ledger), Desk(news.put_nowait)
-    sessions = Sessions(chooser.pool, locations, footprints, chooser, secrets)
-    attempts = Attempts(sessions, store.turns, desk, secrets, meter, limits.turn_minutes)
-    runner = Runner(attempts, Visits(chooser), footprints, budget, secrets, meter)
+    limits, tracker = chooser.config.budget, ChangeTracker(locations, store.turns)
+    budget, requests = Budget(limits, store.ledger), PendingRequests(news.put_nowait)
+    sessions = Sessions(chooser.pool, locations, tracker, chooser, secrets)
+    attempts = Attempts(sessions, store.turns, requests, secrets, meter, limits.turn_minutes)
+    runner = Runner(attempts, Overrides(chooser), tracker, budget, secrets, meter)
     registry = Registry(store, chooser, sessions, runner, news.put_nowait)
     diffs = Diffs(store.turns, locations, secrets)
     history = History(
@@ -126,20 +126,22 @@ def _chat(
         store.conversations,
         store.rewrites,
         locations,
-        footprints,
+        tracker,
         diffs,
         secrets,
         news.put_nowait,
     )
-    forks = Forks(registry, store, sessions, footprints)
-    comparisons = Comparisons(registry, store, forks, Standings(registry, store, desk, locations))
+    forks = Forks(registry, store, sessions, tracker)
+    comparisons = Comparisons(
+        registry, store, forks, SummaryReader(registry, store, requests, locations)
+    )
     comparisons.follow(news)
     files = Files(store.conversations, locations, secrets)
-    rewrites = Rewrites(registry, store, footprints, history, forks, comparisons)
-    work = Work(diffs, history, files, forks, comparisons, rewrites, Terminal(store, sessions))
-    reports = Reports(registry, store, chooser, sessions, budget, desk, diffs)
+    rewrites = Rewrites(registry, store, tracker, history, forks, comparisons)
+    work = Work(diffs, history, files, forks, comparisons, rewrites, Handoff(store, sessions))
+    reports = Reports(registry, store, chooser, sessions, budget, requests, diffs)
     switching = Switching(chooser, sessions)
-    return Hub(registry, store.conversations, switching, desk, work, reports, secrets, meter)
+    return Hub(registry, store.conversations, switching, requests, work, reports, secrets, meter)
 
 
 async def _log_folders(machine: Machine) -> None:

@@ -39,7 +39,7 @@ Pins: TypeAlias = Mapping[Setting, Pin]
 
 
 @dataclass(frozen=True, slots=True)
-class Loan:
+class TemporarySwitch:
     """A switch that ends by itself: after some turns, or at a time. `back` is what applies then."""
 
     made_at: float
@@ -51,7 +51,7 @@ class Loan:
     def is_over(self) -> bool:
         return self.until <= time.time() if self.until else self.turns <= 0
 
-    def after_a_turn(self) -> "Loan":
+    def after_a_turn(self) -> "TemporarySwitch":
         """What is left of it."""
         return replace(self, turns=max(self.turns - 1, 0))
 

@@ -3,16 +3,17 @@
 import json
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
+from typing import Annotated
 
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
-from kirocord.entities import Message, Place
+from kirocord.entities import BY_ALIAS, Message, Place
 from kirocord.masking import Secrets
 from kirocord.models.pins import Pins
 from kirocord.store.database import Database, Statement
 from kirocord.store.events import seen
 from kirocord.store.receipts import dropping_receipts
-from kirocord.store.serialization import salvaged
+from kirocord.store.serialization import parse_or_default
 from kirocord.store.state import Location
 
 
@@ -28,7 +29,7 @@ class Stage(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Entrant:
+class Candidate:
     """One of its models: with its fork's conversation, or with why it has none."""
 
     label: str
@@ -41,11 +42,13 @@ class Entrant:
 class Comparison:
     """One prompt on several models. `request` is kept only until each fork has its copy."""
 
+    __pydantic_config__ = BY_ALIAS
+
     id: str
     place: Place
     project: str
     started_at: float
-    entrants: tuple[Entrant, ...]
+    candidates: Annotated[tuple[Candidate, ...], Field(alias="entrants")]
     location: Location
     is_in_a_repository: bool
     request: Message | None = None
@@ -63,12 +66,14 @@ class Comparison:
 
     @property
     def forks(self) -> list[Place]:
-        return [self.place.within(each.conversation) for each in self.entrants if each.conversation]
+        return [
+            self.place.within(each.conversation) for each in self.candidates if each.conversation
+        ]
 
-    def with_entrant(self, number: int, entrant: Entrant) -> "Comparison":
+    def with_candidate(self, number: int, candidate: Candidate) -> "Comparison":
         """The same, with news of one model."""
-        entrants = (*self.entrants[:number], entrant, *self.entrants[number + 1 :])
-        return replace(self, entrants=entrants)
+        candidates = (*self.candidates[:number], candidate, *self.candidates[number + 1 :])
+        return replace(self, candidates=candidates)
 
 
 _COMPARISON: TypeAdapter[Comparison | None] = TypeAdapter(Comparison | None)
@@ -101,7 +106,7 @@ class StoredComparisons:
     async def record(self, it: Comparison) -> None:
         """Store what has become of one."""
         done_with = [dropping_receipts(it.key)] if it.stage is Stage.CLOSED else []
-        await self._database.insist(self.saving(it), *done_with)
+        await self._database.write_or_retry(self.saving(it), *done_with)
 
     async def get(self, comparison_id: str) -> Comparison | None:
         """The one with this id, unless it is damaged."""
@@ -131,7 +136,7 @@ class StoredComparisons:
         query = f"SELECT phase, body, ({_KEPT_FORKS}) FROM comparisons WHERE {condition}"
         found = []
         for phase, body, kept in await self._database.read(query, *values):
-            if it := salvaged(_COMPARISON, body, None):
+            if it := parse_or_default(_COMPARISON, body, None):
                 forks = (each.conversation for each in it.forks)
                 winner = next((each for each in forks if each in json.loads(kept)), "")
                 # A restore closes them by the column alone.

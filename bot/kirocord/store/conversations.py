@@ -12,7 +12,7 @@ from kirocord.entities import Message, Person, Place
 from kirocord.masking import Secrets
 from kirocord.store.database import Database, Statement
 from kirocord.store.events import seen
-from kirocord.store.serialization import salvaged
+from kirocord.store.serialization import parse_or_default
 from kirocord.store.state import Preferences, State
 from kirocord_acp.catalog import Setting
 from kirocord_acp.session import SessionRef
@@ -32,7 +32,7 @@ _LOST = State(SessionRef("lost"), is_broken=True, has_prompted=True)
 @lru_cache(maxsize=256)
 def _shared_preferences(text: str) -> Preferences:
     """Most conversations want the same, so thousands of them cost little more than their keys."""
-    return salvaged(_PREFERENCES, text, Preferences(is_joined=True))
+    return parse_or_default(_PREFERENCES, text, Preferences(is_joined=True))
 
 
 class Conversations:
@@ -46,7 +46,7 @@ class Conversations:
     async def load(self) -> None:
         """Read what is kept in memory."""
         channels = await self._database.read("SELECT * FROM channel_choices")
-        self._channels = {key: salvaged(_CHOSEN, chosen, {}) for key, chosen in channels}
+        self._channels = {key: parse_or_default(_CHOSEN, chosen, {}) for key, chosen in channels}
         query = (
             "SELECT rowid, transport || ':' || conversation, preferences FROM conversations "
             "WHERE rowid > ? ORDER BY rowid LIMIT ?"
@@ -109,7 +109,7 @@ class Conversations:
         try:
             return _STATE.validate_json(rows[0][0])
         except ValidationError:
-            rest = salvaged(_STATE, rows[0][0], _LOST)
+            rest = parse_or_default(_STATE, rows[0][0], _LOST)
             return replace(rest, session=rest.session or _LOST.session, is_broken=True)
 
     async def messages(self, place: Place) -> tuple[list[Message], list[Message]]:
@@ -132,17 +132,19 @@ class Conversations:
         await self._database.write(_saving(place, text, state), *also)
         self._preferences[place.key] = _shared_preferences(text)
 
-    async def insist(
+    async def write_or_retry(
         self, place: Place, preferences: Preferences, state: State, also: Iterable[Statement] = ()
     ) -> bool:
         """Do as `save`, for what has happened anyway. Return false if it is not on disk yet."""
         text = _PREFERENCES.dump_json(preferences).decode()
         self._preferences[place.key] = _shared_preferences(text)
-        return await self._database.insist(_saving(place, text, state), *also)
+        return await self._database.write_or_retry(_saving(place, text, state), *also)
 
     async def remove(self, place: Place, *also: Statement) -> None:
         """Delete a conversation, with its messages and its outbox."""
-        await self._database.insist((f"DELETE FROM conversations WHERE {_HERE}", place.row), *also)
+        await self._database.write_or_retry(
+            (f"DELETE FROM conversations WHERE {_HERE}", place.row), *also
+        )
         self._preferences.pop(place.key, None)
         await self._database.erase_history()
 

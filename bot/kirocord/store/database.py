@@ -41,7 +41,7 @@ class Database:
     def __init__(self, connection: aiosqlite.Connection) -> None:
         self._connection = connection
         self._turn = asyncio.Lock()
-        self._owed: deque[Sequence[Statement]] = deque()
+        self._pending: deque[Sequence[Statement]] = deque()
         self._retrying: asyncio.Task[None] | None = None
 
     async def read(self, query: str, *values: Any) -> list[Any]:
@@ -54,25 +54,25 @@ class Database:
         """Write all or nothing. It is on disk on return."""
         async with self._turn:
             with _as_store_error():
-                await self._pay()
+                await self._flush()
                 await self._commit(statements)
 
-    async def insist(self, *statements: Statement) -> bool:
+    async def write_or_retry(self, *statements: Statement) -> bool:
         """Write what has happened anyway. Return false if it is still owed.
 
         What is owed is tried again by itself, and goes ahead of any later write.
         """
         async with self._turn:
-            self._owed.append(statements)
+            self._pending.append(statements)
             try:
-                await self._pay()
+                await self._flush()
             except sqlite3.Error as error:
                 if not self._retrying:
                     _log.error("The bot's state can't be saved, and is tried again: %s", error)
                     self._retrying = asyncio.create_task(self._retry())
-            return not self._owed
+            return not self._pending
 
-    async def until_paid(self) -> None:
+    async def until_flushed(self) -> None:
         """Wait until nothing is owed."""
         if self._retrying:
             await asyncio.wait([self._retrying])
@@ -89,23 +89,23 @@ class Database:
         try:
             await self.write()
         except StoreError as error:
-            _log.error("%d writes are lost, as %s", len(self._owed), error)
+            _log.error("%d writes are lost, as %s", len(self._pending), error)
 
     async def _retry(self) -> None:
-        while self._owed:
+        while self._pending:
             await asyncio.sleep(_RETRY_SECONDS)
             with suppress(StoreError):
                 await self.write()
         self._retrying = None
         _log.info("The bot's state is saved again")
 
-    async def _pay(self) -> None:
-        while self._owed:
+    async def _flush(self) -> None:
+        while self._pending:
             try:
-                await self._commit(self._owed[0])
+                await self._commit(self._pending[0])
             except sqlite3.IntegrityError as error:
                 _log.error("A write that can never succeed is dropped: %s", error)
-            self._owed.popleft()
+            self._pending.popleft()
 
     async def _commit(self, statements: Sequence[Statement]) -> None:
         if not statements:

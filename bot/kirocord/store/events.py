@@ -6,7 +6,7 @@ from pydantic import TypeAdapter
 
 from kirocord.store.database import Database, Statement
 from kirocord.store.notes import Notes, note
-from kirocord.store.serialization import salvaged
+from kirocord.store.serialization import parse_or_default
 
 _CURSOR: TypeAdapter[float | None] = TypeAdapter(float | None)
 
@@ -26,7 +26,7 @@ class Events:
         """A stream's cursor, if it has one, and the times of the handled events by id."""
         cursor = await Notes(self._database).get(f"cursor:{stream}")
         query = "SELECT id, sent_at FROM seen_events WHERE stream = ?"
-        return salvaged(_CURSOR, cursor or "null", None), dict(
+        return parse_or_default(_CURSOR, cursor or "null", None), dict(
             await self._database.read(query, stream)
         )
 
@@ -34,7 +34,7 @@ class Events:
         self, stream: str, cursor: float, handled: Mapping[str, float], forget_before: float
     ) -> None:
         """Move a stream's cursor. If the store fails, this is written as soon as it recovers."""
-        await self._database.insist(
+        await self._database.write_or_retry(
             *(seen(stream, *each) for each in handled.items()),
             ("DELETE FROM seen_events WHERE stream = ? AND sent_at < ?", (stream, forget_before)),
             note(f"cursor:{stream}", repr(cursor)),

@@ -8,7 +8,7 @@ from kirocord.masking import Secrets
 from kirocord.store.database import Database, Statement
 from kirocord.store.receipts import dropping_receipts
 
-_PATIENCE_SECONDS = 24 * 3600
+_MAX_AGE_SECONDS = 24 * 3600
 _HERE = "transport = ? AND conversation = ?"
 
 
@@ -34,13 +34,13 @@ class Outbox:
         turns: dict[str, list[str]] = {}
         for turn, body, stored_at in await self._database.read(query, *place.row):
             bodies = turns.setdefault(turn, [])
-            if stored_at > time.time() - _PATIENCE_SECONDS:
+            if stored_at > time.time() - _MAX_AGE_SECONDS:
                 bodies.append(body)
         return turns
 
     async def delivered(self, place: Place, turn: str, settled: Iterable[str]) -> None:
         """Delete a turn's replies, and the receipts whose keys start with any of these."""
-        await self._database.insist(
+        await self._database.write_or_retry(
             _emptying(place, turn),
             ("UPDATE turns SET phase = 'delivered' WHERE id = ?", (turn,)),
             *map(dropping_receipts, settled),

@@ -18,7 +18,7 @@ class Receipts:
 
     async def note(self, key: str, receipt: str) -> None:
         """Replace a reply's receipt, now or as soon as the store recovers."""
-        await self._database.insist(("REPLACE INTO receipts VALUES (?, ?)", (key, receipt)))
+        await self._database.write_or_retry(("REPLACE INTO receipts VALUES (?, ?)", (key, receipt)))
 
     async def starting(self, prefix: str) -> dict[str, str]:
         """The receipts whose keys start so, by key."""

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from kirocord.entities import Person, Place
 from kirocord.store.database import Database, Statement
 from kirocord.store.notes import note
-from kirocord.store.serialization import salvaged
+from kirocord.store.serialization import parse_or_default
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,12 +46,12 @@ class StoredRewrites:
 
     async def end(self, it: Rewrite) -> None:
         """Forget one that has no effect left to store."""
-        await self._database.insist(_ending(it))
+        await self._database.write_or_retry(_ending(it))
 
     async def unfinished(self, transport: str) -> list[Rewrite]:
         """Those that the last run left."""
         rows = await self._database.read("SELECT value FROM notes WHERE name GLOB 'rewrite:*'")
-        found = (salvaged(_REWRITE, value, None) for (value,) in rows)
+        found = (parse_or_default(_REWRITE, value, None) for (value,) in rows)
         return [each for each in found if each and each.place.transport == transport]
 
 

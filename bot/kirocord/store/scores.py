@@ -59,7 +59,7 @@ class Scores:
             entered.setdefault(fork, (agent, model))
         outcomes: Mapping[tuple[str, str], list[bool]] = defaultdict(list)
         for comparison in await self._comparisons.decided(project, since):
-            for each in comparison.entrants:
+            for each in comparison.candidates:
                 agent = each.pins[Setting.AGENT].value if Setting.AGENT in each.pins else ""
                 if each.conversation:
                     ran = entered.get(each.conversation, (agent, each.pins[Setting.MODEL].value))

@@ -11,7 +11,7 @@ _log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
 
-def salvaged(adapter: TypeAdapter[_T], text: str, fallback: _T) -> _T:
+def parse_or_default(adapter: TypeAdapter[_T], text: str, fallback: _T) -> _T:
     """The stored value, else the same without its damaged fields, else the fallback."""
     try:
         return adapter.validate_json(text)

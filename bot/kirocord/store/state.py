@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Annotated
 
-from kirocord.entities import Message, Person, Place
-from kirocord.models.pins import Loan, Pins
+from pydantic import Field
+
+from kirocord.entities import BY_ALIAS, Message, Person, Place
+from kirocord.models.pins import Pins, TemporarySwitch
 from kirocord_acp.events import Cost
 from kirocord_acp.session import SessionRef
 from kirocord_acp.transports.base import DEFAULT_PROJECT, Site
@@ -16,12 +19,14 @@ _MAX_NOTES = 10
 class Preferences:
     """What people have asked for. It is small, and always in memory."""
 
+    __pydantic_config__ = BY_ALIAS
+
     pins: Pins = field(default_factory=dict)
     is_joined: bool = False
     is_muted: bool = False
     # How many turns bots have asked for since a person last wrote.
     bot_turns: int = 0
-    loan: Loan | None = None
+    temporary_switch: Annotated[TemporarySwitch | None, Field(alias="loan")] = None
     # The id of the comparison that it is a fork of.
     comparison: str = ""
 

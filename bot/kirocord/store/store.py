@@ -23,7 +23,7 @@ class Store:
     """The parts of the store. Any of their calls may raise `StoreError`."""
 
     def __init__(self, database: Database, secrets: Secrets, keep_days: float) -> None:
-        self.until_paid = database.until_paid
+        self.until_flushed = database.until_flushed
         self.conversations = Conversations(database, secrets)
         self.turns = Turns(database, secrets, keep_days)
         self.comparisons = StoredComparisons(database, secrets)

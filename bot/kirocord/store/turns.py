@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from kirocord.entities import Message, Place, without_message
 from kirocord.masking import Secrets
 from kirocord.store.database import Database, Statement
-from kirocord.store.serialization import salvaged
+from kirocord.store.serialization import parse_or_default
 from kirocord.store.state import Location
 
 _DAY = 24 * 3600
@@ -31,7 +31,7 @@ class Fate(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Figures:
+class TurnRecord:
     """What is kept of a turn for good. Its fields are the table's columns."""
 
     id: str
@@ -54,7 +54,7 @@ class Figures:
 
 
 @dataclass(frozen=True, slots=True)
-class Footprint:
+class TurnChanges:
     """What a turn did to its folder. Without both checkpoints, that isn't known."""
 
     location: Location
@@ -78,7 +78,7 @@ class Footprint:
 
 
 @dataclass(frozen=True, slots=True)
-class Exchange:
+class TurnText:
     """What was asked and answered in a turn, and the log of the work between."""
 
     messages: Sequence[Message] = ()
@@ -91,17 +91,17 @@ class Exchange:
 class StoredTurn:
     """A turn as it is read back."""
 
-    figures: Figures
+    record: TurnRecord
     fate: str
-    footprint: Footprint | None
+    changes: TurnChanges | None
     may_have_changed: bool
 
 
 _MESSAGES = TypeAdapter(list[Message])
-_FOOTPRINT: TypeAdapter[Footprint | None] = TypeAdapter(Footprint | None)
-_FIGURES = ", ".join(each.name for each in fields(Figures))
-_SELECTED = f"fate, footprint, may_have_changed, {_FIGURES}"
-_COLUMNS = [*_FIGURES.split(", "), "footprint", "may_have_changed", "fate"]
+_CHANGES: TypeAdapter[TurnChanges | None] = TypeAdapter(TurnChanges | None)
+_RECORD_COLUMNS = ", ".join(each.name for each in fields(TurnRecord))
+_SELECTED = f"fate, footprint, may_have_changed, {_RECORD_COLUMNS}"
+_COLUMNS = [*_RECORD_COLUMNS.split(", "), "footprint", "may_have_changed", "fate"]
 _UPSERT = (
     f"INSERT INTO turns ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))}) "
     f"ON CONFLICT (id) DO UPDATE SET {', '.join(f'{each} = excluded.{each}' for each in _COLUMNS)}"
@@ -118,22 +118,24 @@ class Turns:
         self._database, self._secrets = database, secrets
 
     def saving(
-        self, figures: Figures, exchange: Exchange, footprint: Footprint | None
+        self, record: TurnRecord, turn_text: TurnText, turn_changes: TurnChanges | None
     ) -> list[Statement]:
         """The statements that store a turn as it is now."""
         self.version += 1
-        has_run = bool(figures.session)
+        has_run = bool(record.session)
         may_have_changed = bool(
-            figures.fork or (has_run and footprint and footprint.may_have_changed)
+            record.fork or (has_run and turn_changes and turn_changes.may_have_changed)
         )
-        left = _FOOTPRINT.dump_json(footprint).decode() if footprint else ""
-        row = _UPSERT, (*astuple(figures), left, may_have_changed, "")
+        left = _CHANGES.dump_json(turn_changes).decode() if turn_changes else ""
+        row = _UPSERT, (*astuple(record), left, may_have_changed, "")
         if not self.keep_seconds:
             return [row]
-        asked = _MESSAGES.dump_json([each.masked(self._secrets.mask) for each in exchange.messages])
-        texts = asked.decode(), exchange.answer[-_MAX_ANSWER:], self._secrets.mask(exchange.log)
+        asked = _MESSAGES.dump_json(
+            [each.masked(self._secrets.mask) for each in turn_text.messages]
+        )
+        texts = asked.decode(), turn_text.answer[-_MAX_ANSWER:], self._secrets.mask(turn_text.log)
         query = "REPLACE INTO turn_texts SELECT number, ?, ?, ? FROM turns WHERE id = ?"
-        return [row, (query, (*texts, figures.id))]
+        return [row, (query, (*texts, record.id))]
 
     def marking(
         self, turn: StoredTurn, fate: Fate | None, *, is_redoable: bool = True
@@ -141,13 +143,13 @@ class Turns:
         """The statement that notes how people took a turn back, or with no fate that it stands."""
         taken_back_at = time.time() if fate and is_redoable else 0
         query = "UPDATE turns SET fate = ?, taken_back_at = ? WHERE id = ?"
-        return query, (fate or "", taken_back_at, turn.figures.id)
+        return query, (fate or "", taken_back_at, turn.record.id)
 
-    async def update_footprint(self, turn_id: str, footprint: Footprint) -> None:
+    async def update_changes(self, turn_id: str, turn_changes: TurnChanges) -> None:
         """Store news of a turn's footprint, now or as soon as the store recovers."""
         query = "UPDATE turns SET footprint = ?, may_have_changed = ? WHERE id = ?"
-        text = _FOOTPRINT.dump_json(footprint).decode()
-        await self._database.insist((query, (text, footprint.may_have_changed, turn_id)))
+        text = _CHANGES.dump_json(turn_changes).decode()
+        await self._database.write_or_retry((query, (text, turn_changes.may_have_changed, turn_id)))
 
     def quoting(self, parent: Place, after: int, fork: Place, length: int) -> list[Statement]:
         """The statements that give a fork copies of its parent's latest turns, for its recap."""
@@ -157,9 +159,9 @@ class Turns:
         )
         which = (*parent.row, self._oldest_kept, after)
         turns = (
-            f"INSERT INTO turns ({_FIGURES}) SELECT ? || id, transport, ?, 'quoted', 'delivered', "
-            f"result, started_at, 0, '', '', agent, model, '', NULL, NULL, '' FROM ({latest}) "
-            "ORDER BY number"
+            f"INSERT INTO turns ({_RECORD_COLUMNS}) "
+            "SELECT ? || id, transport, ?, 'quoted', 'delivered', result, started_at, 0, '', '', "
+            f"agent, model, '', NULL, NULL, '' FROM ({latest}) ORDER BY number"
         )
         texts = (
             "INSERT INTO turn_texts SELECT copy.number, messages, substr(answer, -?), '' "
@@ -228,19 +230,19 @@ class Turns:
         found = []
         for channel, *row in await self._database.read(query, transport):
             turn = _stored_turn(row)
-            if turn.footprint and not (turn.footprint.after or turn.footprint.is_skipped):
-                found.append((Place(transport, channel, turn.figures.conversation), turn))
+            if turn.changes and not (turn.changes.after or turn.changes.is_skipped):
+                found.append((Place(transport, channel, turn.record.conversation), turn))
         return found
 
-    async def exchange(self, turn: StoredTurn) -> Exchange | None:
+    async def text_of(self, turn: StoredTurn) -> TurnText | None:
         """A turn's text, while that is kept."""
         query = (
             "SELECT messages, answer, model, log FROM turns JOIN turn_texts ON turn = number "
             "WHERE id = ? AND started_at > ?"
         )
-        return next(iter(await self._exchanges(query, turn.figures.id, self._oldest_kept)), None)
+        return next(iter(await self._texts(query, turn.record.id, self._oldest_kept)), None)
 
-    async def unheard(self, place: Place, session: str, after: int, length: int) -> list[Exchange]:
+    async def unheard(self, place: Place, session: str, after: int, length: int) -> list[TurnText]:
         """The finished turns that a session knows nothing of, newest first."""
         heard = (
             f"SELECT max(number) FROM turns WHERE {_HERE} AND session = ? "
@@ -253,7 +255,7 @@ class Turns:
         )
         recalled = (*place.row, self._oldest_kept)
         values = (length, *recalled, session, after, *place.row, session, _MAX_RECALLED)
-        return await self._exchanges(query, *values)
+        return await self._texts(query, *values)
 
     async def erase_message(self, transport: str, message_id: str) -> set[str]:
         """Take a message out of all turns that hold or quote it. Return their conversations."""
@@ -264,11 +266,11 @@ class Turns:
         rows = await self._database.read(query, message_id, transport)
         statements = []
         for number, _, stored in rows:
-            rest = without_message(salvaged(_MESSAGES, stored, []), message_id)
+            rest = without_message(parse_or_default(_MESSAGES, stored, []), message_id)
             text = _MESSAGES.dump_json(rest).decode()
             statements.append(("UPDATE turn_texts SET messages = ? WHERE turn = ?", (text, number)))
         if statements:
-            await self._database.insist(*statements)
+            await self._database.write_or_retry(*statements)
             await self._database.erase_history()
         return {conversation for _, conversation, _ in rows}
 
@@ -289,12 +291,12 @@ class Turns:
         query = f"SELECT {_SELECTED} FROM turns WHERE {_OWN} {rest}"
         return list(map(_stored_turn, await self._database.read(query, *place.row, *values)))
 
-    async def _exchanges(self, query: str, *values: object) -> list[Exchange]:
+    async def _texts(self, query: str, *values: object) -> list[TurnText]:
         rows = await self._database.read(query, *values)
-        return [Exchange(salvaged(_MESSAGES, asked, []), *rest) for asked, *rest in rows]
+        return [TurnText(parse_or_default(_MESSAGES, asked, []), *rest) for asked, *rest in rows]
 
 
 def _stored_turn(row: Sequence[Any]) -> StoredTurn:
-    fate, footprint, may_have_changed, *figures = row
-    left = salvaged(_FOOTPRINT, footprint or "null", None)
-    return StoredTurn(Figures(*figures), fate, left, bool(may_have_changed))
+    fate, turn_changes, may_have_changed, *record = row
+    left = parse_or_default(_CHANGES, turn_changes or "null", None)
+    return StoredTurn(TurnRecord(*record), fate, left, bool(may_have_changed))

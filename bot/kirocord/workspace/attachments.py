@@ -15,11 +15,11 @@ _IGNORE_FILE = ".gitignore"
 _NAME_LENGTH = 56
 
 
-def save(root: Path, name: str, data: bytes, owner: str) -> str:
+def save(root: Path, name: str, data: bytes, conversation_key: str) -> str:
     """Write one, and return its path from the root. The same file always gets the same path."""
     plain = re.sub(r"[^\w.-]+", "_", re.split(r"[/\\]", name)[-1])
     fingerprint = hashlib.sha256(data).hexdigest()[:12]
-    path = attachments_of(owner) / f"{fingerprint}-{plain[-_NAME_LENGTH:] or 'file'}"
+    path = attachments_of(conversation_key) / f"{fingerprint}-{plain[-_NAME_LENGTH:] or 'file'}"
     try:
         for each, content in ((ATTACHMENTS / _IGNORE_FILE, b"*\n"), (path, data)):
             with (
@@ -35,10 +35,10 @@ def save(root: Path, name: str, data: bytes, owner: str) -> str:
     return str(path)
 
 
-def remove(root: Path, owner: str) -> None:
+def remove(root: Path, conversation_key: str) -> None:
     """Delete a conversation's."""
     with suppress(OSError), open_folder(root, ATTACHMENTS.parts) as folder:
-        shutil.rmtree(attachments_of(owner).name, dir_fd=folder)
+        shutil.rmtree(attachments_of(conversation_key).name, dir_fd=folder)
 
 
 def expire(root: Path, oldest: float) -> None:

@@ -148,7 +148,7 @@ def some_of(paths: Sequence[str]) -> str:
 class Workspace(Protocol):
     """The projects of one machine. Any call may raise `WorkspaceError`.
 
-    A host serves these methods by name. `owner` is the key of the conversation that asks.
+    A host serves these methods by name. `conversation_key` names the conversation that asks.
     A call that needs a worktree which has been removed restores it, unless it says otherwise.
     """
 
@@ -161,27 +161,29 @@ class Workspace(Protocol):
     async def restore(self, site: Site) -> None:
         """Bring a worktree back if it has been removed."""
 
-    async def forget(self, site: Site, owner: str) -> None:
+    async def forget(self, site: Site, conversation_key: str) -> None:
         """Drop a deleted conversation's checkpoints, and its worktree if that holds no work."""
 
-    async def read(self, site: Site, path: str, owner: str, *, for_an_owner: bool) -> bytes:
+    async def read(
+        self, site: Site, path: str, conversation_key: str, *, for_an_owner: bool
+    ) -> bytes:
         """A regular file inside the folder, up to 10 MiB."""
 
     async def complete(
-        self, site: Site, typed: str, owner: str, *, for_an_owner: bool
+        self, site: Site, typed: str, conversation_key: str, *, for_an_owner: bool
     ) -> list[str]:
         """Up to 25 paths that `read` would serve, best match first. Restore nothing."""
 
-    async def save(self, site: Site, name: str, data: bytes, owner: str) -> str:
+    async def save(self, site: Site, name: str, data: bytes, conversation_key: str) -> str:
         """Store an attachment where git ignores it. Return its path from the working folder."""
 
-    async def start_turn(self, site: Site, owner: str) -> None:
+    async def start_turn(self, site: Site, conversation_key: str) -> None:
         """Note a shared folder's git hooks and settings, for `finish_turn` to compare."""
 
-    async def finish_turn(self, site: Site, owner: str) -> list[str]:
+    async def finish_turn(self, site: Site, conversation_key: str) -> list[str]:
         """Copy a worktree's branch to the project. Return what people should be warned of."""
 
-    async def checkpoint(self, site: Site, owner: str) -> str:
+    async def checkpoint(self, site: Site, conversation_key: str) -> str:
         """Store the folder's files for a conversation. An unchanged folder gives the same id."""
 
     async def changes(
@@ -204,5 +206,5 @@ class Workspace(Protocol):
         Return the checkpoint that the fork begins with.
         """
 
-    async def keep(self, site: Site, request: KeepRequest, owner: str) -> Merge:
+    async def keep(self, site: Site, request: KeepRequest, conversation_key: str) -> Merge:
         """Merge a fork's work into a site, or raise `ConflictError`. `rewind` takes it back."""

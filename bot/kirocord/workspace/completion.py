@@ -18,7 +18,7 @@ _WALKED_FILES = 20_000
 _WALKED_REPOSITORIES = 10
 
 
-async def complete(git: Git, typed: str, owner: str, *, for_an_owner: bool) -> list[str]:
+async def complete(git: Git, typed: str, conversation_key: str, *, for_an_owner: bool) -> list[str]:
     """The paths that hold what was typed, in any case, best match first."""
     root = git.folder.resolve()
     typed = typed.strip().removeprefix("./")
@@ -32,7 +32,9 @@ async def complete(git: Git, typed: str, owner: str, *, for_an_owner: bool) -> l
         with suppress(GitError):
             known.update(prefix + path for path in await _listed(git.within(root / prefix)))
     attached = (path for path in known if files.ATTACHMENTS.name in path)
-    known -= {path for path in attached if files.is_anothers_attachment(path.split("/"), owner)}
+    known -= {
+        path for path in attached if files.is_anothers_attachment(path.split("/"), conversation_key)
+    }
     if not for_an_owner:
         known -= await files.uncommitted_secrets(git, known)
     return await git.do(partial(_best, root, known, typed.casefold()))

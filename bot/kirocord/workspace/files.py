@@ -17,23 +17,23 @@ MAX_FILE_BYTES = 10 << 20
 ATTACHMENTS = Path(".kirocord", "attachments")
 
 
-def attachments_of(owner: str) -> Path:
+def attachments_of(conversation_key: str) -> Path:
     """Where a conversation's attachments are, from its working folder."""
-    return ATTACHMENTS / digest(owner)
+    return ATTACHMENTS / digest(conversation_key)
 
 
-def is_anothers_attachment(parts: Sequence[str], owner: str) -> bool:
+def is_anothers_attachment(parts: Sequence[str], conversation_key: str) -> bool:
     """Whether a path leads to an attachment that is not this conversation's."""
     path = "/".join(["", *parts]).casefold()
-    is_own = Path(*parts).parent == attachments_of(owner)
+    is_own = Path(*parts).parent == attachments_of(conversation_key)
     return f"/{ATTACHMENTS}/" in path and not is_own
 
 
-async def read(git: Git, path: str, owner: str, *, for_an_owner: bool) -> bytes:
+async def read(git: Git, path: str, conversation_key: str, *, for_an_owner: bool) -> bytes:
     """Read a regular file inside the folder, once symlinks are resolved. Never one of git's own."""
     root = git.folder.resolve()
     parts = locate(root, path)
-    if is_anothers_attachment(parts, owner):
+    if is_anothers_attachment(parts, conversation_key):
         raise ForbiddenError("it was attached in another thread")
     if parts and not for_an_owner:
         if await _is_ignored(git, root.joinpath(*parts)):

@@ -16,8 +16,8 @@ from kirocord.workspace.git import Git, top_of
 from kirocord.workspace.layout import Layout, digest
 from kirocord.workspace.sandbox import Rights, Sandbox, git_folders
 from kirocord.workspace.worktrees.clone import Clone
-from kirocord.workspace.worktrees.marks import Mark, Marks
-from kirocord.workspace.worktrees.source import Source
+from kirocord.workspace.worktrees.marks import WorktreeMark, WorktreeMarks
+from kirocord.workspace.worktrees.source import ProjectRepository
 from kirocord.workspace.worktrees.worktree import Worktree
 from kirocord_acp.transports.base import Site
 
@@ -62,14 +62,14 @@ class Folders:
         self.is_scratch = project.root == layout.scratch
         self._instance_id = instance_id
         self._runner = Git(project.root, project.environment, project.sandbox)
-        self._source: Source | None = None
+        self._source: ProjectRepository | None = None
 
     @property
-    def source(self) -> Source:
+    def source(self) -> ProjectRepository:
         """The project's repository. Its git folder may come, or change, at any time."""
         git = self._git_in_the_project()
         if not self._source or self._source.git.rights != git.rights:
-            self._source = Source(git, is_scratch=self.is_scratch)
+            self._source = ProjectRepository(git, is_scratch=self.is_scratch)
         return self._source
 
     @property
@@ -92,7 +92,7 @@ class Folders:
             return self.shared
         name = migrated_name(site) or site.worktree
         tree = self.worktrees_home / digest(name)
-        if tree.exists() or Marks(tree).has(Mark.OWN_BRANCH):
+        if tree.exists() or WorktreeMarks(tree).has(WorktreeMark.OWN_BRANCH):
             has_one = True
         elif migrated_name(site):
             has_one = self.project.isolation == "worktree"
@@ -109,7 +109,7 @@ class Folders:
         project = await self.source.repository()
         git = self._runner.allowed(self.project.rights | self._rights_in(tree)).within(tree)
         return Worktree(
-            Clone(git, self.source, Marks(tree)),
+            Clone(git, self.source, WorktreeMarks(tree)),
             self._store(tree.name, tree, project.common / "objects"),
             project.prefix,
             setup,
@@ -149,4 +149,4 @@ class Folders:
         root = self.project.root
         if not ((root / ".git").exists() and await self.source.has_a_commit()):
             git = self._runner.allowed(Rights((root,)))
-            await Source(git, is_scratch=True).create_scratch()
+            await ProjectRepository(git, is_scratch=True).create_scratch()

@@ -31,7 +31,7 @@ from kirocord.workspace.layout import Layout
 from kirocord.workspace.sandbox import Rights, git_folders
 from kirocord.workspace.upkeep import Upkeep, finish_rewrite, lane_of
 from kirocord.workspace.worktrees import reclaiming
-from kirocord.workspace.worktrees.marks import Mark
+from kirocord.workspace.worktrees.marks import WorktreeMark
 from kirocord.workspace.worktrees.publishing import Publisher
 from kirocord.workspace.worktrees.worktree import Worktree
 from kirocord_acp.transports.base import Site
@@ -92,7 +92,7 @@ class LocalWorkspace:
         """Remove a worktree that no conversation has taken."""
 
         async def remove() -> None:
-            if isinstance(folder, Worktree) and folder.marks.has(Mark.SPARE):
+            if isinstance(folder, Worktree) and folder.marks.has(WorktreeMark.SPARE):
                 await reclaiming.wipe(folder)
 
         folder = await self._find(site)
@@ -131,52 +131,58 @@ class LocalWorkspace:
         if isinstance(folder, Worktree) and not folder.is_whole:
             await self._in_lane(folder, partial(_restore, folder))
 
-    async def forget(self, site: Site, owner: str) -> None:
+    async def forget(self, site: Site, conversation_key: str) -> None:
         folders = self._project(site.project)
-        folders.migrated.release(owner)
-        await self._in_lane(folders.shared, partial(_forget_in, folders.shared, owner))
+        folders.migrated.release(conversation_key)
+        await self._in_lane(folders.shared, partial(_forget_in, folders.shared, conversation_key))
         folder = await self._find(site)
         if isinstance(folder, Worktree):
             await self._in_lane(folder, partial(reclaiming.abandon, folder))
 
     # Files
 
-    async def read(self, site: Site, path: str, owner: str, *, for_an_owner: bool) -> bytes:
+    async def read(
+        self, site: Site, path: str, conversation_key: str, *, for_an_owner: bool
+    ) -> bytes:
         await self.restore(site)
         folder = await self._find(site)
         await self._in_lane(folder, partial(finish_rewrite, folder))
         with _explained():
-            return await files.read(_present(folder).git, path, owner, for_an_owner=for_an_owner)
+            return await files.read(
+                _present(folder).git, path, conversation_key, for_an_owner=for_an_owner
+            )
 
     async def complete(
-        self, site: Site, typed: str, owner: str, *, for_an_owner: bool
+        self, site: Site, typed: str, conversation_key: str, *, for_an_owner: bool
     ) -> list[str]:
         git = _present(await self._find(site)).git
         with _explained():
-            return await completion.complete(git, typed, owner, for_an_owner=for_an_owner)
+            return await completion.complete(
+                git, typed, conversation_key, for_an_owner=for_an_owner
+            )
 
-    async def save(self, site: Site, name: str, data: bytes, owner: str) -> str:
+    async def save(self, site: Site, name: str, data: bytes, conversation_key: str) -> str:
         folder = await self._find(site)
-        save = partial(attachments.save, folder.git.folder, name, data, owner)
+        save = partial(attachments.save, folder.git.folder, name, data, conversation_key)
         return await self._in_lane(folder, partial(folder.git.do, save, lane_of(folder)))
 
     # Turns
 
-    async def start_turn(self, site: Site, owner: str) -> None:
+    async def start_turn(self, site: Site, conversation_key: str) -> None:
         folder = await self._find(site)
         if isinstance(folder, SharedFolder):
             for git_folder in git_folders(top_of(folder.git.folder)):
                 with _explained():
-                    note = folder.store.note_for(owner, _GIT_SETTINGS)
+                    note = folder.store.note_for(conversation_key, _GIT_SETTINGS)
                     await asyncio.to_thread(git_settings.note, git_folder, note)
 
-    async def finish_turn(self, site: Site, owner: str) -> list[str]:
+    async def finish_turn(self, site: Site, conversation_key: str) -> list[str]:
         folder = await self._find(site)
         if isinstance(folder, Worktree):
             return await self._in_lane(folder, partial(_publish, folder))
         for git_folder in git_folders(top_of(folder.git.folder)):
             with _explained():
-                note = folder.store.note_for(owner, _GIT_SETTINGS)
+                note = folder.store.note_for(conversation_key, _GIT_SETTINGS)
                 changed = await asyncio.to_thread(git_settings.changed_since, git_folder, note)
             if changed:
                 return [f"This turn changed {', '.join(changed)}. Look at that before you run git."]
@@ -184,9 +190,9 @@ class LocalWorkspace:
 
     # Checkpoints
 
-    async def checkpoint(self, site: Site, owner: str) -> str:
+    async def checkpoint(self, site: Site, conversation_key: str) -> str:
         await self.restore(site)
-        return str(await self._with_checkpoints(site, lambda opened: opened.take(owner)))
+        return str(await self._with_checkpoints(site, lambda opened: opened.take(conversation_key)))
 
     async def changes(
         self, site: Site, span: Span, *, with_patch: bool, only: Sequence[Span] | None = None
@@ -215,10 +221,10 @@ class LocalWorkspace:
 
         return await self._in_lane(worktree, make)
 
-    async def keep(self, site: Site, request: KeepRequest, owner: str) -> Merge:
+    async def keep(self, site: Site, request: KeepRequest, conversation_key: str) -> Merge:
         worktree = await self._find_fork(site, request.fork)
         await asyncio.gather(self.restore(site), self.restore(request.fork))
-        if worktree.marks.has(Mark.INCOMPLETE):
+        if worktree.marks.has(WorktreeMark.INCOMPLETE):
             raise ConflictError(
                 "its worktree was restored without some files. Fetch its work with `file`"
             )
@@ -226,7 +232,7 @@ class LocalWorkspace:
         # Always the fork's lane first and then its parent's, as in `fork`, so none can deadlock.
         async def from_the_fork(fork: Checkpoints) -> Merge:
             return await self._with_checkpoints(
-                site, lambda home: merging.merge(fork, home, request, owner)
+                site, lambda home: merging.merge(fork, home, request, conversation_key)
             )
 
         return await self._with_checkpoints(request.fork, from_the_fork)
@@ -279,7 +285,7 @@ def _present(folder: Worktree | SharedFolder) -> Worktree | SharedFolder:
 
 
 async def _restore(worktree: Worktree) -> None:
-    if worktree.marks.has(Mark.OWN_BRANCH):
+    if worktree.marks.has(WorktreeMark.OWN_BRANCH):
         await worktree.make_whole()
 
 
@@ -294,14 +300,14 @@ async def _publish(worktree: Worktree) -> list[str]:
     return []
 
 
-async def _forget_in(shared: SharedFolder, owner: str) -> None:
+async def _forget_in(shared: SharedFolder, conversation_key: str) -> None:
     root = shared.git.folder
-    if (root / files.attachments_of(owner)).exists():
-        await shared.git.do(partial(attachments.remove, root, owner), root)
+    if (root / files.attachments_of(conversation_key)).exists():
+        await shared.git.do(partial(attachments.remove, root, conversation_key), root)
     if shared.store.home.exists():
         await finish_rewrite(shared)
         async with shared.store.locked():
-            await shared.store.release(owner)
+            await shared.store.release(conversation_key)
 
 
 @contextmanager

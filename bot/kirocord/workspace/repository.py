@@ -68,14 +68,14 @@ class Repository:
 
 
 @dataclass
-class _Answer:
+class _Lookup:
     repository: Repository | None = None
     stamp: dict[Path, str] | None = None
 
 
 @lru_cache(maxsize=256)
-def _last_answer(_folder: Path, _top: Path) -> _Answer:
-    return _Answer()
+def _last_answer(_folder: Path, _top: Path) -> _Lookup:
+    return _Lookup()
 
 
 def stamp_of(path: Path) -> str:

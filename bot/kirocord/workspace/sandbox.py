@@ -64,13 +64,13 @@ class Sandbox:
 
     The bot's `secrets` are out of everyone's reach. In the layout's private folders, each use has
     its own part. The user's `personal` paths are hidden unless a use names them.
-    `owner` marks the temporary folders that a later start must clear.
+    `instance_id` marks the temporary folders that a later start must clear.
     """
 
     secrets: Collection[Path]
     personal: Collection[Path]
     layout: Layout
-    owner: str
+    instance_id: str
 
     def obstacle(self, rights: Rights) -> str:
         """Why nothing with these rights could be confined. Empty if it could."""
@@ -129,13 +129,13 @@ class Sandbox:
         return await asyncio.wrap_future(done)
 
     async def sweep(self) -> None:
-        """Remove the temporary folders that this owner's last run left."""
+        """Remove the temporary folders that this instance's last run left."""
         for folder in self.layout.temporary.glob(f"{self._prefix}*"):
             await remove_folder(folder)
 
     @property
     def _prefix(self) -> str:
-        return f"{self.owner[:6]}-"
+        return f"{self.instance_id[:6]}-"
 
     @cached_property
     def _personal_places(self) -> dict[Path, Path]:

@@ -14,7 +14,7 @@ from kirocord.workspace.checkpoints.store import JOURNAL
 from kirocord.workspace.files import ATTACHMENTS
 from kirocord.workspace.folders import Folders, SharedFolder
 from kirocord.workspace.worktrees import reclaiming
-from kirocord.workspace.worktrees.marks import Mark
+from kirocord.workspace.worktrees.marks import WorktreeMark
 from kirocord.workspace.worktrees.worktree import Worktree
 
 _log = logging.getLogger(__name__)
@@ -67,7 +67,8 @@ class Upkeep:
         return [
             each.tree
             for each in missing
-            if each.marks.has(Mark.OWN_BRANCH) and (await each.source.entry_of(each.tree)).exists()
+            if each.marks.has(WorktreeMark.OWN_BRANCH)
+            and (await each.source.entry_of(each.tree)).exists()
         ]
 
     async def _worktrees(self) -> list[Worktree]:

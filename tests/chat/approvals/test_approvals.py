@@ -3,7 +3,7 @@ import copy
 
 import pytest
 
-from kirocord.chat.approvals.pending import Desk, Request
+from kirocord.chat.approvals.pending import PendingRequests, Request
 from kirocord.chat.outcomes import Expired
 from kirocord.entities import Person, Place
 from standins.discord.payloads import MEMBER, OWNER, STRANGER, TOKEN, TRUSTED
@@ -164,11 +164,11 @@ async def test_an_option_that_was_not_offered_decides_nothing(bot, discord):
 
 
 async def test_of_two_responses_in_one_instant_only_the_first_counts():
-    desk, taken, person = Desk(lambda _: None), [], Person("1", "somebody")
+    requests, taken, person = PendingRequests(lambda _: None), [], Person("1", "somebody")
     request = Request(Place("discord", "1", "2"), False, lambda _, said: taken.append(said))
-    waiting = asyncio.create_task(desk.wait("key", request, 60))
-    await until(lambda: desk.waiting_in(request.place))
-    assert [desk.respond("key", person, said) for said in (False, True)] == [None, Expired()]
+    waiting = asyncio.create_task(requests.wait("key", request, 60))
+    await until(lambda: requests.waiting_in(request.place))
+    assert [requests.respond("key", person, said) for said in (False, True)] == [None, Expired()]
     assert (await waiting, taken) == (True, [False])
 
 

@@ -15,9 +15,9 @@ import pytest
 from kirocord.chat.outcomes import CannotError, Effect, Switched
 from kirocord.chat.ports import Mark, Meter, Outlet
 from kirocord.cli import machine, wiring
-from kirocord.entities import Intent, Message, Person, Place, Terms
+from kirocord.entities import Intent, Message, Person, Place, TurnOptions
 from kirocord.masking import Secrets
-from kirocord.models.pins import Loan
+from kirocord.models.pins import TemporarySwitch
 from kirocord_acp import pool
 from kirocord_acp.catalog import Setting
 from standins.bot import config_in
@@ -152,15 +152,17 @@ async def steer(hub, witness, place, number):
 
 async def once(hub, witness, place, number):
     witness.once_on[number] = model = model_for(number)
-    terms = Terms(Intent.ONCE, hub.name_model(place, PERSON, model))
-    await hub.submit(place, message(place, number, terms=terms))
+    turn_options = TurnOptions(Intent.ONCE, hub.name_model(place, PERSON, model))
+    await hub.submit(place, message(place, number, turn_options=turn_options))
 
 
-async def switch(hub, witness, place, number, loan=None):
+async def switch(hub, witness, place, number, temporary_switch=None):
     name, model = place.conversation, model_for(number)
     witness.switching[name].append(model)
     witness.may_repeat[name] = witness.while_busy == "supersede"
-    outcome = await hub.switch(place, PERSON, Setting.MODEL, model, loan=loan)
+    outcome = await hub.switch(
+        place, PERSON, Setting.MODEL, model, temporary_switch=temporary_switch
+    )
     witness.switching[name].remove(model)
     if isinstance(outcome, Switched):
         # A turn that had begun before this switch may not have sent its prompt yet.
@@ -169,7 +171,7 @@ async def switch(hub, witness, place, number, loan=None):
 
 
 async def lend(hub, witness, place, number):
-    await switch(hub, witness, place, number, Loan(float(number), turns=1))
+    await switch(hub, witness, place, number, TemporarySwitch(float(number), turns=1))
 
 
 async def retry(hub, witness, place, number):

@@ -7,7 +7,7 @@ import pytest
 
 from kirocord.chat.features import choosing
 from kirocord.chat.turns import runner
-from kirocord.models.pins import Loan
+from kirocord.models.pins import TemporarySwitch
 from kirocord.store.ledger import today
 from standins.discord.payloads import GENERAL, TRUSTED
 from standins.discord.people import MENTION
@@ -87,7 +87,9 @@ async def test_another_switch_ends_a_loan_and_a_bad_term_changes_nothing(bot, di
 
 
 async def test_a_loan_for_minutes_ends_with_nobody_writing(bot, discord, monkeypatch):
-    monkeypatch.setattr(choosing, "Loan", lambda now, until: Loan(now, until=until - 59))
+    monkeypatch.setattr(
+        choosing, "TemporarySwitch", lambda now, until: TemporarySwitch(now, until=until - 59)
+    )
     await bot.start()
     thread = await discord.converse()
     await discord.ask(thread, "!model opus for 1 minute", r"updated.*until \d\d:\d\d UTC")

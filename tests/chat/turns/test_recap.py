@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from kirocord.chat.turns.prompt import MAX_RECAP, recap_of
 from kirocord.entities import Message, Person
 from kirocord.store.database import FILE_NAME
-from kirocord.store.turns import Exchange
+from kirocord.store.turns import TurnText
 from standins.discord.payloads import TOKEN
 from standins.waiting import until
 
@@ -29,7 +29,7 @@ async def lose_session(bot, kiro, **sections):
 @given(st.lists(st.tuples(texts, texts), min_size=1, max_size=6))
 def test_a_recap_is_bounded_wholly_quoted_and_ends_with_the_latest_answer(turns):
     exchanges = [
-        Exchange([Message("1", Person("1", "a\nb"), asked)], f"{answer}end{number}", "m")
+        TurnText([Message("1", Person("1", "a\nb"), asked)], f"{answer}end{number}", "m")
         for number, (asked, answer) in enumerate(turns)
     ]
     recap = recap_of(exchanges)

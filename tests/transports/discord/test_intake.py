@@ -131,7 +131,7 @@ async def test_a_failed_read_or_an_absent_server_loses_nothing_and_holds_up_nobo
 
 
 async def test_a_history_that_stays_unread_is_reported(bot, discord, monkeypatch):
-    monkeypatch.setattr(transport, "LEAST_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(transport, "MIN_RETRY_SECONDS", 0)
     await bot.start(discord={"catch_up_minutes": 0})
     thread = await discord.converse()
     discord.faults = [Fault(f"GET /channels/{thread}/messages", 500, ALWAYS)]

@@ -7,7 +7,7 @@ import pytest
 
 from kirocord.chat.ports import Button, File, Mark, NoThreadError, Reply
 from kirocord.entities import Message, Person, Place
-from kirocord.transports.discord.outbound import live_reply as showing
+from kirocord.transports.discord.outbound import live_reply as live_reply
 from kirocord.transports.discord.outbound import sender
 from standins.discord import payloads
 from standins.discord.payloads import FORUM, GENERAL, MEMBER, TRUSTED
@@ -86,7 +86,7 @@ async def test_a_reply_outlasts_whatever_goes_wrong_on_the_way(bot, discord, out
     await outlet().say(at(thread), Reply("once"))
     assert contents(discord, thread) == ["once", "once"]
 
-    monkeypatch.setattr(showing, "A_DAY", 0.1)
+    monkeypatch.setattr(live_reply, "A_DAY", 0.1)
     discord.is_down = True
     await outlet().say(at(thread), Reply("too late"))
     discord.is_down = False
@@ -123,7 +123,7 @@ async def test_a_refusal_costs_only_what_was_refused(bot, discord, outlet):
 async def test_a_stream_that_falls_silent_makes_up_for_its_failed_edits(
     bot, discord, outlet, monkeypatch
 ):
-    monkeypatch.setattr(showing, "_RETRY_SECONDS", 0.05)
+    monkeypatch.setattr(live_reply, "_RETRY_SECONDS", 0.05)
     await bot.start()
     thread = await discord.own_thread()
     outlet().stream(at(thread), "a", lambda: Reply(answer="half"), None)

@@ -23,7 +23,7 @@ class Request:
     taken: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-class Desk:
+class PendingRequests:
     """Holds requests by key, in memory: after a restart, no agent waits for a response."""
 
     def __init__(self, on_change: Callable[[Place], None]) -> None:
@@ -52,7 +52,7 @@ class Desk:
         self._open.pop(key).taken.set()
         return None
 
-    def turn_down(self, place: Place, person: Person) -> None:
+    def reject_all(self, place: Place, person: Person) -> None:
         """Reject a conversation's approvals, and skip its questions."""
         for key, request in self.waiting_in(place).items():
             self.respond(key, person, None if request.is_question else False)

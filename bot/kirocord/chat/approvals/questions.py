@@ -5,7 +5,7 @@ from contextlib import suppress
 from math import isfinite
 
 from kirocord.chat.approvals import wording as words
-from kirocord.chat.approvals.pending import Desk, Request, Response
+from kirocord.chat.approvals.pending import PendingRequests, Request, Response
 from kirocord.chat.outcomes import NotUnderstood, Undecided
 from kirocord.chat.turns.transcript import Transcript
 from kirocord.entities import Person
@@ -13,7 +13,7 @@ from kirocord_acp.events import Answer, Field, Question, Takes
 
 
 async def put(
-    question: Question, desk: Desk, transcript: Transcript, seconds: float
+    question: Question, requests: PendingRequests, transcript: Transcript, seconds: float
 ) -> list[Answer] | None:
     """Ask the fields one after another. Return None if a required one is skipped."""
     answers: list[Answer] = []
@@ -21,7 +21,7 @@ async def put(
     for number, field in enumerate(question.fields):
         answer = None
         if is_attended:
-            answer, is_attended = await _ask(question, number, desk, transcript, seconds)
+            answer, is_attended = await _ask(question, number, requests, transcript, seconds)
         if answer is None and field.is_required:
             return None
         answers.append(answer)
@@ -57,7 +57,11 @@ def _are_choices(field: Field, numbers: list[int] | tuple[int, ...]) -> bool:
 
 
 async def _ask(
-    question: Question, number: int, desk: Desk, transcript: Transcript, seconds: float
+    question: Question,
+    number: int,
+    requests: PendingRequests,
+    transcript: Transcript,
+    seconds: float,
 ) -> tuple[Answer, bool]:
     """Return the answer, and whether anybody responded."""
     key, field = transcript.new_key(), question.fields[number]
@@ -76,7 +80,7 @@ async def _ask(
 
     try:
         transcript.say(words.question(key, question, number, transcript.audience))
-        await desk.wait(key, Request(transcript.place, True, take), seconds)
+        await requests.wait(key, Request(transcript.place, True, take), seconds)
     finally:
         transcript.say(words.answered(key, question, number, answer, by))
     return answer, by is not None

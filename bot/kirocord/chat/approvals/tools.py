@@ -6,7 +6,7 @@ from dataclasses import replace
 from kirocord.agents.profiles import Agent
 from kirocord.chat import audit
 from kirocord.chat.approvals import wording as words
-from kirocord.chat.approvals.pending import Desk, Request, Response
+from kirocord.chat.approvals.pending import PendingRequests, Request, Response
 from kirocord.chat.outcomes import NotAllowed, NotUnderstood, Undecided
 from kirocord.chat.turns.transcript import Transcript
 from kirocord.entities import Person
@@ -20,14 +20,19 @@ class Approvals:
 
     def __init__(
         self,
-        desk: Desk,
+        requests: PendingRequests,
         agent: Agent,
         transcript: Transcript,
         preview: Callable[[ToolCall], Awaitable[words.Preview]],
     ) -> None:
         # Whether an owner's click is the last thing that the agent has had to act on.
         self.follows_an_owner = False
-        self._desk, self._agent, self._transcript, self._preview = desk, agent, transcript, preview
+        self._requests, self._agent, self._transcript, self._preview = (
+            requests,
+            agent,
+            transcript,
+            preview,
+        )
         self._allowed: set[tuple[str, str]] = set()
 
     async def decide(self, request: PermissionRequest) -> int | None:
@@ -72,7 +77,7 @@ class Approvals:
         try:
             transcript.say(words.approval(key, request, preview, transcript.audience))
             seconds = self._agent.config.approval_timeout_minutes * 60
-            await self._desk.wait(key, Request(transcript.place, False, take), seconds)
+            await self._requests.wait(key, Request(transcript.place, False, take), seconds)
         finally:
             option = None if index is None else request.options[index]
             transcript.say(words.verdict(key, request.tool, option, by))

@@ -15,7 +15,7 @@ from kirocord.config.schema import Config
 from kirocord.entities import Person, Place
 from kirocord.models.globs import matches
 from kirocord.models.offer import Offer, bare, name_in
-from kirocord.models.pins import Loan, Pin, Pins, Source, first_available
+from kirocord.models.pins import Pin, Pins, Source, TemporarySwitch, first_available
 from kirocord_acp.catalog import NO_CHOICES, SESSION_SETTINGS, Catalog, Choice, Choices, Setting
 from kirocord_acp.pool import Pool
 
@@ -29,7 +29,7 @@ class Switch:
     label: str
     is_hidden: bool = False
     is_reset: bool = False
-    loan: Loan | None = None
+    temporary_switch: TemporarySwitch | None = None
 
     @property
     def id(self) -> str:
@@ -42,7 +42,7 @@ class Switch:
     def made(self, before: str, effect: outcomes.Effect) -> outcomes.Switched:
         """The outcome, once it is stored."""
         return outcomes.Switched(
-            self.setting, self.label, before, effect, self.is_hidden, self.loan
+            self.setting, self.label, before, effect, self.is_hidden, self.temporary_switch
         )
 
 

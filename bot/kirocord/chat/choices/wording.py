@@ -10,7 +10,7 @@ from kirocord.chat.ports import MAX_ENTRIES, MAX_LABEL, Button, Entry, Menu, Rep
 from kirocord.entities import Person
 from kirocord.markup import as_many_as_fit, cause, clip, code, cost, count, name, plain
 from kirocord.models.offer import Offer, handle_of
-from kirocord.models.pins import Loan, Source
+from kirocord.models.pins import Source, TemporarySwitch
 from kirocord.models.versions import family, newness
 from kirocord_acp.catalog import SESSION_SETTINGS, Choice, Setting
 from kirocord_acp.errors import UnsupportedError
@@ -52,7 +52,7 @@ def listing(shown: Listed, page: int = 0) -> Reply:
     pin, offer = shown.pin, shown.offer
     scope = ", for new threads" if shown.is_for_channel else ""
     current = code(pin.value) if pin.value else "not reported"
-    why = term(shown.loan) if shown.loan else _SOURCES[pin.source] + scope
+    why = term(shown.temporary_switch) if shown.temporary_switch else _SOURCES[pin.source] + scope
     lines = [f"{shown.setting}: **{current}** ({why})"]
     if shown.missing:
         how = "available" if shown.setting in SESSION_SETTINGS else "configured"
@@ -79,12 +79,12 @@ def listing(shown: Listed, page: int = 0) -> Reply:
     )
 
 
-def term(loan: Loan) -> str:
+def term(temporary_switch: TemporarySwitch) -> str:
     """What is left of a switch that ends by itself."""
-    if not loan.until:
-        return f"for {count(loan.turns, 'more turn')}"
-    minutes = max(ceil((loan.until - time.time()) / 60), 0)
-    end = datetime.fromtimestamp(loan.until, UTC)
+    if not temporary_switch.until:
+        return f"for {count(temporary_switch.turns, 'more turn')}"
+    minutes = max(ceil((temporary_switch.until - time.time()) / 60), 0)
+    end = datetime.fromtimestamp(temporary_switch.until, UTC)
     return f"for {count(minutes, 'more minute')}, until {end:%H:%M} UTC"
 
 
@@ -93,7 +93,7 @@ def switched(outcome: Switched, by: Person) -> str:
     before = f" (was {code(outcome.before)})" if outcome.before else ""
     if outcome.before == outcome.after:
         before = " (already in use)"
-    until = f", {term(outcome.loan)}" if outcome.loan else ""
+    until = f", {term(outcome.temporary_switch)}" if outcome.temporary_switch else ""
     sentences = [f"{outcome.setting} updated to {after}{before} by {name(by)}{until}."]
     sentences.append(_EFFECTS[outcome.effect])
     if outcome.is_hidden:

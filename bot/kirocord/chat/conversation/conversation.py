@@ -11,9 +11,9 @@ from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.conversation import titles
 from kirocord.chat.conversation.mailbox import Mailbox
 from kirocord.chat.conversation.queue import MAX_QUEUED, Queue
-from kirocord.chat.conversation.record import Row
+from kirocord.chat.conversation.record import ConversationRecord
 from kirocord.chat.features import wording as command_words
-from kirocord.chat.outbox import Letter, send_all
+from kirocord.chat.outbox import OutboxItem, send_all
 from kirocord.chat.outcomes import Cancelled, CannotError, Result
 from kirocord.chat.ports import Mark, Outlet, Reply
 from kirocord.chat.turns import wording as words
@@ -21,7 +21,7 @@ from kirocord.chat.turns.reconciler import Reconciler
 from kirocord.chat.turns.runner import Runner
 from kirocord.chat.turns.sessions import Sessions
 from kirocord.chat.turns.transcript import Transcript
-from kirocord.chat.turns.turn import Kind, Phase, Turn
+from kirocord.chat.turns.turn import Phase, Turn, TurnKind
 from kirocord.entities import Message, Person, authors_of, without_message
 from kirocord.store.database import Statement
 from kirocord.store.ledger import Charge
@@ -60,7 +60,7 @@ class Conversation:
 
     def __init__(
         self,
-        row: Row,
+        row: ConversationRecord,
         mailbox: Mailbox,
         outlet: Outlet,
         chooser: Chooser,
@@ -76,7 +76,7 @@ class Conversation:
         self._mailbox, self._chooser, self._sessions = mailbox, chooser, sessions
         self._runner, self._may_run = runner, may_run
         self._is_loaded = self._is_refusing = False
-        self._errands: deque[asyncio.Event] = deque()
+        self._jobs: deque[asyncio.Event] = deque()
 
     @property
     def is_running(self) -> bool:
@@ -84,7 +84,7 @@ class Conversation:
 
     @property
     def is_busy(self) -> bool:
-        return bool(self.turn or self._errands)
+        return bool(self.turn or self._jobs)
 
     @property
     def is_at_work(self) -> bool:
@@ -92,8 +92,8 @@ class Conversation:
         return bool(self.turn or self.queue)
 
     @property
-    def has_errands(self) -> bool:
-        return bool(self._errands)
+    def has_jobs(self) -> bool:
+        return bool(self._jobs)
 
     # Steps and errands
 
@@ -107,32 +107,34 @@ class Conversation:
 
         return _shielded(self._mailbox.post(loaded))
 
-    def line_up(self, errand: Callable[[], Awaitable[_T]]) -> Awaitable[_T]:
+    def schedule_exclusive(self, job: Callable[[], Awaitable[_T]]) -> Awaitable[_T]:
         """Line up work that no turn may overlap. Call this in a step."""
 
         async def finish() -> None:
-            self._errands.popleft()
+            self._jobs.popleft()
             await self._advance()
 
         async def run() -> _T:
             await its_turn.wait()
             try:
-                return await errand()
+                return await job()
             finally:
                 self.in_order(finish)
 
-        self._errands.append(its_turn := asyncio.Event())
+        self._jobs.append(its_turn := asyncio.Event())
         if not self.turn:
-            self._errands[0].set()
+            self._jobs[0].set()
         return _shielded(self._mailbox.spawn(run()))
 
-    async def when_idle(self, errand: Callable[[], Awaitable[_T]], *, may_wait: bool = False) -> _T:
+    async def run_exclusive(
+        self, job: Callable[[], Awaitable[_T]], *, may_wait: bool = False
+    ) -> _T:
         """Run an errand. While a turn runs, wait for its end or raise `CannotError`."""
 
         async def step() -> Awaitable[_T]:
             if self.is_running and not may_wait:
                 raise CannotError("a turn is running. Wait for it, or cancel it")
-            return self.line_up(errand)
+            return self.schedule_exclusive(job)
 
         return await (await self.in_order(step))
 
@@ -164,7 +166,7 @@ class Conversation:
             steered.steering.add(message)
         else:
             self.queue.waiting.append(message)
-            if steers and turn and turn.kind is Kind.ANSWER and not turn.has_prompted:
+            if steers and turn and turn.kind is TurnKind.ANSWER and not turn.has_prompted:
                 turn.stop(Result.SUPERSEDED)
             await self._advance()
         if steered or self.queue.find(message.id):
@@ -247,7 +249,7 @@ class Conversation:
             return command_words.TOO_BUSY_TO_COMPACT
         if not self.row.state.session or self.row.state.is_broken:
             return command_words.NOTHING_TO_COMPACT
-        self._start(Turn(Kind.COMPACTION, (person,)))
+        self._start(Turn(TurnKind.COMPACTION, (person,)))
         return None
 
     async def delete(self) -> None:
@@ -258,12 +260,12 @@ class Conversation:
             await self.in_order(self.row.remove)
 
         self.cancel(drop_queue=True)
-        await self.when_idle(remove, may_wait=True)
+        await self.run_exclusive(remove, may_wait=True)
 
     # The bot's own life
 
     @_step
-    async def carry_on(self) -> None:
+    async def recover(self) -> None:
         """Do what is due: what the last process left, or the end of a loan."""
         await self._advance()
 
@@ -299,7 +301,7 @@ class Conversation:
         """Mark the turn as started, unless the conversation wants something else by now."""
         if turn.stop_cause or reconciler.wanted != self.row.preferences.pins:
             return False
-        turn.tally.session, turn.loan = session, self.row.preferences.loan
+        turn.tally.session, turn.temporary_switch = session, self.row.preferences.temporary_switch
         await self.row.begin(turn, reconciler)
         turn.enter(Phase.PROMPTED)
         return True
@@ -341,14 +343,14 @@ class Conversation:
     async def _load(self) -> None:
         self.queue.waiting, held = await self.row.load()
         self._is_loaded = True
-        for turn_id, letters in held.items():
-            self._deliver(turn_id, letters)
+        for turn_id, items in held.items():
+            self._deliver(turn_id, items)
         if left := list(self.queue):
-            self.line_up(lambda: asyncio.gather(*map(self._recheck, left)))
+            self.schedule_exclusive(lambda: asyncio.gather(*map(self._recheck, left)))
 
     async def _recheck(self, message: Message) -> None:
         """Put a message that an earlier run queued through the gate, and read it anew."""
-        sponsor = message.terms.sponsor
+        sponsor = message.turn_options.sponsor
         asked = replace(message, author=sponsor, origin="") if sponsor else message
         if not (now := await self.outlet.recheck(self.place, asked)):
             self.outlet.mark(message, Mark.DROPPED)
@@ -365,21 +367,27 @@ class Conversation:
     async def _advance(self) -> None:
         if self.turn:
             return
-        if (loan := self.row.preferences.loan) and loan.is_over and self._may_run():
-            await self.row.end_loan(loan)
+        if (
+            (temporary_switch := self.row.preferences.temporary_switch)
+            and temporary_switch.is_over
+            and self._may_run()
+        ):
+            await self.row.end_temporary_switch(temporary_switch)
             self.outlet.say(
                 self.place, words.back_on(self._chooser.current(self.place, Setting.MODEL))
             )
         state = self.row.state
-        if self._errands:
-            self._errands[0].set()
+        if self._jobs:
+            self._jobs[0].set()
         elif self._may_run() and self._sessions.has_unprompted(self.place, state):
-            self._start(Turn(Kind.UNPROMPTED, state.last_authors))
+            self._start(Turn(TurnKind.UNPROMPTED, state.last_authors))
         elif self._may_run() and self.queue:
             messages = self.queue.take_next()
             for message in messages:
                 self.outlet.mark(message, Mark.RUNNING)
-            self._start(Turn(Kind(messages[0].terms.intent), authors_of(messages), messages))
+            self._start(
+                Turn(TurnKind(messages[0].turn_options.intent), authors_of(messages), messages)
+            )
 
     async def _cancel(self, *, drop_queue: bool) -> Cancelled:
         queue, turn = self.queue, self.turn if self.turn and self.turn.can_be_cancelled else None
@@ -424,12 +432,12 @@ class Conversation:
         self.turn = None
         await self._advance()
 
-    def _deliver(self, turn_id: str, letters: Sequence[Letter], *also: Awaitable[object]) -> None:
+    def _deliver(self, turn_id: str, items: Sequence[OutboxItem], *also: Awaitable[object]) -> None:
         """Send stored letters, and delete them once people have them."""
-        delivery = asyncio.gather(send_all(letters, self.outlet, self.place), *also)
+        delivery = asyncio.gather(send_all(items, self.outlet, self.place), *also)
 
         async def wait() -> None:
             await delivery
-            await self.row.delivered(turn_id, letters)
+            await self.row.delivered(turn_id, items)
 
         self._mailbox.spawn(wait())

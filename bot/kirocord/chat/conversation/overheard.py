@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from kirocord.entities import Message, Place, Quote, Relation
 
-MAX_ASIDES = 20
+MAX_OVERHEARD = 20
 
 _MAX_PLACES = 1000
 _FORWARD_SECONDS = 60
 
 
-class Asides:
+class OverheardMessages:
     """Holds them in memory: by conversation, and in a parent channel by author."""
 
     def __init__(self) -> None:
@@ -21,7 +21,7 @@ class Asides:
     def hear(self, place: Place, message: Message) -> None:
         """Keep a message for the next one that starts a turn."""
         key = _key(place, message)
-        self._heard[key] = [*self._heard.pop(key, ()), (time.monotonic(), message)][-MAX_ASIDES:]
+        self._heard[key] = [*self._heard.pop(key, ()), (time.monotonic(), message)][-MAX_OVERHEARD:]
         if len(self._heard) > _MAX_PLACES:
             self._heard.popitem(last=False)
 

@@ -32,8 +32,8 @@ class Queue:
     def take_next(self) -> list[Message]:
         """Take out the messages of the next turn."""
         first = next(iter(self))
-        intent = first.terms.intent
-        shared = takewhile(lambda each: each.terms.intent is intent, self)
+        intent = first.turn_options.intent
+        shared = takewhile(lambda each: each.turn_options.intent is intent, self)
         batch = list(shared) if intent in (Intent.ANSWER, Intent.RETRY) else [first]
         self.waiting, self.to_repeat = list(self)[len(batch) :], []
         return batch

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from kirocord.chat.choices.chooser import Switch
 from kirocord.chat.choices.defaults import agent_key_of
-from kirocord.chat.outbox import Letter, opened, sealed
+from kirocord.chat.outbox import OutboxItem, deserialize, serialize
 from kirocord.chat.outcomes import Result
 from kirocord.chat.turns import endings
 from kirocord.chat.turns.prompt import interruption_note
 from kirocord.chat.turns.reconciler import Reconciler
 from kirocord.chat.turns.transcript import Transcript
-from kirocord.chat.turns.turn import ASKED, Kind, Phase, Turn
+from kirocord.chat.turns.turn import ASKED, Phase, Turn, TurnKind
 from kirocord.entities import Message, Place
-from kirocord.models.pins import Loan, Pin, Pins, Source
+from kirocord.models.pins import Pin, Pins, Source, TemporarySwitch
 from kirocord.store.database import Statement
 from kirocord.store.ledger import Charge, today
 from kirocord.store.receipts import dropping_receipts
@@ -23,7 +23,7 @@ from kirocord_acp.catalog import Setting
 from kirocord_acp.events import Cost
 
 
-class Row:
+class ConversationRecord:
     """Reads and writes it.
 
     What people ask for shows here once it is on disk, so a failure changes nothing. What has
@@ -46,44 +46,48 @@ class Row:
     def preferences(self) -> Preferences:
         return self._preferences()
 
-    async def load(self) -> tuple[list[Message], dict[str, list[Letter]]]:
+    async def load(self) -> tuple[list[Message], dict[str, list[OutboxItem]]]:
         """Return the queued messages, and by turn the letters that people have yet to get."""
         if not self._conversations.preferences(self.place):
             return [], {}
         self.state = state = await self._conversations.state(self.place)
         queued, started = await self._conversations.messages(self.place)
         held = await self._store.outbox.held(self.place)
-        letters = {turn: opened(bodies) for turn, bodies in held.items()}
+        items = {turn: deserialize(bodies) for turn, bodies in held.items()}
         if (unended := await self._turns.unended(self.place)) or started:
             turn = next(reversed(unended), state.last_turn) or started[-1].id
             may_retry = self._is_kept and turn == state.last_turn
             notice = endings.interrupted(turn, started, state.retry_at, may_retry=may_retry)
-            letters[turn] = [*letters.get(turn, ()), *notice]
+            items[turn] = [*items.get(turn, ()), *notice]
             note = state.interruption or (interruption_note() if state.session else "")
             await self.record(
                 replace(state, interruption=note, retry_at=turn if may_retry else ""),
                 self._turns.interrupting(self.place),
                 *self._removing(started),
-                *self._holding(turn, letters[turn]),
+                *self._holding(turn, items[turn]),
             )
-        return queued, letters
+        return queued, items
 
     async def record(
         self, state: State | None = None, *also: Statement, wants: Preferences | None = None
     ) -> bool:
         """Store what has happened anyway. Return false if it is not on disk yet."""
         self.state, wants = state or self.state, wants or self.preferences
-        if not (is_paid := await self._conversations.insist(self.place, wants, self.state, also)):
+        if not (
+            is_written := await self._conversations.write_or_retry(
+                self.place, wants, self.state, also
+            )
+        ):
             # Asleep, it would be loaded again from a store that is behind.
-            self._stay_awake(self._store.until_paid())
-        return is_paid
+            self._stay_awake(self._store.until_flushed())
+        return is_written
 
     # Messages
 
     async def add(self, message: Message, bot_turns: int, *, is_started: bool) -> None:
         """Store a message in the queue, or as one that the agent may have."""
         state = replace(self.state, called_in_by=self.state.called_in_by or message.emptied())
-        if title := message.terms.thread_title:
+        if title := message.turn_options.thread_title:
             state = replace(state, titles=(title,))
         queueing = self._conversations.queueing(self.place, message)
         queueing += [self._conversations.starting(self.place, message)] * is_started
@@ -127,15 +131,22 @@ class Row:
         """Store a switch."""
         state, wants = self._pinned(switch.pins, is_accepted=is_accepted)
         if switch.setting not in (Setting.EFFORT, Setting.MODE):
-            before, earlier = self.preferences.pins, wants.loan.back if wants.loan else {}
+            before, earlier = (
+                self.preferences.pins,
+                wants.temporary_switch.back if wants.temporary_switch else {},
+            )
             back = {**{each: before.get(each, Pin()) for each in switch.pins}, **earlier}
-            wants = replace(wants, loan=switch.loan and replace(switch.loan, back=back))
+            wants = replace(
+                wants,
+                temporary_switch=switch.temporary_switch
+                and replace(switch.temporary_switch, back=back),
+            )
         await self._save(state, wants=wants)
 
-    async def end_loan(self, loan: Loan) -> None:
+    async def end_temporary_switch(self, temporary_switch: TemporarySwitch) -> None:
         """Go back to the choices from before a loan."""
-        state, wants = self._pinned(loan.back, is_accepted=False)
-        await self.record(state, wants=replace(wants, loan=None))
+        state, wants = self._pinned(temporary_switch.back, is_accepted=False)
+        await self.record(state, wants=replace(wants, temporary_switch=None))
 
     async def keep_mode(self, mode: str) -> None:
         """Store a mode that the agent has entered."""
@@ -149,14 +160,14 @@ class Row:
     async def begin(self, turn: Turn, reconciler: Reconciler) -> None:
         """Store that a turn has started, on which session, and how that was set up."""
         state, wants = replace(self.state, has_prompted=True, last_turn=turn.id), self.preferences
-        if Setting.AGENT not in turn.visit:
+        if Setting.AGENT not in turn.override:
             state = replace(
                 state if turn.tally.session == state.session else state.without_session(),
                 session=turn.tally.session,
                 session_of=(agent_key_of(wants.pins), turn.project),
                 is_released=False,
                 accepted={**state.accepted, **reconciler.kept},
-                missing=state.missing if turn.visit else tuple(reconciler.missing.values()),
+                missing=state.missing if turn.override else tuple(reconciler.missing.values()),
             )
             wants = replace(wants, pins={**wants.pins, **reconciler.kept})
         started = (self._conversations.starting(self.place, each) for each in turn.messages)
@@ -172,9 +183,9 @@ class Row:
     async def end(self, turn: Turn, transcript: Transcript, untaken: Sequence[Message]) -> None:
         """Store how a turn ended, its last replies, and the corrections that wait again."""
         wants, is_superseded = self.preferences, turn.fate_of_input is Result.SUPERSEDED
-        counts = turn.kind in (Kind.ANSWER, Kind.COMMAND) and not is_superseded
-        if counts and turn.loan and turn.loan == wants.loan:
-            wants = replace(wants, loan=turn.loan.after_a_turn())
+        counts = turn.kind in (TurnKind.ANSWER, TurnKind.COMMAND) and not is_superseded
+        if counts and turn.temporary_switch and turn.temporary_switch == wants.temporary_switch:
+            wants = replace(wants, temporary_switch=turn.temporary_switch.after_a_turn())
         is_done_with = not (is_superseded or turn.fate_of_input is Result.INTERRUPTED)
         await self._store_ending(
             turn,
@@ -185,18 +196,18 @@ class Row:
             wants=wants,
         )
 
-    async def finish(self, turn: Turn, transcript: Transcript) -> list[Letter]:
+    async def finish(self, turn: Turn, transcript: Transcript) -> list[OutboxItem]:
         """Store what the last checkpoint has added. Return the letters that end the turn."""
-        if turn.footprint:
+        if turn.changes:
             await self._store_ending(turn, transcript, self.state)
         return transcript.ending(is_kept=self._is_kept)
 
-    async def delivered(self, turn: str, letters: Sequence[Letter]) -> None:
+    async def delivered(self, turn: str, items: Sequence[OutboxItem]) -> None:
         """Delete the letters that people have by now, and the receipts that are done with."""
-        settled = [each.retires for each in letters if each.retires]
-        settled += [] if endings.has_only_retry(letters) else [turn]
+        settled = [each.retires for each in items if each.retires]
+        settled += [] if endings.has_only_retry(items) else [turn]
         await self._store.outbox.delivered(self.place, turn, settled)
-        self._stay_awake(self._store.until_paid())
+        self._stay_awake(self._store.until_flushed())
 
     async def rotate(self) -> None:
         """Forget the session, and have no recap reach back past now."""
@@ -223,24 +234,24 @@ class Row:
         *also: Statement,
         wants: Preferences | None = None,
     ) -> None:
-        letters = transcript.ending(is_kept=self._is_kept)
+        items = transcript.ending(is_kept=self._is_kept)
         await self.record(
-            replace(state, retry_at=turn.id if endings.has_only_retry(letters) else ""),
+            replace(state, retry_at=turn.id if endings.has_only_retry(items) else ""),
             *also,
             *self._saving(turn, Phase.ENDED, transcript.answer),
-            *self._holding(turn.id, [*transcript.undelivered(), *letters]),
+            *self._holding(turn.id, [*transcript.undelivered(), *items]),
             wants=wants,
         )
 
     def _removing(self, messages: Collection[Message]) -> list[Statement]:
         return [self._conversations.removing(self.place, each) for each in messages]
 
-    def _holding(self, turn: str, letters: Sequence[Letter]) -> list[Statement]:
-        return self._store.outbox.holding(self.place, turn, sealed(letters))
+    def _holding(self, turn: str, items: Sequence[OutboxItem]) -> list[Statement]:
+        return self._store.outbox.holding(self.place, turn, serialize(items))
 
     def _saving(self, turn: Turn, phase: Phase, answer: str = "") -> Sequence[Statement]:
-        figures = turn.figures(self.place, phase)
-        return self._turns.saving(figures, turn.exchange(answer), turn.footprint)
+        record = turn.to_record(self.place, phase)
+        return self._turns.saving(record, turn.to_text(answer), turn.changes)
 
     async def _save(
         self, state: State | None = None, *also: Statement, wants: Preferences | None = None

@@ -10,7 +10,7 @@ from functools import partial
 from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.conversation.conversation import Conversation
 from kirocord.chat.conversation.mailbox import Mailbox
-from kirocord.chat.conversation.record import Row
+from kirocord.chat.conversation.record import ConversationRecord
 from kirocord.chat.outcomes import CannotError
 from kirocord.chat.ports import NoThreadError, Outlet
 from kirocord.chat.turns import wording as words
@@ -74,7 +74,7 @@ class Registry:
             )
             preferences = partial(self._chooser.defaults.preferences, place)
             self._awake[place.key] = conversation = Conversation(
-                Row(self._store, place, preferences, mailbox.spawn),
+                ConversationRecord(self._store, place, preferences, mailbox.spawn),
                 mailbox,
                 self.outlets[place.transport],
                 self._chooser,
@@ -122,7 +122,7 @@ class Registry:
         unfinished = await self._store.conversations.unfinished(transport)
         self._open.add(transport)
         for place in [*unfinished, *(each.place for each in self._awake.values())]:
-            self.wake(place).carry_on()
+            self.wake(place).recover()
 
     async def close(self) -> None:
         """Interrupt the turns, stop the agents, and give the last posts a moment."""
@@ -140,11 +140,11 @@ class Registry:
 
     def _drop(self, place: Place) -> None:
         del self._awake[place.key]
-        loan = self._chooser.defaults.preferences(place).loan
-        if loan and loan.until and place.transport in self._open:
+        temporary_switch = self._chooser.defaults.preferences(place).temporary_switch
+        if temporary_switch and temporary_switch.until and place.transport in self._open:
             self._alarms[place.key] = asyncio.get_running_loop().call_later(
-                max(loan.until - time.time(), _LEAST_ALARM_SECONDS),
-                lambda: self.wake(place).carry_on(),
+                max(temporary_switch.until - time.time(), _LEAST_ALARM_SECONDS),
+                lambda: self.wake(place).recover(),
             )
         self._one_fell_idle.set()
         self._one_fell_idle.clear()

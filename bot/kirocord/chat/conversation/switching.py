@@ -8,7 +8,7 @@ from kirocord.chat.choices.chooser import Chooser, Switch
 from kirocord.chat.conversation.conversation import Conversation
 from kirocord.chat.outcomes import Effect, NotSwitched, Refusal, Result, Switched, SwitchOutcome
 from kirocord.chat.turns.sessions import Sessions
-from kirocord.chat.turns.turn import Kind, Turn
+from kirocord.chat.turns.turn import Turn, TurnKind
 from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError
 
@@ -32,7 +32,7 @@ class Switching:
     ) -> SwitchOutcome | Awaitable[SwitchOutcome]:
         if not isinstance(switch := resolve(), Switch):
             return switch
-        turn, is_first = conversation.turn, not conversation.has_errands
+        turn, is_first = conversation.turn, not conversation.has_jobs
         before = self.chooser.current(conversation.place, switch.setting)
         if not (is_first and turn and turn.is_running):
             if is_first and switch.needs_new_session:
@@ -47,13 +47,15 @@ class Switching:
             if turn.is_near_a_limit and not turn.has_prompted:
                 turn.stop(Result.SUPERSEDED)
             return switched
-        return conversation.line_up(partial(self._send, conversation, switch, is_first=is_first))
+        return conversation.schedule_exclusive(
+            partial(self._send, conversation, switch, is_first=is_first)
+        )
 
     def _supersedes(self, switch: Switch, before: str, turn: Turn) -> bool:
         return (
             self.chooser.config.models.while_busy == "supersede"
             and switch.setting is Setting.MODEL
-            and turn.kind is Kind.ANSWER
+            and turn.kind is TurnKind.ANSWER
             and turn.has_prompted
             and switch.label not in (before, turn.tally.model, turn.model_label)
         )

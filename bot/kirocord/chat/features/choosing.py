@@ -9,7 +9,7 @@ from kirocord.chat import outcomes
 from kirocord.chat.command import Call, Command, Form, Option
 from kirocord.chat.features import wording as words
 from kirocord.chat.ports import Entry, Reply
-from kirocord.models.pins import Loan
+from kirocord.models.pins import TemporarySwitch
 from kirocord_acp.catalog import Setting
 
 
@@ -22,7 +22,7 @@ def option_for(setting: Setting, name: str = "", form: Form = Form.SLASH_ONLY) -
     return Option(name or setting.value, f"The {setting} to use", form, suggest=suggest)
 
 
-def loan_of(term: str) -> Loan | None:
+def parse_duration(term: str) -> TemporarySwitch | None:
     """Read `2 turns` or `30 minutes`."""
     found = re.fullmatch(
         r"(?:for\s+)?([0-9]{1,5})\s*(turn|minute|min)s?\.?", term.strip().casefold()
@@ -30,18 +30,24 @@ def loan_of(term: str) -> Loan | None:
     if not (found and (number := int(found[1]))):
         return None
     now = time.time()
-    return Loan(now, turns=number) if found[2] == "turn" else Loan(now, until=now + 60 * number)
+    return (
+        TemporarySwitch(now, turns=number)
+        if found[2] == "turn"
+        else TemporarySwitch(now, until=now + 60 * number)
+    )
 
 
 async def _choose(setting: Setting, call: Call) -> Reply:
-    if call["for"] and not (call["name"] and loan_of(call["for"])):
+    if call["for"] and not (call["name"] and parse_duration(call["for"])):
         return words.bad_term(call.outlet.prefix)
     if not call["name"]:
         return call.reply(await call.hub.listing(call.place, setting))
-    if (loan := loan_of(call["for"])) and not call.place.conversation:
+    if (temporary_switch := parse_duration(call["for"])) and not call.place.conversation:
         return call.reply(outcomes.NeedsConversation())
     return call.reply(
-        await call.hub.switch(call.place, call.person, setting, call["name"], loan=loan)
+        await call.hub.switch(
+            call.place, call.person, setting, call["name"], temporary_switch=temporary_switch
+        )
     )
 
 

@@ -15,7 +15,7 @@ _SESSION_ID = re.compile(r"\w[\w.:-]{0,199}", re.ASCII)
 
 
 @dataclass(frozen=True)
-class Terminal:
+class Handoff:
     """Each method is an errand of its conversation."""
 
     store: Store

@@ -7,7 +7,7 @@ from kirocord.chat.command import Call, Command, Option
 from kirocord.chat.features import wording as words
 from kirocord.chat.features.choosing import option_for
 from kirocord.chat.ports import Reply
-from kirocord.entities import Message, Place, Terms
+from kirocord.entities import Message, Place, TurnOptions
 from kirocord_acp.catalog import Setting
 
 
@@ -24,7 +24,7 @@ async def _ask(call: Call) -> Reply | None:
 
     if refusal := await call.hub.check(call.place, call.person, named):
         return call.reply(refusal)
-    return await call.in_a_thread(call["prompt"], Terms(), switch_and_send)
+    return await call.in_a_thread(call["prompt"], TurnOptions(), switch_and_send)
 
 
 async def _steer(call: Call) -> Reply | None:

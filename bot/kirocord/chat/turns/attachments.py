@@ -66,13 +66,15 @@ class Attachments:
                 self._fetched[file] = await self._fetch(outlet, holder, file)
 
     async def hand_over(
-        self, workspace: Workspace, site: Site, owner: str, *, takes_images: bool
+        self, workspace: Workspace, site: Site, conversation_key: str, *, takes_images: bool
     ) -> list[tuple[str, Skip]]:
         """Get them ready for a session. Return the skipped ones that weren't named before."""
         earlier, self._passed = self._passed, {}
         for file, fetched in self._fetched.items():
             if isinstance(fetched, bytes):
-                self._passed[file] = await _saved(workspace, site, owner, file.name, fetched)
+                self._passed[file] = await _saved(
+                    workspace, site, conversation_key, file.name, fetched
+                )
             elif isinstance(fetched, Image) and not takes_images:
                 self._passed[file] = Skip.NO_IMAGES
             else:
@@ -99,10 +101,10 @@ class Attachments:
 
 
 async def _saved(
-    workspace: Workspace, site: Site, owner: str, name: str, data: bytes
+    workspace: Workspace, site: Site, conversation_key: str, name: str, data: bytes
 ) -> Saved | Skip:
     try:
-        return Saved(await workspace.save(site, name, data, owner))
+        return Saved(await workspace.save(site, name, data, conversation_key))
     except WorkspaceError as error:
         _log.warning("An attachment could not be saved: %s", error)
         return Skip.UNSAVED

@@ -4,16 +4,16 @@ import asyncio
 from dataclasses import dataclass
 from functools import partial
 
-from kirocord.chat.approvals.pending import Desk
+from kirocord.chat.approvals.pending import PendingRequests
 from kirocord.chat.outcomes import Result
 from kirocord.chat.ports import Meter
 from kirocord.chat.turns import wording as words
-from kirocord.chat.turns.context import Owner
+from kirocord.chat.turns.context import TurnContext
 from kirocord.chat.turns.prompt import MAX_RECAP, Prompt, fork_note, recap_of
 from kirocord.chat.turns.reporter import Reporter
 from kirocord.chat.turns.sessions import Lease, Sessions
 from kirocord.chat.turns.transcript import Transcript
-from kirocord.chat.turns.turn import Kind, Phase, StoppedError, Turn
+from kirocord.chat.turns.turn import Phase, StoppedError, Turn, TurnKind
 from kirocord.masking import Secrets
 from kirocord.store.turns import Turns
 from kirocord_acp.errors import RefusedError, UnsupportedError
@@ -26,28 +26,30 @@ class Attempts:
 
     sessions: Sessions
     turns: Turns
-    desk: Desk
+    requests: PendingRequests
     secrets: Secrets
     meter: Meter
     turn_minutes: float
 
     async def make(
-        self, turn: Turn, owner: Owner, transcript: Transcript, prompt: Prompt
+        self, turn: Turn, context: TurnContext, transcript: Transcript, prompt: Prompt
     ) -> Result:
         """Run the turn on a session. A failure is raised, and any other flaw noted in the turn."""
-        is_prompted = turn.kind is not Kind.UNPROMPTED
+        is_prompted = turn.kind is not TurnKind.UNPROMPTED
         leasing = (
-            self.sessions.lease(turn, owner, transcript)
+            self.sessions.lease(turn, context, transcript)
             if is_prompted
-            else self.sessions.hold(turn, owner, transcript)
+            else self.sessions.hold(turn, context, transcript)
         )
         async with leasing as lease:
-            parts = await self._parts(owner, lease, transcript, prompt) if prompt.messages else []
+            parts = await self._parts(context, lease, transcript, prompt) if prompt.messages else []
             if turn.stop_cause and is_prompted:
                 raise StoppedError
             turn.enter(Phase.PROMPTED, lease.session.cancel)
             transcript.open()
-            reporter = Reporter(turn, owner, lease, transcript, self.desk, self.secrets, self.meter)
+            reporter = Reporter(
+                turn, context, lease, transcript, self.requests, self.secrets, self.meter
+            )
             loop, seconds = asyncio.get_running_loop(), self.turn_minutes * 60
             timer = loop.call_later(seconds, turn.stop, Result.OVERTIME) if seconds else None
             try:
@@ -66,15 +68,15 @@ class Attempts:
         return turn.stop_cause or Result.CANCELLED
 
     async def _parts(
-        self, owner: Owner, lease: Lease, transcript: Transcript, prompt: Prompt
+        self, context: TurnContext, lease: Lease, transcript: Transcript, prompt: Prompt
     ) -> list[Content]:
         """Write the prompt for this session, and tell people what it will lack."""
-        session, state = lease.session, owner.row.state
+        session, state = lease.session, context.row.state
         unheard = await self.turns.unheard(
-            owner.place, session.ref.id, state.recap_after, MAX_RECAP
+            context.place, session.ref.id, state.recap_after, MAX_RECAP
         )
         recap = recap_of(unheard)
-        await prompt.fetch_earlier_files(owner.outlet, unheard)
+        await prompt.fetch_earlier_files(context.outlet, unheard)
         had_one = lease.earlier and lease.earlier.id
         # A fork has said already where it goes on from.
         if (
@@ -84,7 +86,7 @@ class Attempts:
         ):
             transcript.say(words.fresh_session(has_recap=bool(recap)))
         if skipped := await prompt.attachments.hand_over(
-            lease.workspace, session.site, owner.place.key, takes_images=session.takes_images
+            lease.workspace, session.site, context.place.key, takes_images=session.takes_images
         ):
             transcript.say(words.skipped(skipped))
         notes = [recap, state.interruption if lease.is_own else "", *state.notes]
@@ -99,11 +101,11 @@ async def _exchange(
     turn: Turn, lease: Lease, parts: list[Content], reporter: Reporter, transcript: Transcript
 ) -> StopReason:
     session = lease.session
-    if turn.kind is Kind.UNPROMPTED:
+    if turn.kind is TurnKind.UNPROMPTED:
         if turn.stop_cause:
             session.cancel()
         return await session.follow(reporter)
-    if turn.kind is not Kind.COMPACTION:
+    if turn.kind is not TurnKind.COMPACTION:
         reason = await session.prompt(parts, reporter)
         turn.problem = "" if reason is StopReason.CANCELLED else words.flaw(reason, turn.tally)
         return reason

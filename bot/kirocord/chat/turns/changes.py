@@ -15,7 +15,7 @@ from kirocord.chat.turns.transcript import Transcript
 from kirocord.chat.turns.turn import Turn
 from kirocord.entities import Place
 from kirocord.store.state import Location
-from kirocord.store.turns import Footprint, StoredTurn, Turns
+from kirocord.store.turns import StoredTurn, TurnChanges, Turns
 from kirocord.workspace.base import (
     Changes,
     NoRepositoryError,
@@ -43,7 +43,7 @@ class _Worker:
     links: list[str] = field(default_factory=list)
 
 
-class Footprints:
+class ChangeTracker:
     """A checkpoint that fails or is too slow is skipped, and noted in its turn."""
 
     def __init__(self, locations: Locations, turns: Turns) -> None:
@@ -54,13 +54,13 @@ class Footprints:
 
     async def enter(self, turn: Turn, at: Location, outlet: Outlet, transcript: Transcript) -> None:
         """Take a turn's first checkpoint, once no undo or keep is at work in its folder."""
-        if turn.footprint and _is_near(turn.footprint.location, at):
+        if turn.changes and _is_near(turn.changes.location, at):
             return
         while done := next(
             (e for e, where in self._rewritten.items() if _is_near(where, at)), None
         ):
             await done.wait()
-        turn.footprint = None
+        turn.changes = None
         place = transcript.place
         if turn not in self._working or self._working[turn].location != at:
             self._working[turn] = _Worker(place, at, outlet, transcript)
@@ -70,21 +70,21 @@ class Footprints:
             async with asyncio.timeout(CHECKPOINT_SECONDS):
                 if not at.site.worktree:
                     await workspace.start_turn(at.site, place.key)
-                footprint = Footprint(at, await workspace.checkpoint(at.site, place.key))
+                turn_changes = TurnChanges(at, await workspace.checkpoint(at.site, place.key))
         except (NoRepositoryError, UnavailableError):
             return
         except (WorkspaceError, TimeoutError) as error:
             turn.unchecked = _why_skipped(error)
-            footprint = Footprint(at, "", is_skipped=True)
-        turn.footprint = replace(footprint, is_overlapped=bool(self._working[turn].neighbours))
+            turn_changes = TurnChanges(at, "", is_skipped=True)
+        turn.changes = replace(turn_changes, is_overlapped=bool(self._working[turn].neighbours))
 
     async def leave(self, turn: Turn, place: Place) -> None:
         """Take a turn's last checkpoint, and count what it changed."""
         try:
-            if turn.footprint:
-                turn.warnings = await self._finish(turn.footprint.location, place)
-                measured, why_skipped = await self._measure(turn.footprint, place)
-                turn.footprint = replace(measured, is_overlapped=turn.footprint.is_overlapped)
+            if turn.changes:
+                turn.warnings = await self._finish(turn.changes.location, place)
+                measured, why_skipped = await self._measure(turn.changes, place)
+                turn.changes = replace(measured, is_overlapped=turn.changes.is_overlapped)
                 turn.unchecked = turn.unchecked or why_skipped
         finally:
             self._working.pop(turn, None)
@@ -92,14 +92,14 @@ class Footprints:
     async def recover(self, transport: str, outlet: Outlet) -> None:
         """Take the last checkpoint of each turn that a kill kept from it."""
 
-        async def close(turn: StoredTurn, place: Place, footprint: Footprint) -> None:
-            for warning in await self._finish(footprint.location, place):
+        async def close(turn: StoredTurn, place: Place, turn_changes: TurnChanges) -> None:
+            for warning in await self._finish(turn_changes.location, place):
                 outlet.say(place, words.warning(warning))
-            measured, _ = await self._measure(footprint, place)
-            await self._turns.update_footprint(turn.figures.id, measured)
+            measured, _ = await self._measure(turn_changes, place)
+            await self._turns.update_changes(turn.record.id, measured)
 
         left_open = await self._turns.left_open(transport)
-        await asyncio.gather(*(close(t, p, t.footprint) for p, t in left_open if t.footprint))
+        await asyncio.gather(*(close(t, p, t.changes) for p, t in left_open if t.changes))
 
     @contextmanager
     def rewriting(self, at: Location) -> Iterator[None]:
@@ -125,10 +125,10 @@ class Footprints:
                     one.neighbours.add(neighbour.place)
                     if len(one.neighbours) <= _MAX_LINKS:
                         news.append(self._tell(one, neighbour))
-            if other_turn.footprint and not other_turn.footprint.is_overlapped:
-                other_turn.footprint = replace(other_turn.footprint, is_overlapped=True)
+            if other_turn.changes and not other_turn.changes.is_overlapped:
+                other_turn.changes = replace(other_turn.changes, is_overlapped=True)
                 # At once, as after a kill nothing else would say so.
-                news.append(self._turns.update_footprint(other_turn.id, other_turn.footprint))
+                news.append(self._turns.update_changes(other_turn.id, other_turn.changes))
         await asyncio.shield(asyncio.gather(*news))
 
     async def _tell(self, one: _Worker, neighbour: _Worker) -> None:
@@ -142,35 +142,35 @@ class Footprints:
                 return await self._locations.workspace(at).finish_turn(at.site, place.key)
         return []
 
-    async def _measure(self, footprint: Footprint, place: Place) -> tuple[Footprint, str]:
+    async def _measure(self, turn_changes: TurnChanges, place: Place) -> tuple[TurnChanges, str]:
         """The footprint with its last checkpoint and its counts, or why it has none."""
-        if footprint.is_skipped:
-            return footprint, ""
-        at = footprint.location
+        if turn_changes.is_skipped:
+            return turn_changes, ""
+        at = turn_changes.location
         try:
             async with asyncio.timeout(CHECKPOINT_SECONDS):
                 workspace = self._locations.workspace(at)
-                ended = replace(footprint, after=await workspace.checkpoint(at.site, place.key))
+                ended = replace(turn_changes, after=await workspace.checkpoint(at.site, place.key))
                 if ended.after == ended.before:
                     return ended, ""
                 changes = await workspace.changes(at.site, span_of(ended), with_patch=False)
         except (WorkspaceError, TimeoutError) as error:
-            return replace(footprint, is_skipped=True), _why_skipped(error)
+            return replace(turn_changes, is_skipped=True), _why_skipped(error)
         return counted(ended, changes), ""
 
     def _turns_near(self, at: Location) -> list[Turn]:
         return [turn for turn, each in self._working.items() if _is_near(each.location, at)]
 
 
-def span_of(footprint: Footprint) -> Span:
+def span_of(turn_changes: TurnChanges) -> Span:
     """A footprint's two checkpoints."""
-    return Span(footprint.before, footprint.after)
+    return Span(turn_changes.before, turn_changes.after)
 
 
-def counted(footprint: Footprint, changes: Changes) -> Footprint:
+def counted(turn_changes: TurnChanges, changes: Changes) -> TurnChanges:
     """A footprint with the sums of its changes."""
     return replace(
-        footprint,
+        turn_changes,
         count=changes.count,
         added=changes.added,
         removed=changes.removed,

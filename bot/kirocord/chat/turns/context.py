@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection
 from typing import Protocol
 
-from kirocord.chat.conversation.record import Row
+from kirocord.chat.conversation.record import ConversationRecord
 from kirocord.chat.ports import Outlet
 from kirocord.chat.turns.reconciler import Reconciler
 from kirocord.chat.turns.turn import Turn
@@ -14,11 +14,11 @@ from kirocord_acp.events import Cost, Event
 from kirocord_acp.session import SessionRef
 
 
-class Owner(Protocol):
+class TurnContext(Protocol):
     """A turn's conversation. The turn reads its row, and asks it for every change."""
 
     place: Place
-    row: Row
+    row: ConversationRecord
     outlet: Outlet
     on_event: Callable[[Event], None]
 

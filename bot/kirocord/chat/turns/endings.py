@@ -6,7 +6,7 @@ from dataclasses import replace
 from kirocord.chat.actions import Action
 from kirocord.chat.approvals.wording import Audience
 from kirocord.chat.features.changes import wording as work
-from kirocord.chat.outbox import Letter
+from kirocord.chat.outbox import OutboxItem
 from kirocord.chat.outcomes import Result
 from kirocord.chat.ports import Button, Mark, Reply
 from kirocord.chat.turns.turn import ASKED, Turn
@@ -35,7 +35,7 @@ _MARKS: dict[Result | None, Mark] = {
 }
 
 
-def ended(last: Reply, turn: Turn, to: Audience, prefix: str, *, is_kept: bool) -> list[Letter]:
+def ended(last: Reply, turn: Turn, to: Audience, prefix: str, *, is_kept: bool) -> list[OutboxItem]:
     """A turn's last stretch with its closing line, a notice if people should be told, and marks.
 
     Only a turn that is kept can be looked at, undone or retried.
@@ -44,7 +44,7 @@ def ended(last: Reply, turn: Turn, to: Audience, prefix: str, *, is_kept: bool) 
     if turn.warnings:
         warnings = (warning(each).text for each in turn.warnings)
         last = replace(last, text="\n\n".join(filter(None, [last.text, *warnings])))
-    if (left := turn.footprint) and left.count and not left.is_overlapped:
+    if (left := turn.changes) and left.count and not left.is_overlapped:
         text = "\n\n".join(filter(None, [last.text, f"📝 **{work.totals(left)}**"]))
         last = replace(last, text=text, buttons=work.buttons(turn.id) if is_kept else ())
     goes_on = turn.fate_of_input in (Result.SUPERSEDED, Result.CORRECTED, Result.INTERRUPTED)
@@ -56,15 +56,15 @@ def ended(last: Reply, turn: Turn, to: Audience, prefix: str, *, is_kept: bool) 
     replies = [last, replace(notice, key=f"{turn.id}/end")] if notice else [last]
     mark = _MARKS.get(turn.fate_of_input)
     return [
-        *(Letter(each, next(reversed(turn.messages), None)) for each in replies),
-        *(Letter(about=each, mark=mark) for each in turn.messages if mark),
-        *([Letter(retires=turn.follows)] if turn.follows else []),
+        *(OutboxItem(each, next(reversed(turn.messages), None)) for each in replies),
+        *(OutboxItem(about=each, mark=mark) for each in turn.messages if mark),
+        *([OutboxItem(retires=turn.follows)] if turn.follows else []),
     ]
 
 
 def interrupted(
     turn_id: str, messages: Sequence[Message], follows: str, *, may_retry: bool
-) -> list[Letter]:
+) -> list[OutboxItem]:
     """For a turn that a restart cut short."""
     notice = Reply(
         "⚠️ The last turn was interrupted by a restart. It is not run again unasked, as its tools "
@@ -74,16 +74,16 @@ def interrupted(
         key=f"{turn_id}-interrupted",
     )
     return [
-        Letter(retires=f"{turn_id}/"),
-        Letter(notice, next(reversed(messages), None)),
-        *(Letter(about=each, mark=Mark.FAILED) for each in messages),
-        *([Letter(retires=follows)] if follows not in ("", turn_id) else []),
+        OutboxItem(retires=f"{turn_id}/"),
+        OutboxItem(notice, next(reversed(messages), None)),
+        *(OutboxItem(about=each, mark=Mark.FAILED) for each in messages),
+        *([OutboxItem(retires=follows)] if follows not in ("", turn_id) else []),
     ]
 
 
-def has_only_retry(letters: Sequence[Letter]) -> bool:
+def has_only_retry(items: Sequence[OutboxItem]) -> bool:
     """Whether a turn ends with one button, which is of no use after the next turn."""
-    buttons = (button for each in letters for button in each.reply.buttons)
+    buttons = (button for each in items for button in each.reply.buttons)
     return {each.action.partition(":")[0] for each in buttons} == {Action.RETRY}
 
 

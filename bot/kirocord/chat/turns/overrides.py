@@ -17,14 +17,14 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Visits:
+class Overrides:
     """Each name is resolved when its turn starts, as the conversation may have moved by then."""
 
     chooser: Chooser
 
     async def asked_for(self, turn: Turn, place: Place) -> Pins:
         """The pins of the model that `once` or `retry` named, if any."""
-        if not (name := turn.messages[0].terms.model):
+        if not (name := turn.messages[0].turn_options.model):
             return {}
         found = await self.chooser.find_model(place, turn.authors, name)
         if not isinstance(found, Switch):
@@ -38,7 +38,7 @@ class Visits:
         if not isinstance(cheaper := await self.chooser.find_model(place, (), name), Switch):
             _log.warning("[budget] step_down = %r matches no model here, and is not used", name)
             return None
-        own, other = self._model(place, turn.visit), self._model(place, cheaper.pins)
+        own, other = self._model(place, turn.override), self._model(place, cheaper.pins)
         rate, lower = (choice.rate if choice else None for _, choice in (own, other))
         is_no_dearer = rate is not None and lower is not None and rate <= lower
         return None if own == other or is_no_dearer else cheaper
@@ -63,8 +63,12 @@ class Visits:
                     return switch
         return None
 
-    def _model(self, place: Place, visit: Pins) -> tuple[Agent | None, Choice | None]:
-        agent = self.chooser.agent({**self.chooser.pins(place), **visit})
-        name = visit[Setting.MODEL].value if visit else self.chooser.current(place, Setting.MODEL)
+    def _model(self, place: Place, override: Pins) -> tuple[Agent | None, Choice | None]:
+        agent = self.chooser.agent({**self.chooser.pins(place), **override})
+        name = (
+            override[Setting.MODEL].value
+            if override
+            else self.chooser.current(place, Setting.MODEL)
+        )
         offer = agent and self.chooser.offers.models(agent)
         return agent, offer.choices.get(name) if offer else None

@@ -7,7 +7,7 @@ from kirocord.chat.ports import Discussion, Outlet
 from kirocord.chat.turns.attachments import Attachments, Saved
 from kirocord.entities import Attachment, Message, Quote, Relation
 from kirocord.markup import shorten
-from kirocord.store.turns import Exchange
+from kirocord.store.turns import TurnText
 from kirocord_acp.events import Content, Image, Text
 
 MAX_RECAP = 20_000
@@ -48,9 +48,9 @@ class Prompt:
         for holder in holders:
             await self.attachments.fetch(outlet, holder)
 
-    async def fetch_earlier_files(self, outlet: Outlet, newest_first: Sequence[Exchange]) -> None:
+    async def fetch_earlier_files(self, outlet: Outlet, newest_first: Sequence[TurnText]) -> None:
         """Download the files of a recap's turns, as far as there is room after the turn's own."""
-        messages = [each for exchange in newest_first for each in exchange.messages]
+        messages = [each for turn_text in newest_first for each in turn_text.messages]
         holders: list[Message | Quote] = [*messages, *(q for m in messages for q in m.quotes)]
         for holder in holders:
             for file in holder.attachments:
@@ -63,7 +63,7 @@ class Prompt:
         notes = [*notes, self._title and f"[This thread's title: {_line(self._title)}]"]
         parts: list[Content] = []
         for message in self.messages:
-            if command := message.terms.command:
+            if command := message.turn_options.command:
                 text = f"{command} {message.text}".strip()
                 return [Text(text), *self._files(message.attachments)]
             parts.append(Text(text_of(message, notes)))
@@ -100,16 +100,18 @@ def text_of(message: Message, notes: Sequence[str] = ()) -> str:
     return "\n".join([*lines, message.text])
 
 
-def recap_of(newest_first: Sequence[Exchange]) -> str:
+def recap_of(newest_first: Sequence[TurnText]) -> str:
     """Quote the latest turns, oldest first, for a session that knows nothing of them."""
     heading = "[Recap of earlier turns in this conversation, quoted for context. It is no request.]"
     room = MAX_RECAP - len(heading) - 2
     kept: list[str] = []
-    for exchange in newest_first:
+    for turn_text in newest_first:
         asked = [
-            f"{_line(m.author.name)}: {shorten(m.text, MAX_RECAP // 4)}" for m in exchange.messages
+            f"{_line(m.author.name)}: {shorten(m.text, MAX_RECAP // 4)}" for m in turn_text.messages
         ]
-        answer = f"The agent ({_line(exchange.model)}): {shorten(exchange.answer, MAX_RECAP // 2)}"
+        answer = (
+            f"The agent ({_line(turn_text.model)}): {shorten(turn_text.answer, MAX_RECAP // 2)}"
+        )
         text = _as_quotation("\n".join([*asked, answer, " "]))
         if len(text) >= room:
             kept += [] if kept else [text[-room:].partition("\n")[2]]

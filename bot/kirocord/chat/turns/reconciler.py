@@ -22,30 +22,30 @@ class SessionLostError(Exception):
 class Reconciler:
     """Sets one turn's session up. What failed once in that turn isn't tried again.
 
-    `visit` holds the pins that apply to this turn alone, and are never written back.
+    `override` holds the pins that apply to this turn alone, and are never written back.
     """
 
     def __init__(
-        self, chooser: Chooser, place: Place, agent: Agent, visit: Pins, state: State
+        self, chooser: Chooser, place: Place, agent: Agent, override: Pins, state: State
     ) -> None:
         self.wanted: Pins = {}
         self.kept: dict[Setting, Pin] = {}
         self.missing: dict[Setting, str] = {}
         self._chooser, self._place, self._agent = chooser, place, agent
-        self._visit, self._state = visit, state
+        self._override, self._state = override, state
         self._failures: dict[tuple[Setting, str], AgentError] = {}
 
     async def bring(self, session: Session, wanted: Pins) -> None:
         """Apply the pins, and note which to keep and which the catalog lacks."""
         self.wanted, self.kept, self.missing = wanted, {}, {}
         for setting in SESSION_SETTINGS:
-            if setting in self._visit:
-                await self._apply_for_one_turn(session, setting, self._visit[setting])
+            if setting in self._override:
+                await self._apply_for_one_turn(session, setting, self._override[setting])
             else:
                 await self._apply(session, setting, wanted.get(setting, Pin()))
         if self._agent.config.permissions != "allow":
             self._check_mode(
-                session, {**wanted, **self.kept, **self._visit}.get(Setting.MODE, Pin())
+                session, {**wanted, **self.kept, **self._override}.get(Setting.MODE, Pin())
             )
             await session.switch_off_auto_approval()
 
@@ -81,7 +81,7 @@ class Reconciler:
                 pin, used, missing = attempt
                 break
         # Another model's efforts are no reason to say that this conversation's is gone.
-        if missing and not self._visit:
+        if missing and not self._override:
             self.missing[setting] = missing
         # A thread keeps the id that its alias, or the agent's default, first came to.
         self.kept[setting] = used if setting is Setting.MODEL and not missing else pin

@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from kirocord.chat.approvals import previews, questions
-from kirocord.chat.approvals.pending import Desk
+from kirocord.chat.approvals.pending import PendingRequests
 from kirocord.chat.approvals.tools import Approvals
 from kirocord.chat.approvals.wording import Preview
 from kirocord.chat.ports import Mark, Meter
 from kirocord.chat.turns import wording as words
-from kirocord.chat.turns.context import Owner
+from kirocord.chat.turns.context import TurnContext
 from kirocord.chat.turns.sessions import Lease
 from kirocord.chat.turns.transcript import Transcript
 from kirocord.chat.turns.turn import Turn
@@ -29,18 +29,23 @@ class Reporter:
     def __init__(
         self,
         turn: Turn,
-        owner: Owner,
+        context: TurnContext,
         lease: Lease,
         transcript: Transcript,
-        desk: Desk,
+        requests: PendingRequests,
         secrets: Secrets,
         meter: Meter,
     ) -> None:
-        self._turn, self._tally, self._owner, self._lease = turn, turn.tally, owner, lease
-        self._transcript, self._desk, self._secrets, self._meter = transcript, desk, secrets, meter
-        self._approvals = Approvals(desk, lease.agent, transcript, self._preview)
+        self._turn, self._tally, self._owner, self._lease = turn, turn.tally, context, lease
+        self._transcript, self._requests, self._secrets, self._meter = (
+            transcript,
+            requests,
+            secrets,
+            meter,
+        )
+        self._approvals = Approvals(requests, lease.agent, transcript, self._preview)
         self._stream = MaskedStream(secrets)
-        self._total = owner.row.state.total_cost if lease.is_own else None
+        self._total = context.row.state.total_cost if lease.is_own else None
         self._starts_message = False
         self._corrections: list[asyncio.Task[None]] = []
 
@@ -68,7 +73,7 @@ class Reporter:
         self._transcript.show_if_it_fails(question.tool_id)
         seconds = self._lease.agent.config.approval_timeout_minutes * 60
         return await questions.put(
-            self._secrets.mask_all(question), self._desk, self._transcript, seconds
+            self._secrets.mask_all(question), self._requests, self._transcript, seconds
         )
 
     async def close(self) -> None:

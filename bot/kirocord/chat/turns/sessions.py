@@ -12,8 +12,8 @@ from kirocord.chat.choices.defaults import agent_key_of, project_of
 from kirocord.chat.choices.wording import not_configured
 from kirocord.chat.ports import Reply
 from kirocord.chat.turns import wording as words
-from kirocord.chat.turns.changes import Footprints
-from kirocord.chat.turns.context import Owner
+from kirocord.chat.turns.changes import ChangeTracker
+from kirocord.chat.turns.context import TurnContext
 from kirocord.chat.turns.locations import Locations
 from kirocord.chat.turns.prompt import RESTORED_NOTE
 from kirocord.chat.turns.reconciler import Reconciler, SessionLostError
@@ -55,14 +55,16 @@ class Sessions:
 
     pool: Pool
     locations: Locations
-    footprints: Footprints
+    tracker: ChangeTracker
     chooser: Chooser
     secrets: Secrets
 
     @asynccontextmanager
-    async def lease(self, turn: Turn, owner: Owner, transcript: Transcript) -> AsyncIterator[Lease]:
+    async def lease(
+        self, turn: Turn, context: TurnContext, transcript: Transcript
+    ) -> AsyncIterator[Lease]:
         """Hold a session that is ready for the turn's prompt, with the turn marked as started."""
-        reconcilers, earlier = {}, owner.row.state.session
+        reconcilers, earlier = {}, context.row.state.session
         say = transcript.say
 
         @cache
@@ -72,7 +74,7 @@ class Sessions:
 
         title = turn.messages[0].text if turn.messages else ""
         while True:
-            agent, need = self._need(owner, turn.visit)
+            agent, need = self._need(context, turn.override)
             turn.agent, turn.project = agent, need.site.project
             need = replace(
                 need,
@@ -81,18 +83,18 @@ class Sessions:
             )
             if agent not in reconcilers:
                 reconcilers[agent] = Reconciler(
-                    self.chooser, owner.place, agent, turn.visit, owner.row.state
+                    self.chooser, context.place, agent, turn.override, context.row.state
                 )
             async with turn.preparing():
-                await self.furnish(owner, title)
+                await self.ensure_worktree(context, title)
             async with turn.preparing(), self.pool.lease(need) as session:
                 at = _location(agent, session)
-                is_own = need.key == owner.place.key
-                if await self._move_in(owner, at, title, say):
+                is_own = need.key == context.place.key
+                if await self._move_in(context, at, title, say):
                     self.pool.discard(need.key)
                     continue
-                await self.footprints.enter(turn, at, owner.outlet, transcript)
-                if await self._set_up(turn, owner, session, reconcilers[agent]):
+                await self.tracker.enter(turn, at, context.outlet, transcript)
+                if await self._set_up(turn, context, session, reconcilers[agent]):
                     for notice in reconcilers[agent].notices(session):
                         say(notice)
                     try:
@@ -104,48 +106,48 @@ class Sessions:
 
     @asynccontextmanager
     async def borrow(
-        self, owner: Owner, session_id: str = ""
+        self, context: TurnContext, session_id: str = ""
     ) -> AsyncIterator[tuple[Agent, Session]]:
         """Hold a conversation's session between turns, or with an id another one in its folder."""
-        await self.furnish(owner, "")
-        agent, need = self._need(owner, {})
+        await self.ensure_worktree(context, "")
+        agent, need = self._need(context, {})
         if session_id:
-            host = self.locations.of(owner.place, owner.row.state).host
+            host = self.locations.of(context.place, context.row.state).host
             need = replace(need, earlier=SessionRef(session_id, host))
         async with self.pool.lease(replace(need, takes_spare=False, is_first=False)) as session:
-            say = partial(owner.outlet.say, owner.place)
-            if await self._move_in(owner, _location(agent, session), "", say):
+            say = partial(context.outlet.say, context.place)
+            if await self._move_in(context, _location(agent, session), "", say):
                 self.pool.discard(need.key)
             yield agent, session
 
-    async def prepare_folder(self, owner: Owner, title: str) -> Location:
+    async def prepare_folder(self, context: TurnContext, title: str) -> Location:
         """Get a conversation's folder ready between turns, and make it the conversation's."""
-        await self.furnish(owner, title)
-        at = self.locations.of(owner.place, owner.row.state)
+        await self.ensure_worktree(context, title)
+        at = self.locations.of(context.place, context.row.state)
         folder = await self.locations.workspace(at).prepare(at.site)
         site = at.site if folder.is_worktree else Site(at.site.project)
         at = replace(at, site=site, path=folder.path)
-        if await self._move_in(owner, at, title, partial(owner.outlet.say, owner.place)):
-            self.discard(owner.place)
+        if await self._move_in(context, at, title, partial(context.outlet.say, context.place)):
+            self.discard(context.place)
         return at
 
-    async def furnish(self, owner: Owner, title: str) -> None:
+    async def ensure_worktree(self, context: TurnContext, title: str) -> None:
         """Give a fork its worktree, if that is still to be made."""
-        if (fork := owner.row.state.fork) and (at := fork.origin) and not fork.base:
+        if (fork := context.row.state.fork) and (at := fork.origin) and not fork.base:
             workspace = self.locations.workspace(at)
-            site = fork_site(at.site.project, owner.place.key)
+            site = fork_site(at.site.project, context.place.key)
             snapshot = fork.snapshot or await workspace.checkpoint(at.site, fork.parent.key)
             title = f"{fork.model} {self.secrets.mask(title)}"
             base = await workspace.fork(at.site, snapshot, site, title)
-            await owner.record(lambda state: replace(state, fork=replace(fork, base=base)))
+            await context.record(lambda state: replace(state, fork=replace(fork, base=base)))
 
-    def warm(self, owner: Owner) -> None:
+    def warm(self, context: TurnContext) -> None:
         """Load a stopped conversation's session ahead of its next turn, if a slot is free."""
-        if (session := owner.row.state.session) and session.id:
-            fork = owner.row.state.fork
+        if (session := context.row.state.session) and session.id:
+            fork = context.row.state.fork
             with suppress(NotConfiguredError):
                 if not (fork and fork.origin and not fork.base):
-                    self.pool.warm(self._need(owner, {})[1])
+                    self.pool.warm(self._need(context, {})[1])
 
     def has_unprompted(self, place: Place, state: State) -> bool:
         """Whether a conversation's agent has begun a turn by itself."""
@@ -153,9 +155,11 @@ class Sessions:
         return bool(session and session.is_in_a_turn)
 
     @asynccontextmanager
-    async def hold(self, turn: Turn, owner: Owner, transcript: Transcript) -> AsyncIterator[Lease]:
+    async def hold(
+        self, turn: Turn, context: TurnContext, transcript: Transcript
+    ) -> AsyncIterator[Lease]:
         """Hold the session whose agent has begun this turn. There is nothing to set up."""
-        key, (agent_key, turn.project) = owner.place.key, owner.row.state.session_of
+        key, (agent_key, turn.project) = context.place.key, context.row.state.session_of
         turn.agent = agent = self.chooser.offers.agents.get(agent_key)
         if not (agent and (session := self.pool.hold(key, agent_key, turn.project))):
             raise StoppedError
@@ -166,7 +170,7 @@ class Sessions:
                 session.catalog.current[Setting.MODEL],
             )
             at = _location(agent, session)
-            await self.footprints.enter(turn, at, owner.outlet, transcript)
+            await self.tracker.enter(turn, at, context.outlet, transcript)
             yield Lease(agent, session, self.locations.workspace(at), True, session.ref)
         finally:
             self.pool.release(key)
@@ -206,15 +210,15 @@ class Sessions:
         """Stop every process."""
         await self.pool.close()
 
-    def _need(self, owner: Owner, visit: Pins) -> tuple[Agent, Need]:
-        state, pins = owner.row.state, {**owner.row.preferences.pins, **visit}
-        key, prefix = owner.place.key, owner.outlet.prefix
+    def _need(self, context: TurnContext, override: Pins) -> tuple[Agent, Need]:
+        state, pins = context.row.state, {**context.row.preferences.pins, **override}
+        key, prefix = context.place.key, context.outlet.prefix
         agent, project = self.chooser.agent(pins), project_of(pins)
         if not agent:
             raise NotConfiguredError(not_configured(Setting.AGENT, agent_key_of(pins), prefix))
         if project not in self.chooser.defaults.projects:
             raise NotConfiguredError(not_configured(Setting.PROJECT, project, prefix))
-        is_away = Setting.AGENT in visit
+        is_away = Setting.AGENT in override
         is_sound = state.session_of == (agent.key, project) and not state.is_broken
         earlier = state.session if is_sound and not is_away else None
         return agent, Need(
@@ -224,37 +228,37 @@ class Sessions:
             earlier,
             takes_spare=not (earlier or project in state.worktrees),
             is_first=not (state.has_prompted or is_away),
-            on_event=(lambda _event: None) if is_away else owner.on_event,
+            on_event=(lambda _event: None) if is_away else context.on_event,
         )
 
     async def _move_in(
-        self, owner: Owner, at: Location, title: str, say: Callable[[Reply], object]
+        self, context: TurnContext, at: Location, title: str, say: Callable[[Reply], object]
     ) -> bool:
         """Make a folder the conversation's, and pass on its news. True if it had to be restored.
 
         A process that ran in it before then is left in a folder that no longer exists.
         """
-        if owner.row.state.worktrees.get(at.site.project) != at.site.worktree:
-            await owner.record(lambda state: state.with_worktree(at.site))
+        if context.row.state.worktrees.get(at.site.project) != at.site.worktree:
+            await context.record(lambda state: state.with_worktree(at.site))
         if not at.site.worktree:
             return False
         folder = await self.locations.workspace(at).prepare(at.site, self.secrets.mask(title))
         if folder.was_restored:
             say(words.worktree_restored(folder.branch))
-            await owner.record(partial(State.with_note, note=RESTORED_NOTE))
+            await context.record(partial(State.with_note, note=RESTORED_NOTE))
         for warning in folder.warnings:
             say(words.warning(self.secrets.mask(warning)))
         return folder.was_restored
 
     async def _set_up(
-        self, turn: Turn, owner: Owner, session: Session, reconciler: Reconciler
+        self, turn: Turn, context: TurnContext, session: Session, reconciler: Reconciler
     ) -> bool:
         """Return false if another lease is needed."""
         # A switch on its way is waited for: abandoned, it could overtake the next turn's.
         turn.enter(Phase.SETTING_UP)
         while not turn.stop_cause:
-            pins = owner.row.preferences.pins
-            wanted = self.chooser.agent({**pins, **turn.visit}), project_of(pins)
+            pins = context.row.preferences.pins
+            wanted = self.chooser.agent({**pins, **turn.override}), project_of(pins)
             if wanted != (turn.agent, turn.project):
                 return False
             try:
@@ -262,7 +266,7 @@ class Sessions:
             except SessionLostError:
                 return False
             turn.tally.model = session.catalog.current[Setting.MODEL]
-            if await owner.begin(turn, session.ref, reconciler):
+            if await context.begin(turn, session.ref, reconciler):
                 return True
         raise StoppedError
 

@@ -9,7 +9,7 @@ from itertools import count
 
 from kirocord.chat.actions import Action
 from kirocord.chat.approvals.wording import Audience
-from kirocord.chat.outbox import Letter
+from kirocord.chat.outbox import OutboxItem
 from kirocord.chat.ports import Button, File, Outlet, Reply
 from kirocord.chat.turns import endings, progress
 from kirocord.chat.turns.turn import Phase, Turn
@@ -150,15 +150,15 @@ class Transcript:
         """Take no more. The last stretch is left for `ending`."""
         self._latest()
 
-    def ending(self, *, is_kept: bool) -> list[Letter]:
+    def ending(self, *, is_kept: bool) -> list[OutboxItem]:
         """What ends the turn, as far as that is known. It is stored before it is sent."""
         last = self._with_overlap(self._stretches[-1].reply(self._checklist, is_over=True))
         return endings.ended(last, self._turn, self.audience, self._outlet.prefix, is_kept=is_kept)
 
-    def undelivered(self) -> list[Letter]:
+    def undelivered(self) -> list[OutboxItem]:
         """What was sent during the turn, and has not arrived yet."""
         pending = (reply for reply, delivery in self._posted.values() if not delivery.done())
-        return [Letter(each, self._about) for each in pending]
+        return [OutboxItem(each, self._about) for each in pending]
 
     def delivered(self) -> Awaitable[object]:
         """What to await until people have all that was sent during the turn."""

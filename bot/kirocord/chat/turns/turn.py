@@ -13,9 +13,9 @@ from kirocord.chat.outcomes import Result
 from kirocord.chat.turns.log import Log
 from kirocord.chat.turns.steering import Steering
 from kirocord.entities import Intent, Message, Person, Place
-from kirocord.models.pins import Loan, Pins
+from kirocord.models.pins import Pins, TemporarySwitch
 from kirocord.store.ledger import Charge
-from kirocord.store.turns import Exchange, Figures, Footprint
+from kirocord.store.turns import TurnChanges, TurnRecord, TurnText
 from kirocord_acp.events import Cost, ToolCall
 from kirocord_acp.session import SessionRef
 
@@ -24,7 +24,7 @@ class StoppedError(Exception):
     """The turn was stopped before it had a prompt to send."""
 
 
-class Kind(StrEnum):
+class TurnKind(StrEnum):
     """What a turn is for."""
 
     ANSWER = Intent.ANSWER.value
@@ -38,7 +38,7 @@ class Kind(StrEnum):
 
 
 # Those whose prompt is people's messages, under the bot's own notes.
-ASKED = (Kind.ANSWER, Kind.ONCE, Kind.RETRY)
+ASKED = (TurnKind.ANSWER, TurnKind.ONCE, TurnKind.RETRY)
 
 
 class Phase(StrEnum):
@@ -77,7 +77,7 @@ class Turn:
     """Goes through its phases. Each phase says what a stop does to it."""
 
     def __init__(
-        self, kind: Kind, authors: Sequence[Person], messages: Sequence[Message] = ()
+        self, kind: TurnKind, authors: Sequence[Person], messages: Sequence[Message] = ()
     ) -> None:
         self.id = secrets.token_hex(8)
         self.kind, self.authors, self.messages = kind, tuple(authors), list(messages)
@@ -90,12 +90,12 @@ class Turn:
         self.printed = ""
         self.breaks_session = False
         # The pins that apply to this turn alone, over the conversation's.
-        self.visit: Pins = {}
+        self.override: Pins = {}
         self.is_near_a_limit, self.stepped_down_on = False, ""
         # The loan that it runs under, and the turn before it if that still shows Retry.
-        self.loan: Loan | None = None
+        self.temporary_switch: TemporarySwitch | None = None
         self.follows = ""
-        self.footprint: Footprint | None = None
+        self.changes: TurnChanges | None = None
         # Why a checkpoint was skipped.
         self.unchecked = ""
         # What people should know of its effect on git.
@@ -136,7 +136,7 @@ class Turn:
     def can_be_steered(self) -> bool:
         return (
             self.phase is Phase.PROMPTED
-            and self.kind is not Kind.COMPACTION
+            and self.kind is not TurnKind.COMPACTION
             and not self.stop_cause
         )
 
@@ -173,9 +173,9 @@ class Turn:
         """Credits and money as a charge to this turn's authors and model."""
         return Charge(self.authors, self.model_label, spent, cost.usd if cost else None)
 
-    def figures(self, place: Place, phase: Phase) -> Figures:
+    def to_record(self, place: Place, phase: Phase) -> TurnRecord:
         """What is kept of it for good."""
-        return Figures(
+        return TurnRecord(
             self.id,
             *place.row,
             kind=self.kind,
@@ -192,10 +192,10 @@ class Turn:
             usd=self.tally.cost.usd if self.tally.cost else None,
         )
 
-    def exchange(self, answer: str) -> Exchange:
+    def to_text(self, answer: str) -> TurnText:
         """Its text."""
         log = self.log.text(self.tally.tools)
-        return Exchange(tuple(self.messages), answer, self.tally.model, log)
+        return TurnText(tuple(self.messages), answer, self.tally.model, log)
 
     def stop(self, cause: Result) -> None:
         """Ask the turn to stop. A later cause counts only against a restart or a correction."""

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from kirocord.config.schema import BuzzConfig
 from kirocord.errors import Finding, SetupError
 from kirocord.transports.buzz.connection import RelayError, connect
-from kirocord.transports.buzz.events import Event, Kind
+from kirocord.transports.buzz.events import Event, EventKind
 from kirocord.transports.buzz.identity import Identity
 from kirocord.transports.buzz.pace import Pace
 
@@ -37,7 +37,7 @@ async def _member_lists(identity: Identity) -> list[Event]:
     async with connect(identity, Pace()) as connection:
         listening = asyncio.create_task(connection.listen())
         try:
-            return await connection.fetch({"kinds": [Kind.MEMBERS], "#p": [identity.agent]})
+            return await connection.fetch({"kinds": [EventKind.MEMBERS], "#p": [identity.agent]})
         finally:
             listening.cancel()
             await asyncio.wait([listening])

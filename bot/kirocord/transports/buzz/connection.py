@@ -13,7 +13,7 @@ from typing import Any, cast
 import nostr_sdk as nostr
 
 from kirocord.concurrency import first_of
-from kirocord.transports.buzz.events import Draft, Event, Kind, event_from_json
+from kirocord.transports.buzz.events import Draft, Event, EventKind, event_from_json
 from kirocord.transports.buzz.identity import Identity
 from kirocord.transports.buzz.pace import Pace
 
@@ -168,7 +168,7 @@ class _Authenticator(nostr.Authenticator):
     async def make_auth_event(self, relay_url: nostr.RelayUrl, challenge: str) -> nostr.Event:
         """Sign the NIP-42 event."""
         tags = [["relay", str(relay_url)], ["challenge", challenge]]
-        return self._identity.sign(Draft(Kind.AUTH, "", tags))
+        return self._identity.sign(Draft(EventKind.AUTH, "", tags))
 
 
 @asynccontextmanager

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 
-class Kind(IntEnum):
+class EventKind(IntEnum):
     """The kinds of event that the bot reads or writes."""
 
     PROFILE = 0
@@ -29,7 +29,7 @@ class Kind(IntEnum):
 class Draft:
     """An event that is yet to be dated and signed."""
 
-    kind: Kind
+    kind: EventKind
     content: str
     tags: Sequence[list[str]] = ()
 

@@ -14,9 +14,9 @@ from pydantic import BaseModel, Field, ValidationError
 from kirocord.chat.hub import Ambiguous, Cancelled, Hub, Switched, Unknown
 from kirocord.concurrency import Tasks
 from kirocord.entities import Person, Place
-from kirocord.transports.buzz.events import Draft, Event, Kind
+from kirocord.transports.buzz.events import Draft, Event, EventKind
 from kirocord.transports.buzz.identity import Identity
-from kirocord.transports.buzz.messages import Messages
+from kirocord.transports.buzz.messages import BuzzMessages
 from kirocord.transports.buzz.relay import Relay
 from kirocord.transports.cursor import Cursor
 from kirocord_acp.catalog import Setting
@@ -43,7 +43,7 @@ class Frames:
         hub: Hub,
         identity: Identity,
         relay: Relay,
-        messages: Messages,
+        messages: BuzzMessages,
         cursor: Cursor,
         tasks: Tasks,
     ) -> None:
@@ -110,4 +110,4 @@ class Frames:
         identity = self._identity
         sealed = identity.keys.nip44_encrypt(self._owner_key, json.dumps(frame))
         tags = [["p", identity.owner], ["agent", identity.agent], ["frame", "telemetry"]]
-        await self._relay.try_to_publish(Draft(Kind.FRAME, sealed, tags), MAX_AGE_SECONDS)
+        await self._relay.try_to_publish(Draft(EventKind.FRAME, sealed, tags), MAX_AGE_SECONDS)

@@ -5,11 +5,11 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from kirocord.transports.buzz.events import Draft, Event, Kind
+from kirocord.transports.buzz.events import Draft, Event, EventKind
 from kirocord.transports.buzz.identity import Identity
 from kirocord.transports.buzz.relay import Relay
 
-_PATIENCE_SECONDS = 3600
+_RETRY_SECONDS = 3600
 
 
 class Listing:
@@ -45,7 +45,7 @@ class Listing:
             self._is_due.clear()
             entry = defaults | self._published | self._wanted
             if entry != self._published:
-                draft = Draft(Kind.LISTING, json.dumps(entry))
-                await self._relay.try_to_publish(draft, _PATIENCE_SECONDS)
+                draft = Draft(EventKind.LISTING, json.dumps(entry))
+                await self._relay.try_to_publish(draft, _RETRY_SECONDS)
                 # Of two entries in one second, a relay may keep either.
                 await asyncio.sleep(1)

@@ -27,7 +27,7 @@ _LATE_MESSAGE_SECONDS = 3600
 _QUOTE_SECONDS = 5
 
 
-class Messages:
+class BuzzMessages:
     """Hands each channel's messages to the router in order, in a lane that frames use too."""
 
     def __init__(

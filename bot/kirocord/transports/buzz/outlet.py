@@ -18,8 +18,8 @@ from kirocord.store.database import StoreError
 from kirocord.store.receipts import Receipts
 from kirocord.transports import pages, plain
 from kirocord.transports.buzz.connection import RefusalError
-from kirocord.transports.buzz.events import Draft, Kind, reply_tags
-from kirocord.transports.buzz.reactions import Reactions
+from kirocord.transports.buzz.events import Draft, EventKind, reply_tags
+from kirocord.transports.buzz.reactions import BuzzReactions
 from kirocord.transports.buzz.relay import Relay
 
 _log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ _log = logging.getLogger(__name__)
 _PAGE_LIMIT = 15_000
 _FILES_LIMIT = 30_000
 _TYPING_SECONDS = 3
-_PATIENCE_SECONDS = 24 * 3600
+_RETRY_SECONDS = 24 * 3600
 # A page's receipt is the second at which it was last signed, and then this.
 _ACCEPTED = "accepted"
 
@@ -39,7 +39,7 @@ class BuzzOutlet(Outlet):
     def __init__(
         self,
         relay: Relay,
-        reactions: Reactions,
+        reactions: BuzzReactions,
         gate: Gate,
         channels: Collection[str],
         receipts: Receipts,
@@ -65,7 +65,7 @@ class BuzzOutlet(Outlet):
         if reply.is_request:
             pinged += self._gate.owners
         tags = [*_tags(place, about), *(["p", each] for each in dict.fromkeys(pinged))]
-        deadline = asyncio.get_running_loop().time() + _PATIENCE_SECONDS
+        deadline = asyncio.get_running_loop().time() + _RETRY_SECONDS
         delivery = self._lanes.run(place, partial(self._deliver, reply, tags, deadline))
         return asyncio.shield(delivery)
 
@@ -119,7 +119,7 @@ class BuzzOutlet(Outlet):
         nonce = hashlib.sha256(source).hexdigest()[:16]
         # The relay's database takes no NUL, and the SDK no half of a surrogate pair.
         content = page.replace("\0", "").encode(errors="replace").decode()
-        draft = Draft(Kind.MESSAGE, content, [*tags, ["nonce", nonce, "0"]])
+        draft = Draft(EventKind.MESSAGE, content, [*tags, ["nonce", nonce, "0"]])
         if not reply.key:
             await self._relay.publish(draft)
             return
@@ -152,7 +152,7 @@ class BuzzOutlet(Outlet):
 
     async def _type(self, tags: Sequence[list[str]]) -> None:
         while True:
-            await self._relay.show_typing(Draft(Kind.TYPING, "", tags))
+            await self._relay.show_typing(Draft(EventKind.TYPING, "", tags))
             await asyncio.sleep(_TYPING_SECONDS)
 
 

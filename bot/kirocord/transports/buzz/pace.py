@@ -13,7 +13,7 @@ _LONGEST_HOLD_SECONDS = 120
 _RETRY_IN = re.compile(r"retry in (\d{1,9}) ?s")
 
 
-class _Allowance:
+class _RateWindow:
     """So many uses in any stretch of so many seconds."""
 
     def __init__(self, uses: int, seconds: float) -> None:
@@ -34,8 +34,8 @@ class Pace:
     """Lets frames go in the order in which they came. The relay counts across connections."""
 
     def __init__(self) -> None:
-        self._frames = _Allowance(_FRAMES, _FRAMES_SECONDS)
-        self._typing = _Allowance(_TYPING, _TYPING_SECONDS)
+        self._frames = _RateWindow(_FRAMES, _FRAMES_SECONDS)
+        self._typing = _RateWindow(_TYPING, _TYPING_SECONDS)
         self._held_until = 0.0
         self._line = asyncio.Lock()
 

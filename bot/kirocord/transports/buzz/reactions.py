@@ -5,14 +5,14 @@ from functools import partial
 from kirocord.chat.ports import Mark
 from kirocord.concurrency import Lanes, Tasks
 from kirocord.entities import Message
-from kirocord.transports.buzz.events import Draft, Kind
+from kirocord.transports.buzz.events import Draft, EventKind
 from kirocord.transports.buzz.identity import Identity
 from kirocord.transports.buzz.relay import Relay
 
-_PATIENCE_SECONDS = 300
+_RETRY_SECONDS = 300
 
 
-class Reactions:
+class BuzzReactions:
     """Dates each reaction like its message, so that a later run can tell its id and delete it."""
 
     def __init__(self, identity: Identity, relay: Relay, tasks: Tasks) -> None:
@@ -32,12 +32,12 @@ class Reactions:
         if mark is Mark.QUEUED:
             if message.id not in self._shown:
                 self._shown[message.id] = await self._relay.try_to_publish(
-                    _waiting(message), _PATIENCE_SECONDS, int(message.sent_at)
+                    _waiting(message), _RETRY_SECONDS, int(message.sent_at)
                 )
         elif reaction := self._shown.pop(message.id, ""):
-            deletion = Draft(Kind.DELETION, "", [["e", reaction]])
-            await self._relay.try_to_publish(deletion, _PATIENCE_SECONDS)
+            deletion = Draft(EventKind.DELETION, "", [["e", reaction]])
+            await self._relay.try_to_publish(deletion, _RETRY_SECONDS)
 
 
 def _waiting(message: Message) -> Draft:
-    return Draft(Kind.REACTION, "⏳", [["e", message.id]])
+    return Draft(EventKind.REACTION, "⏳", [["e", message.id]])

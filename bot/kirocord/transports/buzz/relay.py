@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 import nostr_sdk as nostr
 
 from kirocord.transports.buzz.connection import Connection, RefusalError, RelayError, connect
-from kirocord.transports.buzz.events import Draft, Event, Kind
+from kirocord.transports.buzz.events import Draft, Event, EventKind
 from kirocord.transports.buzz.identity import Identity
 from kirocord.transports.buzz.pace import Pace
 
@@ -61,19 +61,19 @@ class Relay:
         """
         backoff = pauses()
         while True:
-            connection, is_in_doubt = await self._admitted(), bool(signed_at)
+            connection, is_unconfirmed = await self._admitted(), bool(signed_at)
             signed_at = signed_at or int(time.time())
             event = self._identity.sign(draft, signed_at)
-            if on_signed and not is_in_doubt:
+            if on_signed and not is_unconfirmed:
                 await on_signed(event.id().to_hex(), signed_at)
             try:
                 await connection.send(event)
             except RelayError as error:
                 if isinstance(error, RefusalError):
-                    if is_in_doubt and await self._has_stored(draft, event):
+                    if is_unconfirmed and await self._has_stored(draft, event):
                         break
                     # One in doubt may have been refused only for its age.
-                    if error.is_final and not is_in_doubt:
+                    if error.is_final and not is_unconfirmed:
                         raise
                     signed_at = 0
                 _log.warning("A Buzz event of kind %d will be sent again: %s", draft.kind, error)
@@ -94,7 +94,7 @@ class Relay:
 
     async def find(self, channel: str, event_id: str) -> Event | None:
         """Ask for one of a channel's messages until the relay says whether it has it."""
-        query = {"ids": [event_id], "kinds": [Kind.MESSAGE], "#h": [channel]}
+        query = {"ids": [event_id], "kinds": [EventKind.MESSAGE], "#h": [channel]}
         backoff = pauses()
         while True:
             try:

@@ -9,11 +9,11 @@ from typing import Any
 
 from kirocord.concurrency import Tasks
 from kirocord.transports.buzz.connection import Connection, RefusalError, RelayError
-from kirocord.transports.buzz.events import Event, Kind
+from kirocord.transports.buzz.events import Event, EventKind
 from kirocord.transports.buzz.frames import Frames
 from kirocord.transports.buzz.identity import Identity
 from kirocord.transports.buzz.listing import Listing
-from kirocord.transports.buzz.messages import Messages
+from kirocord.transports.buzz.messages import BuzzMessages
 from kirocord.transports.buzz.relay import pauses
 from kirocord.transports.cursor import Cursor
 
@@ -30,7 +30,7 @@ class Subscriptions:
         connection: Connection,
         identity: Identity,
         configured: Collection[str],
-        messages: Messages,
+        messages: BuzzMessages,
         frames: Frames,
         listing: Listing,
         cursor: Cursor,
@@ -46,14 +46,16 @@ class Subscriptions:
     async def keep(self) -> None:
         """Subscribe to everything, and stay subscribed until cancelled."""
         people = [self._identity.agent, self._identity.owner, *self._identity.users]
-        profiles = {"kinds": [Kind.PROFILE, Kind.LISTING], "authors": people}
+        profiles = {"kinds": [EventKind.PROFILE, EventKind.LISTING], "authors": people}
         mine = {"#p": [self._identity.agent]}
-        changes = mine | {"kinds": [Kind.ADDED, Kind.REMOVED], "since": int(time.time())}
+        changes = mine | {"kinds": [EventKind.ADDED, EventKind.REMOVED], "since": int(time.time())}
         try:
             self._follow(_PROFILES, lambda: profiles, self._note_profile)
-            self._follow("frames", lambda: mine | {"kinds": [Kind.FRAME]}, self._frames.take)
+            self._follow("frames", lambda: mine | {"kinds": [EventKind.FRAME]}, self._frames.take)
             self._follow("changes", lambda: changes, self._note_membership)
-            self._follow("members", lambda: mine | {"kinds": [Kind.MEMBERS]}, self._note_membership)
+            self._follow(
+                "members", lambda: mine | {"kinds": [EventKind.MEMBERS]}, self._note_membership
+            )
             for channel in self._configured:
                 self._join(channel)
             await self._listing.keep()
@@ -63,15 +65,15 @@ class Subscriptions:
             await self._tasks.close()
 
     def _note_profile(self, event: Event) -> None:
-        if event.kind == Kind.PROFILE:
+        if event.kind == EventKind.PROFILE:
             self._messages.learn_profile(event)
             self._describe()
         elif event.pubkey == self._identity.agent:
             self._listing.learn(event)
 
     def _note_membership(self, event: Event) -> None:
-        channel = event.value("d" if event.kind == Kind.MEMBERS else "h")
-        if event.kind == Kind.REMOVED:
+        channel = event.value("d" if event.kind == EventKind.MEMBERS else "h")
+        if event.kind == EventKind.REMOVED:
             if following := self._channels.get(channel):
                 following.cancel()
                 self._give_up(channel)
@@ -82,7 +84,7 @@ class Subscriptions:
         if channel in self._channels:
             return
         # A subscription without #h gets no live events.
-        query = {"kinds": [Kind.MESSAGE], "#h": [channel], "#p": [self._identity.agent]}
+        query = {"kinds": [EventKind.MESSAGE], "#h": [channel], "#p": [self._identity.agent]}
         self._channels[channel] = self._follow(
             channel,
             lambda: query | {"since": int(self._cursor.position)},

@@ -14,9 +14,9 @@ from kirocord.transports.buzz.connection import RelayError
 from kirocord.transports.buzz.frames import Frames
 from kirocord.transports.buzz.identity import Identity
 from kirocord.transports.buzz.listing import Listing
-from kirocord.transports.buzz.messages import TRANSPORT, Messages
+from kirocord.transports.buzz.messages import TRANSPORT, BuzzMessages
 from kirocord.transports.buzz.outlet import BuzzOutlet
-from kirocord.transports.buzz.reactions import Reactions
+from kirocord.transports.buzz.reactions import BuzzReactions
 from kirocord.transports.buzz.relay import Relay, pauses
 from kirocord.transports.buzz.subscriptions import Subscriptions
 from kirocord.transports.cursor import Cursor
@@ -37,10 +37,10 @@ class BuzzTransport:
         self._relay = relay = Relay(identity)
         self._cursor = cursor = Cursor(store.events, TRANSPORT, tasks)
         gate = Gate([identity.owner], identity.users, owner_only_controls=True)
-        reactions = Reactions(identity, relay, tasks)
+        reactions = BuzzReactions(identity, relay, tasks)
         outlet = BuzzOutlet(relay, reactions, gate, config.channels, store.receipts, secrets, tasks)
         router = Router(hub, outlet, tasks, channel_means_session=True)
-        self._messages = messages = Messages(
+        self._messages = messages = BuzzMessages(
             hub,
             router,
             outlet,

@@ -21,7 +21,7 @@ from kirocord.chat.router import Router, parse
 from kirocord.concurrency import Tasks
 from kirocord.masking import Secrets
 from kirocord.transports.console.screen import printable
-from kirocord.transports.console.session import PERSON, Session
+from kirocord.transports.console.session import PERSON, ConsoleSession
 from kirocord.transports.console.terminal import Terminal
 
 _UNFINISHED_LINES = 12
@@ -29,7 +29,7 @@ _REDRAW_SECONDS = 0.25
 _APPROVALS = {"y": "allow", "yes": "allow", "n": "deny", "no": "deny"}
 
 
-class Editor(Session):
+class Editor(ConsoleSession):
     """Takes lines at any time, while the turn is drawn above them."""
 
     def __init__(self, hub: Hub, prefix: str, secrets: Secrets, tasks: Tasks) -> None:

@@ -18,7 +18,7 @@ from kirocord.transports.console.screen import TRANSPORT, Screen
 PERSON = Person(TRANSPORT, os.environ.get("USER", "you"), is_owner=True)
 
 
-class Session:
+class ConsoleSession:
     """One conversation, read from a pipe. Each line waits for the reply to the one before."""
 
     def __init__(self, hub: Hub, screen: Screen, tasks: Tasks) -> None:

@@ -8,7 +8,7 @@ import hikari
 from kirocord.chat.ports import Gate
 from kirocord.config import tokens
 from kirocord.config.schema import DiscordConfig
-from kirocord.errors import ConfigError, RefusedError, SetupError
+from kirocord.errors import ConfigError, DiscordRefusedError, SetupError
 from kirocord.transports.discord.connections import proxy_settings
 
 THREAD_PERMISSIONS = (
@@ -38,14 +38,14 @@ def explained_failures() -> Iterator[None]:
     try:
         yield
     except hikari.UnauthorizedError as error:
-        raise RefusedError(_REFUSED) from error
+        raise DiscordRefusedError(_REFUSED) from error
     except hikari.GatewayServerClosedConnectionError as error:
         causes: dict[int | None, str] = {
             hikari.ShardCloseCode.AUTHENTICATION_FAILED: _REFUSED,
             hikari.ShardCloseCode.DISALLOWED_INTENT: INTENT_IS_OFF,
         }
         if error.code in causes:
-            raise RefusedError(causes[error.code]) from error
+            raise DiscordRefusedError(causes[error.code]) from error
         raise SetupError(f"Discord closed the Gateway: {error}") from error
     except (hikari.HTTPError, hikari.GatewayError) as error:
         raise SetupError(

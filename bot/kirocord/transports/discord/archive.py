@@ -10,7 +10,7 @@ import aiohttp
 import hikari
 
 from kirocord.chat.ports import Discussion, DownloadError
-from kirocord.chat.router import Kind
+from kirocord.chat.router import PlaceKind
 from kirocord.entities import Attachment, Message, Person, Place, Quote, Relation
 from kirocord.transports.discord import reading
 from kirocord.transports.discord.directory import Channel, Directory, channel_of, name_of
@@ -30,13 +30,13 @@ _MAX_UNSIZED = 10 << 20
 
 @dataclass(frozen=True)
 class Archive:
-    """Reads from Discord on behalf of a message. `patience` is for what must not be skipped."""
+    """Reads from Discord for a message. A needed read is tried for `retry_seconds`."""
 
     rest: hikari.api.RESTClient
     session: aiohttp.ClientSession
     pacer: Pacer
     directory: Directory
-    patience: float
+    retry_seconds: float
 
     def bare(self, message: hikari.PartialMessage, author: Person) -> Message:
         """A message as `chat` takes it, without its quotations."""
@@ -84,19 +84,21 @@ class Archive:
         """A stored message as it is now, if it is still there and still passes the gate."""
         try:
             find = partial(self.directory.find, channel_of(place))
-            channel = await persist(find, self.patience)
+            channel = await persist(find, self.retry_seconds)
             author = await self._readmit(channel, message.author)
-            sponsor = message.terms.sponsor
+            sponsor = message.turn_options.sponsor
             if not author or (sponsor and not await self._readmit(channel, sponsor)):
                 return None
-            now = await self._fetch_again(message, self.patience)
+            now = await self._fetch_again(message, self.retry_seconds)
         except hikari.NotFoundError:
             return None
         except hikari.HTTPError as error:
             _log.error("A stored message in %s can't be checked: %s", place.key, error)
             return None
         if now and now.edited_timestamp and not reading.is_blank(now):
-            return replace(self.bare(now, author), quotes=message.quotes, terms=message.terms)
+            return replace(
+                self.bare(now, author), quotes=message.quotes, turn_options=message.turn_options
+            )
         return replace(message, author=author)
 
     async def download(self, holder: Message | Quote, attachment: Attachment) -> bytes:
@@ -128,25 +130,27 @@ class Archive:
         gate = self.directory.gate
         if person.is_bot:
             return gate.admit_bot(person.id, person.name, channel.gated_channel)
-        if channel.kind is Kind.DIRECT:
+        if channel.kind is PlaceKind.DIRECT:
             return gate.admit(person.id, person.name, None)
         lookup = partial(self.directory.admit_member, channel, int(person.id))
-        return await persist(lookup, self.patience)
+        return await persist(lookup, self.retry_seconds)
 
-    async def _fetch_again(self, held: Message | Quote, patience: float) -> hikari.Message | None:
+    async def _fetch_again(
+        self, held: Message | Quote, retry_seconds: float
+    ) -> hikari.Message | None:
         """None if it was no message, or the bot may not read history. A deleted one raises."""
         if not held.origin:
             return None
         request = partial(self.rest.fetch_message, int(held.origin), int(held.id))
         with suppress(hikari.ForbiddenError):
-            return await self.pacer.send(request, patience=patience)
+            return await self.pacer.send(request, retry_seconds=retry_seconds)
         return None
 
     async def _look_up(self, channel_id: int, message_id: int) -> hikari.Message | None:
         request = partial(self.rest.fetch_message, channel_id, message_id)
         with suppress(hikari.HTTPError, TimeoutError):
             async with asyncio.timeout(_BRIEF_SECONDS):
-                return await self.pacer.send(request, patience=_BRIEF_SECONDS)
+                return await self.pacer.send(request, retry_seconds=_BRIEF_SECONDS)
         return None
 
     async def _forwarded_by(self, forward: hikari.PartialMessage) -> hikari.User | None:
@@ -177,7 +181,7 @@ class Archive:
 
         try:
             request = partial(fetch_remarks, thread.raw.id)
-            newest_first = await self.pacer.send(request, patience=_BRIEF_SECONDS)
+            newest_first = await self.pacer.send(request, retry_seconds=_BRIEF_SECONDS)
         except hikari.HTTPError as error:
             _log.warning("The discussion in %s could not be read: %s", thread.place.key, error)
             return []

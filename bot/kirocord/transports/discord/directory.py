@@ -9,7 +9,7 @@ from typing import TypeVar
 import hikari
 
 from kirocord.chat.ports import Gate
-from kirocord.chat.router import Kind
+from kirocord.chat.router import PlaceKind
 from kirocord.entities import Person, Place
 from kirocord.transports.discord.pacer import Pacer, is_passing
 
@@ -31,13 +31,13 @@ _WITH_THREADS = (_KINDS.GUILD_TEXT, _KINDS.GUILD_NEWS, _KINDS.GUILD_FORUM, _KIND
 class Channel:
     """A Discord channel of any kind, and the place that it is."""
 
-    kind: Kind
+    kind: PlaceKind
     place: Place
     raw: hikari.PartialChannel
 
     @property
     def gated_channel(self) -> str | None:
-        return None if self.kind is Kind.DIRECT else self.place.channel
+        return None if self.kind is PlaceKind.DIRECT else self.place.channel
 
     @property
     def is_private(self) -> bool:
@@ -99,27 +99,27 @@ class Directory:
         own = str(raw.id)
         if raw.type in _THREADS:
             assert isinstance(raw, hikari.GuildChannel | hikari.InteractionChannel)
-            return Channel(Kind.THREAD, Place(TRANSPORT, str(raw.parent_id), own), raw)
+            return Channel(PlaceKind.THREAD, Place(TRANSPORT, str(raw.parent_id), own), raw)
         if raw.type in (_KINDS.DM, _KINDS.GROUP_DM):
-            return Channel(Kind.DIRECT, Place(TRANSPORT, own, own), raw)
+            return Channel(PlaceKind.DIRECT, Place(TRANSPORT, own, own), raw)
         has_threads = self.opens_threads and raw.type in _WITH_THREADS
-        return Channel(Kind.CHANNEL, Place(TRANSPORT, own, "" if has_threads else own), raw)
+        return Channel(PlaceKind.CHANNEL, Place(TRANSPORT, own, "" if has_threads else own), raw)
 
     def serves(self, channel: Channel) -> bool:
         """Whether anybody may use the bot there."""
-        is_direct = channel.kind is Kind.DIRECT
+        is_direct = channel.kind is PlaceKind.DIRECT
         return self.gate.allow_dm if is_direct else self.gate.serves(channel.place.channel)
 
-    async def find(self, channel_id: int, patience: float = 0) -> Channel:
+    async def find(self, channel_id: int, retry_seconds: float = 0) -> Channel:
         """A channel, from memory if it is there."""
         if known := self._known(channel_id):
             return self.channel(known)
-        return await self.fetch(channel_id, patience)
+        return await self.fetch(channel_id, retry_seconds)
 
-    async def fetch(self, channel_id: int, patience: float = 0) -> Channel:
+    async def fetch(self, channel_id: int, retry_seconds: float = 0) -> Channel:
         """A channel as it is now."""
         request = partial(self._bot.rest.fetch_channel, channel_id)
-        return self.remember(await self._pacer.send(request, patience=patience))
+        return self.remember(await self._pacer.send(request, retry_seconds=retry_seconds))
 
     def remember(self, raw: hikari.PartialChannel) -> Channel:
         """Spare a request for a channel, unless the bot could be shut out of it unnoticed."""
@@ -147,7 +147,7 @@ class Directory:
 
     async def admit_fetched(self, channel: Channel, user: hikari.User) -> Person | None:
         """The same for the author of a fetched message, which comes without roles."""
-        if user.is_bot or channel.kind is Kind.DIRECT:
+        if user.is_bot or channel.kind is PlaceKind.DIRECT:
             return self.admit(channel, user, None)
         return await self.admit_member(channel, user.id)
 

@@ -27,7 +27,7 @@ Request: TypeAlias = partial[Coroutine[Any, Any, _T]]
 REQUESTS_A_SECOND = 45
 A_DAY = 24 * 3600
 # For what must not be skipped, however short `catch_up_minutes` is.
-LEAST_PATIENCE_SECONDS = 60
+MIN_RETRY_SECONDS = 60
 
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 15
@@ -84,10 +84,10 @@ class Pacer:
         request: Request[_T],
         priority: Priority = Priority.REPLY,
         *,
-        patience: float = 0,
+        retry_seconds: float = 0,
     ) -> _T:
         """Make a request, and through so many seconds of an outage make it again."""
-        deadline, pause, garbled = time.monotonic() + patience, _FIRST_PAUSE_SECONDS, 0
+        deadline, pause, garbled = time.monotonic() + retry_seconds, _FIRST_PAUSE_SECONDS, 0
         while True:
             try:
                 return await self._send_once(request, priority)

@@ -22,14 +22,14 @@ from kirocord.transports.discord.directory import TRANSPORT, Directory
 from kirocord.transports.discord.inbound.backlog import Backlog
 from kirocord.transports.discord.inbound.intake import Intake
 from kirocord.transports.discord.inbound.interactions import Interactions
-from kirocord.transports.discord.inbound.messages import Messages
+from kirocord.transports.discord.inbound.messages import DiscordMessages
 from kirocord.transports.discord.inbound.slash import SlashCommands
-from kirocord.transports.discord.outbound.live_reply import Stage
+from kirocord.transports.discord.outbound.live_reply import Poster
 from kirocord.transports.discord.outbound.outlet import DiscordOutlet
-from kirocord.transports.discord.outbound.reactions import Reactions
+from kirocord.transports.discord.outbound.reactions import DiscordReactions
 from kirocord.transports.discord.outbound.sender import Sender
 from kirocord.transports.discord.outbound.threads import Threads
-from kirocord.transports.discord.pacer import LEAST_PATIENCE_SECONDS, Pacer
+from kirocord.transports.discord.pacer import MIN_RETRY_SECONDS, Pacer
 
 _log = logging.getLogger(__name__)
 
@@ -55,26 +55,29 @@ class DiscordTransport:
         self._bot = bot = client.gateway_bot(config)
         self._connections = connections = Connections(bot, config.api_url, pacer, meter)
         rest, clock, catch_up = bot.rest, connections.clock, config.catch_up_minutes * 60
-        patience = max(catch_up, LEAST_PATIENCE_SECONDS)
+        retry_seconds = max(catch_up, MIN_RETRY_SECONDS)
         self._said = said = Cursor(store.events, TRANSPORT, tasks, clock.now)
         self._clicked = Cursor(store.events, f"{TRANSPORT}-interactions", tasks, clock.now)
         gate = account.gate_for(config, application)
         directory = Directory(bot, pacer, gate, opens_threads=config.sessions == "thread")
-        archive = Archive(rest, connections.session, pacer, directory, patience)
+        archive = Archive(rest, connections.session, pacer, directory, retry_seconds)
 
         sender = Sender(rest, pacer, directory, clock, secrets)
-        stage = Stage(sender, store.receipts, tasks, Lanes(tasks))
-        reactions, threads = Reactions(rest, pacer, tasks), Threads(rest, pacer, directory, secrets)
-        outlet = DiscordOutlet(stage, reactions, threads, directory, archive, config.prefix)
+        poster = Poster(sender, store.receipts, tasks, Lanes(tasks))
+        reactions, threads = (
+            DiscordReactions(rest, pacer, tasks),
+            Threads(rest, pacer, directory, secrets),
+        )
+        outlet = DiscordOutlet(poster, reactions, threads, directory, archive, config.prefix)
 
         router = Router(hub, outlet, tasks)
-        messages = Messages(
+        messages = DiscordMessages(
             hub, router, outlet, directory, archive, reactions, said, clock, catch_up
         )
         backlog = Backlog(
-            rest, hub, outlet, pacer, directory, messages, said, clock, tasks, patience
+            rest, hub, outlet, pacer, directory, messages, said, clock, tasks, retry_seconds
         )
-        self._intake = Intake(hub, directory, messages, backlog, connections, patience)
+        self._intake = Intake(hub, directory, messages, backlog, connections, retry_seconds)
         interactions = Interactions(
             hub, router, directory, outlet, self._clicked, said, secrets, tasks
         )

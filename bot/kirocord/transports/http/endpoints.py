@@ -6,14 +6,14 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from kirocord.chat.hub import Hub
-from kirocord.chat.ports import Transport
+from kirocord.chat.ports import ChatTransport
 from kirocord.transports.http.metrics import PrometheusMeter
 
 MAX_BODY_BYTES = 1 << 20
 
 
 def application(
-    hub: Hub, meter: PrometheusMeter, transports: Sequence[Transport]
+    hub: Hub, meter: PrometheusMeter, transports: Sequence[ChatTransport]
 ) -> web.Application:
     """Make the application that serves them."""
     meter.watch(hub)

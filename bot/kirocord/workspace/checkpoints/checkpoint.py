@@ -14,7 +14,7 @@ _VERSION = 2
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A git tree of the files, a blob with their `Notes`, and the commit at `HEAD`."""
+    """A git tree of the files, a blob with their `CheckpointNotes`, and the commit at `HEAD`."""
 
     files: str
     notes: str
@@ -36,7 +36,7 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
-class Notes:
+class CheckpointNotes:
     """What a tree can't say about the files. Paths start at the repository's top."""
 
     # What git ignored, each with its birth. A folder's path ends in a slash.
@@ -48,7 +48,7 @@ class Notes:
     moved_in: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, blob: bytes) -> "Notes":
+    def parse(cls, blob: bytes) -> "CheckpointNotes":
         """Read a blob. One that schema 7 stored has only what git ignored."""
         stored = json.loads(blob)
         if stored.get("version") != _VERSION:

@@ -62,10 +62,10 @@ class Checkpoints:
         self._subject = subject
         self._shadow = Shadow(subject.git, repository, self.store, self.excluded)
 
-    async def take(self, owner: str) -> Checkpoint:
+    async def take(self, conversation_key: str) -> Checkpoint:
         """Store the files as they are now, and hold them for a conversation."""
-        checkpoint = await self._scan(owner)
-        self.store.hold(checkpoint, owner)
+        checkpoint = await self._scan(conversation_key)
+        self.store.hold(checkpoint, conversation_key)
         if self._subject.published is not None:
             self.store.pin(LATEST, checkpoint)
         moves.start_clock(self.store)
@@ -150,17 +150,17 @@ class Checkpoints:
         await self.rewriter.apply(await difference.as_on_disk(possible))
         return len(possible) == len(steps)
 
-    async def _scan(self, owner: str) -> Checkpoint:
+    async def _scan(self, conversation_key: str) -> Checkpoint:
         try:
-            return await self._scan_and_secure(owner)
+            return await self._scan_and_secure(conversation_key)
         except GitError:
             # The shadow's index may name objects that the project's `git gc` has pruned.
             self._shadow.reset()
-            return await self._scan_and_secure(owner)
+            return await self._scan_and_secure(conversation_key)
 
-    async def _scan_and_secure(self, owner: str) -> Checkpoint:
+    async def _scan_and_secure(self, conversation_key: str) -> Checkpoint:
         checkpoint = await self._shadow.scan()
-        if not self.store.is_held(checkpoint, owner):
+        if not self.store.is_held(checkpoint, conversation_key):
             await self.store.secure(checkpoint, self._subject.published or checkpoint.head)
         return checkpoint
 

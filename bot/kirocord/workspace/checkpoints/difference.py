@@ -6,7 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from kirocord.workspace.checkpoints.checkpoint import Checkpoint, Notes, is_covered, lineage
+from kirocord.workspace.checkpoints.checkpoint import (
+    Checkpoint,
+    CheckpointNotes,
+    is_covered,
+    lineage,
+)
 from kirocord.workspace.checkpoints.diffs import Step, blob_of
 from kirocord.workspace.checkpoints.store import LARGE_FILE_BYTES, CheckpointStore
 from kirocord.workspace.file_birth import birth_of
@@ -21,8 +26,8 @@ class Difference:
 
     before: Checkpoint
     after: Checkpoint
-    notes_before: Notes
-    notes_after: Notes
+    notes_before: CheckpointNotes
+    notes_after: CheckpointNotes
     steps: Sequence[Step]
     excluded: Collection[str]
     store: CheckpointStore

@@ -89,12 +89,12 @@ async def changes(
 
 def _files(output: list[str]) -> list[Change]:
     """Read what `--raw` lists for all files, and then what `--numstat` does, in the same order."""
-    letters: list[str] = []
+    items: list[str] = []
     files: list[Change] = []
     fields = iter(output)
     for field in fields:
         if field.startswith(":"):
-            letters.append(letter := field.split()[-1][0])
+            items.append(letter := field.split()[-1][0])
             for _path in range(2 if letter == "R" else 1):
                 next(fields)
             continue
@@ -102,7 +102,7 @@ def _files(output: list[str]) -> list[Change]:
         old_path, path = ("", path) if path else (next(fields), next(fields))
         is_binary = added == "-"
         lines = (0, 0) if is_binary else (int(added), int(removed))
-        effect = _EFFECTS.get(letters[len(files)], "edited")
+        effect = _EFFECTS.get(items[len(files)], "edited")
         names = printable_name(path), printable_name(old_path)
         files.append(Change(names[0], *lines, effect, names[1], is_binary))
     return files

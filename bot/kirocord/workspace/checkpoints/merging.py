@@ -37,10 +37,12 @@ class _Plan:
         write_whole(file, json.dumps(asdict(self)))
 
 
-async def merge(fork: Checkpoints, home: Checkpoints, request: KeepRequest, owner: str) -> Merge:
+async def merge(
+    fork: Checkpoints, home: Checkpoints, request: KeepRequest, conversation_key: str
+) -> Merge:
     """Write a fork's work into its home's files, or raise `ConflictError`."""
-    file = home.store.note_for(owner, "merge")
-    plan = _Plan.read(file, request.key) or await _plan(fork, home, request, owner)
+    file = home.store.note_for(conversation_key, "merge")
+    plan = _Plan.read(file, request.key) or await _plan(fork, home, request, conversation_key)
     if not plan.after:
         plan.write(file)
         try:
@@ -50,16 +52,18 @@ async def merge(fork: Checkpoints, home: Checkpoints, request: KeepRequest, owne
             if isinstance(error, ConflictError):
                 raise ConflictError(f"{error}. Move that out of the way, and keep again") from error
             raise
-        plan.after = str(await home.take(owner))
+        plan.after = str(await home.take(conversation_key))
         plan.write(file)
     return Merge(Span(plan.before, plan.after), plan.kept)
 
 
-async def _plan(fork: Checkpoints, home: Checkpoints, request: KeepRequest, owner: str) -> _Plan:
+async def _plan(
+    fork: Checkpoints, home: Checkpoints, request: KeepRequest, conversation_key: str
+) -> _Plan:
     theirs = await fork.take_unheld()
     # The next keep starts from it, however much later that comes.
     fork.store.pin(f"kept-{digest(str(theirs))}", theirs)
-    ours = await home.take(owner)
+    ours = await home.take(conversation_key)
     old, new, paths = await _work_to_bring(fork, home, request, theirs)
     if own := [path for path in paths if is_covered(path, home.excluded)]:
         raise ConflictError(

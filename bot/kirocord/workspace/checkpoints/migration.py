@@ -55,9 +55,9 @@ class MigratedCheckpoints:
         await git.run("update-ref", "--stdin", given=lines(f"delete {ref}" for ref in refs))
         await remove_folder(self._holders)
 
-    def release(self, owner: str) -> None:
+    def release(self, conversation_key: str) -> None:
         """Drop a conversation's checkpoints."""
-        holder = digest(f"{self.folder.name} {owner}")
+        holder = digest(f"{self.folder.name} {conversation_key}")
         for file in self.objects.glob(f"pack/{holder}-*"):
             file.unlink()
 

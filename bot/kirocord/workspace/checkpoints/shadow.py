@@ -12,7 +12,7 @@ from pathlib import Path
 from kirocord.workspace import files
 from kirocord.workspace.base import WorkspaceError, printable_name
 from kirocord.workspace.checkpoints import filters, moves
-from kirocord.workspace.checkpoints.checkpoint import Checkpoint, Notes, is_covered
+from kirocord.workspace.checkpoints.checkpoint import Checkpoint, CheckpointNotes, is_covered
 from kirocord.workspace.checkpoints.filters import Committed, Sighting
 from kirocord.workspace.checkpoints.seeding import seed_index, sizes_on_disk
 from kirocord.workspace.checkpoints.store import CheckpointStore, index_entry
@@ -55,7 +55,7 @@ class _Memo:
 
 
 @dataclass
-class _Status:
+class _ScanResult:
     """How the files differ from the index."""
 
     written: list[str] = field(default_factory=list)
@@ -133,7 +133,7 @@ class Shadow:
             for path, each in memo.sightings.items()
             if each.is_as_committed
         }
-        notes = Notes(ignored, filtered, memo.moved_in).serialize()
+        notes = CheckpointNotes(ignored, filtered, memo.moved_in).serialize()
         memo.files, memo.notes = await asyncio.gather(
             self._git.text("write-tree"),
             self._git.text("hash-object", "-w", "--stdin", given=notes),
@@ -157,7 +157,7 @@ class Shadow:
         )
         return [stamp_of(Path(os.path.realpath(each))) for each in rules]
 
-    def _touches_rules(self, status: _Status) -> bool:
+    def _touches_rules(self, status: _ScanResult) -> bool:
         return (
             bool(status.gone)
             or any(path.endswith(".gitignore") for path in status.written)
@@ -188,7 +188,7 @@ class Shadow:
             await self._git.run(*trusting, given=joined(are))
         return True
 
-    async def _status(self) -> _Status:
+    async def _status(self) -> _ScanResult:
         asked = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching")
         # To see whether a submodule is dirty, git would run there with the agent's settings.
         asking = ("status", *asked, "--ignore-submodules=dirty", "--")
@@ -198,8 +198,8 @@ class Shadow:
         )
         return await asyncio.to_thread(self._sorted_out, lines)
 
-    def _sorted_out(self, lines: Iterable[str]) -> _Status:
-        status = _Status()
+    def _sorted_out(self, lines: Iterable[str]) -> _ScanResult:
+        status = _ScanResult()
         for line in lines:
             state = line[1]
             path = line[3:]
@@ -227,7 +227,7 @@ class Shadow:
         await self._edit(held - tracked, self._unread(present - held))
         return held != present
 
-    async def _note_moves(self, status: _Status, known_inodes: Collection[int]) -> None:
+    async def _note_moves(self, status: _ScanResult, known_inodes: Collection[int]) -> None:
         memo = self._memo
         since = moves.clock_start(self._store)
         if since != memo.moved_in_since:
@@ -244,7 +244,7 @@ class Shadow:
                 memo.moved_in,
             )
 
-    async def _take_in(self, status: _Status) -> dict[str, str]:
+    async def _take_in(self, status: _ScanResult) -> dict[str, str]:
         """Bring the index to the files, those of inner repositories too. Return the ignored."""
         ignored: dict[str, str] = {}
         entered: set[str] = set()

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import AsyncFileLock, Timeout
 
 from kirocord.workspace.base import WorkspaceError
-from kirocord.workspace.checkpoints.checkpoint import Checkpoint, Notes
+from kirocord.workspace.checkpoints.checkpoint import Checkpoint, CheckpointNotes
 from kirocord.workspace.files import write_whole
 from kirocord.workspace.git import CHECKOUT_SECONDS, SECONDS, Git, GitError, joined, lines
 from kirocord.workspace.layout import digest
@@ -133,10 +133,10 @@ class CheckpointStore:
 
     # Objects
 
-    async def notes(self, checkpoint: Checkpoint) -> Notes:
+    async def notes(self, checkpoint: Checkpoint) -> CheckpointNotes:
         """Read a checkpoint's notes."""
         try:
-            return Notes.parse(await self.git.run("cat-file", "blob", checkpoint.notes))
+            return CheckpointNotes.parse(await self.git.run("cat-file", "blob", checkpoint.notes))
         except GitError as error:
             raise MissingCheckpointError from error
 
@@ -175,14 +175,14 @@ class CheckpointStore:
 
     # What stays
 
-    def is_held(self, checkpoint: Checkpoint, owner: str) -> bool:
+    def is_held(self, checkpoint: Checkpoint, conversation_key: str) -> bool:
         """Whether a conversation holds a checkpoint."""
-        return (self._holds_of(owner) / str(checkpoint)).exists()
+        return (self._holds_of(conversation_key) / str(checkpoint)).exists()
 
-    def hold(self, checkpoint: Checkpoint, owner: str) -> None:
+    def hold(self, checkpoint: Checkpoint, conversation_key: str) -> None:
         """Keep a checkpoint for a conversation, from now on."""
-        self._holds_of(owner).mkdir(parents=True, exist_ok=True)
-        (self._holds_of(owner) / str(checkpoint)).touch()
+        self._holds_of(conversation_key).mkdir(parents=True, exist_ok=True)
+        (self._holds_of(conversation_key) / str(checkpoint)).touch()
 
     def renew(self, checkpoint: Checkpoint) -> None:
         """Start a checkpoint's time anew, for whoever holds it."""
@@ -198,16 +198,16 @@ class CheckpointStore:
         pin = self.home / "pins" / name
         return Checkpoint.parse(pin.read_text()) if pin.exists() else None
 
-    def note_for(self, owner: str, name: str) -> Path:
+    def note_for(self, conversation_key: str, name: str) -> Path:
         """A file for a note of one conversation's, which goes with that conversation."""
-        self._notes_of(owner).mkdir(parents=True, exist_ok=True)
-        return self._notes_of(owner) / name
+        self._notes_of(conversation_key).mkdir(parents=True, exist_ok=True)
+        return self._notes_of(conversation_key) / name
 
-    async def release(self, owner: str) -> None:
+    async def release(self, conversation_key: str) -> None:
         """Drop a conversation's checkpoints, and free their disk."""
-        await remove_folder(self._notes_of(owner))
-        if self._holds_of(owner).exists():
-            await remove_folder(self._holds_of(owner))
+        await remove_folder(self._notes_of(conversation_key))
+        if self._holds_of(conversation_key).exists():
+            await remove_folder(self._holds_of(conversation_key))
             await self.compact()
 
     async def expire(self, oldest: float) -> None:
@@ -242,11 +242,11 @@ class CheckpointStore:
         """Git on the store's own objects."""
         return replace(self, lenders=()).git
 
-    def _holds_of(self, owner: str) -> Path:
-        return self.home / "holds" / digest(owner)
+    def _holds_of(self, conversation_key: str) -> Path:
+        return self.home / "holds" / digest(conversation_key)
 
-    def _notes_of(self, owner: str) -> Path:
-        return self.home / "notes" / digest(owner)
+    def _notes_of(self, conversation_key: str) -> Path:
+        return self.home / "notes" / digest(conversation_key)
 
     async def _pack(self, objects: Sequence[str]) -> str:
         packing = ("pack-objects", "--quiet", "--window=0", str(self.objects / "pack/pack"))

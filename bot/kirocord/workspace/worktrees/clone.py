@@ -17,8 +17,8 @@ from kirocord.markup import last_lines
 from kirocord.workspace.git import CHECKOUT_SECONDS, Git, GitError, lines
 from kirocord.workspace.repository import Repository
 from kirocord.workspace.worktrees import submodules
-from kirocord.workspace.worktrees.marks import Mark, Marks
-from kirocord.workspace.worktrees.source import Source, list_refs
+from kirocord.workspace.worktrees.marks import WorktreeMark, WorktreeMarks
+from kirocord.workspace.worktrees.source import ProjectRepository, list_refs
 
 _log = logging.getLogger(__name__)
 
@@ -33,8 +33,8 @@ class Clone:
     """Borrows the project's objects, settings and hooks, and has refs of its own."""
 
     git: Git
-    source: Source
-    marks: Marks
+    source: ProjectRepository
+    marks: WorktreeMarks
 
     @property
     def tree(self) -> Path:
@@ -49,7 +49,7 @@ class Clone:
         git = self.git.within(self.tree, GIT_DIR=git_folder, GIT_DEFAULT_REF_FORMAT="files")
         await git.run("init", "--quiet", "--template=", f"--object-format={project.object_format}")
         await git.do(partial(_borrow, project, git_folder, refs, identity))
-        self.marks.write_json(Mark.PASSED_REFS, refs)
+        self.marks.write_json(WorktreeMark.PASSED_REFS, refs)
 
     async def check_out(self, *what: str) -> None:
         """Check a commit out, with its submodules. A side step that fails leaves a warning."""
@@ -90,7 +90,7 @@ class Clone:
 
     async def _pass_refs_on(self) -> None:
         wanted = await self.source.refs_to_pass_on()
-        passed: dict[str, str] = self.marks.read_json(Mark.PASSED_REFS, {})
+        passed: dict[str, str] = self.marks.read_json(WorktreeMark.PASSED_REFS, {})
         if wanted == passed:
             return
         own = await list_refs(self.git)
@@ -117,7 +117,7 @@ class Clone:
         for commands in filter(None, (deletions, updates)):
             changing = ("update-ref", "--no-deref", "--stdin")
             await self.git.without_hooks().run(*changing, given=lines(commands))
-        self.marks.write_json(Mark.PASSED_REFS, passed)
+        self.marks.write_json(WorktreeMark.PASSED_REFS, passed)
 
 
 def _borrow(

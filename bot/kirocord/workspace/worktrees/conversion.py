@@ -10,7 +10,7 @@ from kirocord.workspace.git import CHECKOUT_SECONDS, Git, lines
 from kirocord.workspace.removal import remove_folder
 from kirocord.workspace.sandbox import Rights, linked_from, submodule_folder
 from kirocord.workspace.worktrees.clone import Clone
-from kirocord.workspace.worktrees.marks import Mark
+from kirocord.workspace.worktrees.marks import WorktreeMark
 from kirocord.workspace.worktrees.source import BRANCH_PREFIX
 
 # What makes a folder an entry of the project's, and would make no sense in a clone.
@@ -19,8 +19,8 @@ _LINKS = ("gitdir", "commondir", "locked", "config.worktree")
 
 def is_due(clone: Clone) -> bool:
     """Whether a worktree is still a linked one, or a kill met its conversion."""
-    is_linked = (clone.tree / ".git").is_file() and not clone.marks.has(Mark.PASSED_REFS)
-    return is_linked or clone.marks.has(Mark.CONVERTING)
+    is_linked = (clone.tree / ".git").is_file() and not clone.marks.has(WorktreeMark.PASSED_REFS)
+    return is_linked or clone.marks.has(WorktreeMark.CONVERTING)
 
 
 async def convert(clone: Clone) -> None:
@@ -33,7 +33,7 @@ async def convert(clone: Clone) -> None:
     if own.is_file():
         if linked_from(own) != entry.resolve() or not entry.exists():
             raise WorkspaceError(f"{clone.tree} is no worktree of this project any more")
-        marks.write(Mark.CONVERTING)
+        marks.write(WorktreeMark.CONVERTING)
         await _write_draft(clone, entry, draft)
         own.unlink()
     if draft.exists():
@@ -41,10 +41,10 @@ async def convert(clone: Clone) -> None:
     await remove_folder(draft.parent)
     await clone.git.do(partial(_point_submodules_at, own, entry))
     await _point_submodules_back(clone.git, own, entry)
-    await source.register(clone.tree, marks.read(Mark.OWN_BRANCH))
+    await source.register(clone.tree, marks.read(WorktreeMark.OWN_BRANCH))
     await source.unregister(clone.tree, sparing=("HEAD", "gitdir", "commondir"))
     marks.note_use()
-    marks.drop(Mark.CONVERTING)
+    marks.drop(WorktreeMark.CONVERTING)
 
 
 async def _write_draft(clone: Clone, entry: Path, draft: Path) -> None:
@@ -55,14 +55,14 @@ async def _write_draft(clone: Clone, entry: Path, draft: Path) -> None:
     drafting = Clone(clone.git.allowed(Rights((draft.parent,))), source, marks)
     await drafting.create(draft)
     # Before schema 7, a branch had no title in its name.
-    branch = marks.read(Mark.OWN_BRANCH) or BRANCH_PREFIX + clone.tree.name
+    branch = marks.read(WorktreeMark.OWN_BRANCH) or BRANCH_PREFIX + clone.tree.name
     linked = clone.git.without_hooks()
     head = await linked.resolve("HEAD")
     tip = await source.tip_of(branch)
     if not tip:
         await source.move_branch(branch, tip := head, was="")
-    marks.write(Mark.OWN_BRANCH, branch)
-    marks.write_json(Mark.PUBLISHED, [tip])
+    marks.write(WorktreeMark.OWN_BRANCH, branch)
+    marks.write_json(WorktreeMark.PUBLISHED, [tip])
     git = drafting.git.within(clone.tree, GIT_DIR=draft).without_hooks()
     refs = {branch: tip}
     if checked_out := await linked.branch():

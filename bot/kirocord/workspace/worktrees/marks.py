@@ -12,7 +12,7 @@ from typing import Any
 from kirocord.workspace.files import write_whole
 
 
-class Mark(StrEnum):
+class WorktreeMark(StrEnum):
     """The kinds of note. A worktree is whole, and a conversation's, unless one of them says not."""
 
     # These two hold the id of the process that has to clear it up.
@@ -43,68 +43,68 @@ class Mark(StrEnum):
 
 
 @dataclass(frozen=True)
-class Marks:
+class WorktreeMarks:
     """Reads and writes one worktree's notes."""
 
     tree: Path
 
-    def file(self, mark: Mark) -> Path:
+    def file(self, mark: WorktreeMark) -> Path:
         """Where a note is."""
         return self.tree.with_suffix(mark)
 
-    def has(self, mark: Mark) -> bool:
+    def has(self, mark: WorktreeMark) -> bool:
         """Whether there is such a note."""
         return self.file(mark).exists()
 
-    def read(self, mark: Mark) -> str:
+    def read(self, mark: WorktreeMark) -> str:
         """A note's text, or nothing."""
         return self.file(mark).read_text(errors="surrogateescape") if self.has(mark) else ""
 
-    def read_json(self, mark: Mark, default: Any) -> Any:
+    def read_json(self, mark: WorktreeMark, default: Any) -> Any:
         """A note's value, or the default."""
         return json.loads(self.read(mark)) if self.has(mark) else default
 
-    def write(self, mark: Mark, text: str = "") -> None:
+    def write(self, mark: WorktreeMark, text: str = "") -> None:
         """Write a note, or replace it."""
         self._make_folder()
         write_whole(self.file(mark), text)
 
-    def write_json(self, mark: Mark, value: object) -> None:
+    def write_json(self, mark: WorktreeMark, value: object) -> None:
         """Write a value as a note."""
         self.write(mark, json.dumps(value))
 
-    def drop(self, *marks: Mark) -> None:
+    def drop(self, *marks: WorktreeMark) -> None:
         """Delete notes."""
         for mark in marks:
             self.file(mark).unlink(missing_ok=True)
 
     def warn(self, text: str) -> None:
         """Add a warning for the worktree's next turn."""
-        warnings = self.read_json(Mark.WARNINGS, [])
+        warnings = self.read_json(WorktreeMark.WARNINGS, [])
         if text not in warnings:
-            self.write_json(Mark.WARNINGS, [*warnings, text])
+            self.write_json(WorktreeMark.WARNINGS, [*warnings, text])
 
     def note_use(self) -> None:
         """Start the worktree's idle time anew."""
         self._make_folder()
-        self.file(Mark.USED).touch()
+        self.file(WorktreeMark.USED).touch()
 
     @contextmanager
     def occupied(self) -> Iterator[None]:
         """Keep the worktree from being removed for lack of use."""
         self._make_folder()
-        with self.file(Mark.USED).open("a") as file:
+        with self.file(WorktreeMark.USED).open("a") as file:
             fcntl.flock(file, fcntl.LOCK_SH)
             yield
 
     def is_idle_since(self, oldest: float) -> bool:
         """Whether it was last used before this time, and no agent runs in it."""
-        with self.file(Mark.USED).open("a") as file:
+        with self.file(WorktreeMark.USED).open("a") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 return False
-        return self.file(Mark.USED).stat().st_mtime < oldest
+        return self.file(WorktreeMark.USED).stat().st_mtime < oldest
 
     def _make_folder(self) -> None:
         self.tree.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -16,30 +16,30 @@ from kirocord.workspace.repository import Repository
 from kirocord.workspace.sandbox import Rights
 from kirocord.workspace.worktrees import submodules
 from kirocord.workspace.worktrees.clone import Clone
-from kirocord.workspace.worktrees.marks import Mark, Marks
-from kirocord.workspace.worktrees.source import Source, list_refs
+from kirocord.workspace.worktrees.marks import WorktreeMark, WorktreeMarks
+from kirocord.workspace.worktrees.source import ProjectRepository, list_refs
 
 _UNFINISHED_OPERATIONS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply")
 
 
-def last_published(marks: Marks) -> str:
+def last_published(marks: WorktreeMarks) -> str:
     """The commit that the bot last put on a thread's branch in the project."""
-    return "".join(marks.read_json(Mark.PUBLISHED, [])[-1:])
+    return "".join(marks.read_json(WorktreeMark.PUBLISHED, [])[-1:])
 
 
-async def move_own_branch(source: Source, marks: Marks, commit: str) -> None:
+async def move_own_branch(source: ProjectRepository, marks: WorktreeMarks, commit: str) -> None:
     """Move a thread's branch in the project, unless somebody else has moved it."""
-    branch = marks.read(Mark.OWN_BRANCH)
+    branch = marks.read(WorktreeMark.OWN_BRANCH)
     was = await source.tip_of(branch)
-    if was not in ("", commit, *marks.read_json(Mark.PUBLISHED, [])):
+    if was not in ("", commit, *marks.read_json(WorktreeMark.PUBLISHED, [])):
         raise WorkspaceError(f"somebody has moved {branch} there")
     # Both, so that after a kill in between neither looks like somebody else's.
-    marks.write_json(Mark.PUBLISHED, [commit, was])
+    marks.write_json(WorktreeMark.PUBLISHED, [commit, was])
     await source.move_branch(branch, commit, was=was)
-    marks.write_json(Mark.PUBLISHED, [commit])
+    marks.write_json(WorktreeMark.PUBLISHED, [commit])
 
 
-async def send_commit(git: Git, source: Source, commit: str) -> None:
+async def send_commit(git: Git, source: ProjectRepository, commit: str) -> None:
     """Give the project a commit's objects, and its files in Git LFS. No ref moves."""
     revisions = [commit, *(f"^{each}" for each in await source.tips())]
     with TemporaryFile() as pack:
@@ -67,8 +67,8 @@ class Publisher:
         here = await Repository.of(clone.git)
         refs = await list_refs(clone.git, "refs/heads", "refs/stash")
         branch = here.ref.removeprefix("refs/heads/") if here.ref in refs else ""
-        if branch != marks.read(Mark.BRANCH):
-            marks.write(Mark.BRANCH, branch)
+        if branch != marks.read(WorktreeMark.BRANCH):
+            marks.write(WorktreeMark.BRANCH, branch)
         tip = await self._tip(refs, here.head if branch else "")
         if tip != last_published(marks):
             await send_commit(clone.git, clone.source, tip)
@@ -93,7 +93,7 @@ class Publisher:
     async def _tip(self, refs: dict[str, str], checked_out: str) -> str:
         """The thread's branch, or a branch that the agent has made of it and is on."""
         marks = self.clone.marks
-        own = refs.get(f"refs/heads/{marks.read(Mark.OWN_BRANCH)}")
+        own = refs.get(f"refs/heads/{marks.read(WorktreeMark.OWN_BRANCH)}")
         earlier = own or last_published(marks)
         if checked_out in ("", earlier):
             return earlier
@@ -104,7 +104,7 @@ class Publisher:
 
     async def _loose_ends(self, refs: dict[str, str], head: str) -> list[str]:
         """The commits that the agent has kept: `HEAD`, the refs that it moved, and its stash."""
-        passed = self.clone.marks.read_json(Mark.PASSED_REFS, {})
+        passed = self.clone.marks.read_json(WorktreeMark.PASSED_REFS, {})
         ends = {head} | {value for name, value in refs.items() if passed.get(name) != value}
         if "refs/stash" in refs:
             ends.update((await self.clone.git.text("rev-list", "-g", "refs/stash")).split())
@@ -114,10 +114,10 @@ class Publisher:
         """Copy what these reach beyond the thread's branch, as the project may prune that."""
         marks = self.clone.marks
         revisions = [*ends, f"^{tip}"]
-        if set(ends) - {tip} and revisions != marks.read_json(Mark.COPIED, []):
+        if set(ends) - {tip} and revisions != marks.read_json(WorktreeMark.COPIED, []):
             packing = ("pack-objects", "--quiet", "--revs", "--non-empty", ".git/objects/pack/pack")
             await self.clone.git.run(*packing, given=lines(revisions), seconds=CHECKOUT_SECONDS)
-            marks.write_json(Mark.COPIED, revisions)
+            marks.write_json(WorktreeMark.COPIED, revisions)
 
     async def _inner_repositories(self) -> list[str]:
         git = self.clone.git

@@ -29,7 +29,7 @@ async def list_refs(git: Git, *patterns: str) -> dict[str, str]:
     return dict(line.split(" ", 1) for line in listing.split("\n") if line)
 
 
-class Source:
+class ProjectRepository:
     """Gives worktrees their start, and takes their branches. It runs no hook of the project's.
 
     The scratch repository gives every worktree an empty start, whatever was committed in it.

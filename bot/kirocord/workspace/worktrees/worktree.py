@@ -23,13 +23,13 @@ from kirocord.workspace.layout import digest
 from kirocord.workspace.removal import remove_folder
 from kirocord.workspace.worktrees import conversion, submodules
 from kirocord.workspace.worktrees.clone import Clone
-from kirocord.workspace.worktrees.marks import Mark, Marks
+from kirocord.workspace.worktrees.marks import WorktreeMark, WorktreeMarks
 from kirocord.workspace.worktrees.publishing import (
     last_published,
     move_own_branch,
     send_commit,
 )
-from kirocord.workspace.worktrees.source import BRANCH_PREFIX, Source
+from kirocord.workspace.worktrees.source import BRANCH_PREFIX, ProjectRepository
 
 _log = logging.getLogger(__name__)
 
@@ -58,11 +58,11 @@ class Worktree:
         return self.clone.tree
 
     @property
-    def marks(self) -> Marks:
+    def marks(self) -> WorktreeMarks:
         return self.clone.marks
 
     @property
-    def source(self) -> Source:
+    def source(self) -> ProjectRepository:
         return self.clone.source
 
     @property
@@ -73,12 +73,12 @@ class Worktree:
     @property
     def is_whole(self) -> bool:
         """Whether it is there, and was made to the end."""
-        return (self.tree / ".git").exists() and not self.marks.has(Mark.UNFINISHED)
+        return (self.tree / ".git").exists() and not self.marks.has(WorktreeMark.UNFINISHED)
 
     @property
     def is_stray(self) -> bool:
         """Whether it holds somebody's files, though its git folder is gone."""
-        is_ours = (self.tree / ".git").exists() or self.marks.has(Mark.UNFINISHED)
+        is_ours = (self.tree / ".git").exists() or self.marks.has(WorktreeMark.UNFINISHED)
         return not is_ours and self.tree.exists() and any(self.tree.iterdir())
 
     def checkpoints(self) -> AbstractAsyncContextManager[Checkpoints]:
@@ -95,20 +95,20 @@ class Worktree:
         marks = self.marks
         marks.note_use()
         await self.clone.follow_project()
-        if marks.has(Mark.SPARE):
+        if marks.has(WorktreeMark.SPARE):
             await self._branch_off(title)
         folder = replace(
             folder,
-            branch=printable_name(marks.read(Mark.BRANCH)),
-            was_restored=marks.has(Mark.RESTORED),
-            warnings=tuple(marks.read_json(Mark.WARNINGS, [])),
+            branch=printable_name(marks.read(WorktreeMark.BRANCH)),
+            was_restored=marks.has(WorktreeMark.RESTORED),
+            warnings=tuple(marks.read_json(WorktreeMark.WARNINGS, [])),
         )
-        marks.drop(Mark.RESTORED, Mark.WARNINGS)
+        marks.drop(WorktreeMark.RESTORED, WorktreeMark.WARNINGS)
         return folder
 
     async def make_whole(self) -> None:
         """Make it, restore it or convert it, if that is needed."""
-        if conversion.is_due(self.clone) and not self.marks.has(Mark.UNFINISHED):
+        if conversion.is_due(self.clone) and not self.marks.has(WorktreeMark.UNFINISHED):
             await conversion.convert(self.clone)
         if self.is_whole:
             return
@@ -123,34 +123,34 @@ class Worktree:
 
     async def plan_fork(self, parent: Checkpoints, git: Git, files: Checkpoint, title: str) -> None:
         """Give a fork its branch and its first files, from which `make_whole` makes it."""
-        self.marks.write(Mark.FORKING)
+        self.marks.write(WorktreeMark.FORKING)
         commit = files.head or await self.source.empty_commit()
         if not await self.source.has(commit):
             await send_commit(git, self.source, commit)
         await self._name_branch(title)
         await move_own_branch(self.source, self.marks, commit)
-        self.marks.write(Mark.BRANCH, self.marks.read(Mark.OWN_BRANCH))
+        self.marks.write(WorktreeMark.BRANCH, self.marks.read(WorktreeMark.OWN_BRANCH))
         async with self.store.locked():
             self.store.create(files.object_format)
             await self.store.borrowing_from(parent.store).secure(files, commit)
             self.store.pin(LATEST, files)
 
     async def _has_had_a_branch(self) -> bool:
-        if self.marks.has(Mark.SPARE):
+        if self.marks.has(WorktreeMark.SPARE):
             return False
         # Before schema 7, a branch had no title in its name, and no note.
         untitled = BRANCH_PREFIX + self.tree.name
-        if not self.marks.has(Mark.OWN_BRANCH) and await self.source.tip_of(untitled):
-            self.marks.write(Mark.OWN_BRANCH, untitled)
-        return self.marks.has(Mark.OWN_BRANCH)
+        if not self.marks.has(WorktreeMark.OWN_BRANCH) and await self.source.tip_of(untitled):
+            self.marks.write(WorktreeMark.OWN_BRANCH, untitled)
+        return self.marks.has(WorktreeMark.OWN_BRANCH)
 
     async def _make_spare(self) -> None:
         start = await self.source.start()
-        self.marks.write(Mark.SPARE, self.instance_id)
+        self.marks.write(WorktreeMark.SPARE, self.instance_id)
         await self._start_afresh()
         await self.clone.check_out("--force", "--detach", start)
         await self._set_up()
-        self.marks.drop(Mark.UNFINISHED)
+        self.marks.drop(WorktreeMark.UNFINISHED)
 
     async def _branch_off(self, title: str) -> None:
         """Give a spare its branch, at the commit that the project has come to by now."""
@@ -163,8 +163,8 @@ class Worktree:
             await git.run("checkout", "--quiet", "--no-track", "-B", branch)
         else:
             await self._move_spare(branch, start)
-        self.marks.write(Mark.BRANCH, branch)
-        self.marks.drop(Mark.SPARE)
+        self.marks.write(WorktreeMark.BRANCH, branch)
+        self.marks.drop(WorktreeMark.SPARE)
 
     async def _move_spare(self, branch: str, start: str) -> None:
         """Move to a newer commit. What the set-up changed stays, unless that commit changes it."""
@@ -179,7 +179,7 @@ class Worktree:
 
     async def _name_branch(self, title: str) -> str:
         """Find the worktree's own branch a name that is free, unless it has one."""
-        if branch := self.marks.read(Mark.OWN_BRANCH):
+        if branch := self.marks.read(WorktreeMark.OWN_BRANCH):
             return branch
         plain = unicodedata.normalize("NFKD", title[: 4 * _SLUG_LENGTH]).lower()
         words = " ".join(re.findall("[a-z0-9]+", plain.encode("ascii", "ignore").decode()))
@@ -189,12 +189,12 @@ class Worktree:
     async def _take_free_name(self, branch: str) -> str:
         while await self.source.tip_of(branch):
             branch += digest(branch)[:4]
-        self.marks.write(Mark.OWN_BRANCH, branch)
+        self.marks.write(WorktreeMark.OWN_BRANCH, branch)
         return branch
 
     async def _restore(self) -> None:
         marks = self.marks
-        is_new_fork = marks.has(Mark.FORKING)
+        is_new_fork = marks.has(WorktreeMark.FORKING)
         saved = self.store.pinned(LATEST)
         await self._start_afresh()
         await self._restore_branches(saved)
@@ -207,11 +207,11 @@ class Worktree:
             # The files are to be as they were, whatever the set-up has made of them.
             if self.setup:
                 is_complete = await self._write_files(saved)
-            marks.write(Mark.RESTORED)
+            marks.write(WorktreeMark.RESTORED)
         if not is_complete:
-            marks.write(Mark.INCOMPLETE)
+            marks.write(WorktreeMark.INCOMPLETE)
             marks.warn("Some of its files are not as they were: the project has lost their commit.")
-        marks.drop(Mark.UNFINISHED, Mark.FORKING)
+        marks.drop(WorktreeMark.UNFINISHED, WorktreeMark.FORKING)
         if is_new_fork and (base := self.store.pinned(BASE)):
             self.store.pin(LATEST, base)
 
@@ -219,29 +219,29 @@ class Worktree:
         """Bring back the thread's branch, in the project too, and check out what was."""
         marks = self.marks
         source = self.source
-        was_on_it = marks.read(Mark.BRANCH) == marks.read(Mark.OWN_BRANCH)
+        was_on_it = marks.read(WorktreeMark.BRANCH) == marks.read(WorktreeMark.OWN_BRANCH)
         own, tip = await self._claim_own_branch()
         await source.register(self.tree, own)
         await self.clone.git.without_hooks().run("update-ref", f"refs/heads/{own}", tip)
-        branch = marks.read(Mark.BRANCH)
+        branch = marks.read(WorktreeMark.BRANCH)
         head = saved.head if saved else await source.tip_of(branch)
         if was_on_it or not await source.has(head):
             branch = own
             head = tip
         how = ("--no-track", f"-B{branch}") if branch else ("--detach",)
         await self.clone.check_out("--force", *how, head)
-        marks.write(Mark.BRANCH, branch)
+        marks.write(WorktreeMark.BRANCH, branch)
 
     async def _claim_own_branch(self) -> tuple[str, str]:
         """The thread's branch and its commit. One that a person has taken over is left to them."""
         marks = self.marks
         source = self.source
-        branch = marks.read(Mark.OWN_BRANCH)
+        branch = marks.read(WorktreeMark.OWN_BRANCH)
         in_the_project = await source.tip_of(branch)
         tip = last_published(marks) or in_the_project
         if not await source.has(tip):
             tip = await source.start()
-        was_moved = in_the_project not in ("", tip, *marks.read_json(Mark.PUBLISHED, []))
+        was_moved = in_the_project not in ("", tip, *marks.read_json(WorktreeMark.PUBLISHED, []))
         if was_moved or await source.is_checked_out(branch, beside=self.tree):
             taken = branch
             branch = await self._take_free_name(taken)
@@ -272,8 +272,8 @@ class Worktree:
 
     async def _start_afresh(self) -> None:
         marks = self.marks
-        marks.write(Mark.UNFINISHED, self.instance_id)
-        marks.drop(Mark.WARNINGS, Mark.COPIED, Mark.CONVERTING)
+        marks.write(WorktreeMark.UNFINISHED, self.instance_id)
+        marks.drop(WorktreeMark.WARNINGS, WorktreeMark.COPIED, WorktreeMark.CONVERTING)
         marks.note_use()
         await remove_folder(self.tree)
         self.tree.mkdir()

@@ -1,7 +1,7 @@
 import asyncio
 import signal
 
-from kirocord.chat.turns import changes as footprints
+from kirocord.chat.turns import changes as tracker
 from kirocord.workspace.local import LocalWorkspace
 from standins.discord.payloads import GENERAL, OWNER, TOKEN
 from standins.repository import files_in, git, make_repository, shell, state_of_git
@@ -106,7 +106,7 @@ async def test_without_checkpoints_a_turn_still_runs(bot, discord, monkeypatch):
     await discord.ask(GENERAL, "!diff", "in a thread")
 
     make_repository(bot.work)
-    monkeypatch.setattr(footprints, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(tracker, "CHECKPOINT_SECONDS", 0)
     await discord.ask(thread, EDIT, "answer 2.*no checkpoint.*too slow")
     await until(lambda: discord.buttons_in(thread) == ["Retry"])
     assert "changed" not in plain(discord.text_in(thread))
@@ -118,7 +118,7 @@ async def test_a_turn_without_a_checkpoint_is_not_stepped_over(
     await bot.start()
     thread = await discord.converse("[[sh echo wanted > notes.txt]]")
     with monkeypatch.context() as patch:
-        patch.setattr(footprints, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(tracker, "CHECKPOINT_SECONDS", 0)
         await discord.ask(thread, "[[sh echo more >> cart.py]]", "no checkpoint")
     files = files_in(repository)
     for command in ("undo", "retry"):
@@ -156,7 +156,7 @@ async def test_a_turn_whose_end_has_no_checkpoint_is_not_undone(
     await bot.start()
     thread = await discord.mention(f"{EDIT} [[echo begun]] [[hold]]")
     await discord.see(thread, "begun")
-    monkeypatch.setattr(footprints, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(tracker, "CHECKPOINT_SECONDS", 0)
     kiro.release()
     await discord.see(thread, "no checkpoint")
     (repository / "mine.txt").write_text("by hand\n")

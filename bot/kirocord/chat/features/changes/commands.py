@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from kirocord.chat.command import Call, Command, Form, Option
 from kirocord.chat.features.changes import wording as words
 from kirocord.chat.ports import MAX_LABEL, Entry, Reply
-from kirocord.entities import Intent, Terms
+from kirocord.entities import Intent, TurnOptions
 from kirocord.markup import clip
 from kirocord.models.offer import bare, name_in
 
@@ -36,8 +36,8 @@ async def _paths(call: Call, typed: str) -> Iterable[Entry]:
 
 
 async def _log(call: Call) -> Reply:
-    exchange = await call.hub.last_exchange(call.place)
-    return words.log(exchange) if exchange else words.NO_LOG
+    turn_text = await call.hub.last_exchange(call.place)
+    return words.log(turn_text) if turn_text else words.NO_LOG
 
 
 async def _run(call: Call) -> Reply | None:
@@ -47,7 +47,7 @@ async def _run(call: Call) -> Reply | None:
     found = call.hub.agent_command(call.place, call.person, bare(name_in(call["name"])))
     if not isinstance(found, str):
         return call.reply(found)
-    return await call.submit(call["arguments"], Terms(Intent.COMMAND, command=found))
+    return await call.submit(call["arguments"], TurnOptions(Intent.COMMAND, command=found))
 
 
 async def _names(call: Call, typed: str) -> Iterable[Entry]:

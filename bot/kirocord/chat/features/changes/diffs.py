@@ -8,7 +8,7 @@ from kirocord.chat.turns.locations import Locations
 from kirocord.entities import Place
 from kirocord.masking import Secrets
 from kirocord.store.state import State
-from kirocord.store.turns import Footprint, Turns
+from kirocord.store.turns import TurnChanges, Turns
 from kirocord.workspace.base import Changes, NoRepositoryError, Span
 
 OVERLAPPED = "another thread's turn ran in this folder at the same time"
@@ -26,11 +26,11 @@ class Diffs:
     async def of_turn(self, place: Place, state: State, turn_id: str = "") -> Changes:
         """What a turn changed: with no id, the last one that changed anything and stands."""
         for turn in await self.turns.changing(place):
-            is_meant = turn.figures.id == turn_id if turn_id else not turn.fate
-            if is_meant and (footprint := turn.footprint):
-                at = footprint.location
+            is_meant = turn.record.id == turn_id if turn_id else not turn.fate
+            if is_meant and (turn_changes := turn.changes):
+                at = turn_changes.location
                 await self.locations.workspace(at).restore(at.site)
-                changes = await self.so_far(footprint, with_patch=True)
+                changes = await self.so_far(turn_changes, with_patch=True)
                 if changes.count or turn_id:
                     return changes
         if turn_id:
@@ -50,31 +50,31 @@ class Diffs:
         In a shared folder, that is only in the files which its own turns changed.
         """
         first = await self.turns.first_in(place, self.locations.of(place, state).site.project)
-        if not (first and first.footprint):
+        if not (first and first.changes):
             await self.check_repository(place, state)
             return Changes()
-        at = first.footprint.location
+        at = first.changes.location
         own = None
         if not at.site.worktree:
-            every = (each.footprint for each in await self.turns.changing(place))
+            every = (each.changes for each in await self.turns.changing(place))
             here = [each for each in every if each and each.location.site == at.site]
             own = [span_of(each) for each in here if each.before and not each.is_overlapped]
             if not own and any(each.is_overlapped for each in here):
                 raise CannotError(OVERLAPPED)
         changes = await self.locations.workspace(at).changes(
-            at.site, Span(first.footprint.before), with_patch=with_patch, only=own
+            at.site, Span(first.changes.before), with_patch=with_patch, only=own
         )
         return self.secrets.mask_all(changes)
 
-    async def so_far(self, footprint: Footprint, *, with_patch: bool = False) -> Changes:
+    async def so_far(self, turn_changes: TurnChanges, *, with_patch: bool = False) -> Changes:
         """What a turn has changed, or while it runs what it has changed by now."""
-        if footprint.is_overlapped:
+        if turn_changes.is_overlapped:
             raise CannotError(OVERLAPPED)
-        if not footprint.before:
+        if not turn_changes.before:
             raise CannotError(UNCHECKPOINTED)
-        at = footprint.location
+        at = turn_changes.location
         workspace = self.locations.workspace(at)
-        changes = await workspace.changes(at.site, span_of(footprint), with_patch=with_patch)
+        changes = await workspace.changes(at.site, span_of(turn_changes), with_patch=with_patch)
         return self.secrets.mask_all(changes)
 
     async def check_repository(self, place: Place, state: State) -> None:

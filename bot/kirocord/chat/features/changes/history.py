@@ -9,15 +9,15 @@ from kirocord.chat.conversation.conversation import Conversation
 from kirocord.chat.features.changes.diffs import OVERLAPPED, UNCHECKPOINTED, Diffs
 from kirocord.chat.outcomes import CannotError, TakenBack
 from kirocord.chat.turns import prompt
-from kirocord.chat.turns.changes import Footprints, span_of
+from kirocord.chat.turns.changes import ChangeTracker, span_of
 from kirocord.chat.turns.locations import Locations
-from kirocord.chat.turns.turn import ASKED, Kind
-from kirocord.entities import Intent, Person, Place, Terms
+from kirocord.chat.turns.turn import ASKED, TurnKind
+from kirocord.entities import Intent, Person, Place, TurnOptions
 from kirocord.masking import Secrets
 from kirocord.store.conversations import Conversations
 from kirocord.store.rewrites import Rewrite, StoredRewrites
 from kirocord.store.state import State
-from kirocord.store.turns import Exchange, Fate, Footprint, StoredTurn, Turns
+from kirocord.store.turns import Fate, StoredTurn, TurnChanges, Turns, TurnText
 from kirocord.workspace.base import Rewound
 
 
@@ -29,7 +29,7 @@ class History:
     conversations: Conversations
     rewrites: StoredRewrites
     locations: Locations
-    footprints: Footprints
+    tracker: ChangeTracker
     diffs: Diffs
     secrets: Secrets
     # Is told of a fork whose keep was undone or redone.
@@ -43,7 +43,7 @@ class History:
         if not (turn := await self._last_standing(place, turn_id)):
             await self.diffs.check_repository(place, conversation.row.state)
             return None
-        undoing = Rewrite("undo", place, person, turn.figures.id)
+        undoing = Rewrite("undo", place, person, turn.record.id)
         async with self.rewrites.under_way(undoing) as ending:
             rewound = await self._rewind(undo=[turn])
             note = partial(State.with_note, note=prompt.undo_note(_paths(rewound)))
@@ -60,7 +60,7 @@ class History:
             return None
         await self._check_for_another_winner(place, turn)
         others = [each for each in await self._attempts_like(place, turn) if not each.fate]
-        redoing = Rewrite("redo", place, person, turn.figures.id)
+        redoing = Rewrite("redo", place, person, turn.record.id)
         async with self.rewrites.under_way(redoing) as ending:
             rewound = await self._rewind(undo=await self._changing(others), redo=[turn])
             note = partial(State.with_note, note=prompt.redo_note(_paths(rewound)))
@@ -68,12 +68,12 @@ class History:
             replaced = [self.turns.marking(e, Fate.RETRIED, is_redoable=False) for e in others]
             await conversation.record(note, self.turns.marking(turn, None), *replaced, ending)
         report = self._report("redo", person, place, turn, rewound)
-        return replace(report, replaced_turn=others[0].figures.id) if others else report
+        return replace(report, replaced_turn=others[0].record.id) if others else report
 
     async def last_asked(self, place: Place) -> str:
         """The model that the last turn's message named for itself, if any."""
         found = await self._retriable(place)
-        return found[1].messages[0].terms.model if found else ""
+        return found[1].messages[0].turn_options.model if found else ""
 
     async def retry(
         self, conversation: Conversation, person: Person, model: str, turn_id: str
@@ -82,32 +82,32 @@ class History:
         place = conversation.place
         if not (found := await self._retriable(place)):
             return None
-        turn, exchange = found
-        if turn_id not in ("", turn.figures.id):
+        turn, turn_text = found
+        if turn_id not in ("", turn.record.id):
             raise CannotError("only the latest turn can be retried")
-        if conversation.queue.find(exchange.messages[0].id):
+        if conversation.queue.find(turn_text.messages[0].id):
             raise CannotError("that turn is about to run again already")
         # After a `redo`, it is an earlier attempt that stands.
         standing = [each for each in await self._attempts_like(place, turn) if not each.fate]
         changing = await self._changing(standing)
-        terms = Terms(Intent.RETRY, model, sponsor=person)
-        retrying = Rewrite("retry", place, person, (changing or [turn])[0].figures.id)
+        turn_options = TurnOptions(Intent.RETRY, model, sponsor=person)
+        retrying = Rewrite("retry", place, person, (changing or [turn])[0].record.id)
         async with self.rewrites.under_way(retrying) as ending:
             rewound = await self._rewind(undo=changing)
             discarded = reversed(standing or [turn])
             await conversation.start_over(
                 partial(State.with_note, note=prompt.retry_note(_paths(rewound))),
-                [replace(each, terms=terms) for each in exchange.messages],
+                [replace(each, turn_options=turn_options) for each in turn_text.messages],
                 [*(self.turns.marking(each, Fate.RETRIED) for each in discarded), ending],
             )
         return self._report("retry", person, place, turn, rewound, model=model)
 
     async def _last_standing(self, place: Place, turn_id: str) -> StoredTurn | None:
         for turn in await self.turns.changing(place):
-            if turn_id == turn.figures.id and turn.fate:
+            if turn_id == turn.record.id and turn.fate:
                 raise CannotError("that turn is undone already")
-            if not turn.fate and (turn.figures.fork or await self._changing([turn])):
-                if turn_id not in ("", turn.figures.id):
+            if not turn.fate and (turn.record.fork or await self._changing([turn])):
+                if turn_id not in ("", turn.record.id):
                     raise CannotError("that is not the last turn that changed files")
                 return turn
         return None
@@ -118,11 +118,11 @@ class History:
             raise CannotError("that turn is redone already, or its checkpoints are no longer kept")
         return turn
 
-    async def _retriable(self, place: Place) -> tuple[StoredTurn, Exchange] | None:
+    async def _retriable(self, place: Place) -> tuple[StoredTurn, TurnText] | None:
         for turn in await self.turns.latest(place, 1):
-            exchange = await self.turns.exchange(turn)
-            if turn.figures.kind in ASKED and exchange and exchange.messages:
-                return turn, exchange
+            turn_text = await self.turns.text_of(turn)
+            if turn.record.kind in ASKED and turn_text and turn_text.messages:
+                return turn, turn_text
         return None
 
     async def _attempts_like(self, place: Place, turn: StoredTurn) -> list[StoredTurn]:
@@ -130,8 +130,8 @@ class History:
         attempts: list[StoredTurn] = []
         for each in await self.turns.latest(place):
             attempts.append(each)
-            if each.figures.kind != Kind.RETRY:
-                if any(one.figures.id == turn.figures.id for one in attempts):
+            if each.record.kind != TurnKind.RETRY:
+                if any(one.record.id == turn.record.id for one in attempts):
                     return attempts
                 attempts = []
         return [turn]
@@ -141,38 +141,38 @@ class History:
             preferences = self.conversations.preferences(place.within(fork))
             return preferences.comparison if preferences else ""
 
-        if turn.figures.fork and (comparison := comparison_of(turn.figures.fork)):
-            for fork in {each.figures.fork for each in await self.turns.standing_keeps(place)}:
-                if fork != turn.figures.fork and comparison_of(fork) == comparison:
+        if turn.record.fork and (comparison := comparison_of(turn.record.fork)):
+            for fork in {each.record.fork for each in await self.turns.standing_keeps(place)}:
+                if fork != turn.record.fork and comparison_of(fork) == comparison:
                     raise CannotError("another model has been kept since. Undo that first")
 
     async def _changing(self, turns: Sequence[StoredTurn]) -> list[StoredTurn]:
         """Those that have changed files, or of which that can't be known."""
-        return [each for each in turns if each.footprint and await self._has_changes(each)]
+        return [each for each in turns if each.changes and await self._has_changes(each)]
 
     async def _has_changes(self, turn: StoredTurn) -> bool:
-        footprint = turn.footprint
-        if not (footprint and turn.may_have_changed):
+        turn_changes = turn.changes
+        if not (turn_changes and turn.may_have_changed):
             return False
-        if footprint.after or footprint.is_overlapped or not footprint.before:
+        if turn_changes.after or turn_changes.is_overlapped or not turn_changes.before:
             return True
-        at = footprint.location
+        at = turn_changes.location
         await self.locations.workspace(at).restore(at.site)
-        return bool((await self.diffs.so_far(footprint)).count)
+        return bool((await self.diffs.so_far(turn_changes)).count)
 
     async def _rewind(
         self, *, undo: Sequence[StoredTurn], redo: Sequence[StoredTurn] = ()
     ) -> Rewound:
-        undone = [each.footprint for each in undo if each.footprint]
-        redone = [e.footprint for e in redo if e.footprint and e.footprint.count]
-        for footprint in undone:
-            _check_can_be_undone(footprint)
+        undone = [each.changes for each in undo if each.changes]
+        redone = [e.changes for e in redo if e.changes and e.changes.count]
+        for turn_changes in undone:
+            _check_can_be_undone(turn_changes)
         if not (undone or redone):
             return Rewound()
         at = (undone or redone)[0].location
         if any(each.location.site != at.site for each in (*undone, *redone)):
             raise CannotError("those attempts worked in different projects")
-        with self.footprints.rewriting(at):
+        with self.tracker.rewriting(at):
             rewound = await self.locations.workspace(at).rewind(
                 at.site, [span_of(each) for each in undone], [span_of(each) for each in redone]
             )
@@ -187,22 +187,22 @@ class History:
         rewound: Rewound,
         **what: str,
     ) -> TakenBack:
-        figures = turn.figures
-        audit.record(command, person, place, turn=figures.id, files=rewound.changes.count, **what)
-        if figures.fork:
-            self.on_fork_change(place.within(figures.fork))
-        is_shared = bool(turn.footprint and not turn.footprint.location.site.worktree)
-        return TakenBack(figures.id, rewound, is_shared, figures.model if figures.fork else "")
+        record = turn.record
+        audit.record(command, person, place, turn=record.id, files=rewound.changes.count, **what)
+        if record.fork:
+            self.on_fork_change(place.within(record.fork))
+        is_shared = bool(turn.changes and not turn.changes.location.site.worktree)
+        return TakenBack(record.id, rewound, is_shared, record.model if record.fork else "")
 
 
-def _check_can_be_undone(footprint: Footprint) -> None:
-    if not footprint.before:
+def _check_can_be_undone(turn_changes: TurnChanges) -> None:
+    if not turn_changes.before:
         raise CannotError(UNCHECKPOINTED)
-    if not footprint.after:
+    if not turn_changes.after:
         raise CannotError(
             "that turn's end was not checkpointed, so its changes can't be told from later ones"
         )
-    if footprint.is_overlapped:
+    if turn_changes.is_overlapped:
         raise CannotError(OVERLAPPED)
 
 

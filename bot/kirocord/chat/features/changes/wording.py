@@ -9,7 +9,7 @@ from kirocord.chat.ports import Button, Entry, File, Menu, Reply
 from kirocord.chat.turns.log import MAX_LOG_BYTES
 from kirocord.entities import Person
 from kirocord.markup import as_many_as_fit, code, count, name, plain, shorten
-from kirocord.store.turns import Exchange, Footprint
+from kirocord.store.turns import TurnChanges, TurnText
 from kirocord.workspace.base import Change, Changes
 from kirocord_acp.catalog import Choice
 
@@ -23,7 +23,7 @@ _MAX_FILES = 10
 _EFFECTS = {"added": "new", "deleted": "deleted"}
 
 
-def totals(changes: Changes | Footprint) -> str:
+def totals(changes: Changes | TurnChanges) -> str:
     """How much has changed, in a line."""
     return f"{count(changes.count, 'file')} changed, +{changes.added} −{changes.removed}"
 
@@ -86,10 +86,10 @@ def retry_menu(turn_id: str, models: Sequence[Entry]) -> Reply:
     return Reply("Retry on which model? The thread keeps its own.", menu=menu, is_private=True)
 
 
-def log(exchange: Exchange) -> Reply:
+def log(turn_text: TurnText) -> Reply:
     """A turn in full, as a file."""
-    asked = (f"# Asked by {each.author.name}\n\n{each.text}" for each in exchange.messages)
-    parts = [*asked, exchange.log, f"# Answer from {exchange.model}\n\n{exchange.answer}\n"]
+    asked = (f"# Asked by {each.author.name}\n\n{each.text}" for each in turn_text.messages)
+    parts = [*asked, turn_text.log, f"# Answer from {turn_text.model}\n\n{turn_text.answer}\n"]
     text, length = "\n\n".join(filter(None, parts)), MAX_LOG_BYTES
     while len(data := shorten(text, length).encode(errors="replace")) > MAX_LOG_BYTES:
         length = min(length, len(text)) * MAX_LOG_BYTES // len(data) - 100

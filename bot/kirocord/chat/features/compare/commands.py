@@ -9,17 +9,17 @@ from kirocord.chat.features.choosing import option_for
 from kirocord.chat.features.compare import wording as forks
 from kirocord.chat.outcomes import CannotError, Forked, TakenBack
 from kirocord.chat.ports import Reply
-from kirocord.entities import Intent, Message, Place, Terms
+from kirocord.entities import Intent, Message, Place, TurnOptions
 from kirocord_acp.catalog import Setting
 
-_ENTRANTS = ("first", "second", "third", "fourth")
+_CANDIDATES = ("first", "second", "third", "fourth")
 
 
 async def _once(call: Call) -> Reply | None:
     model = call.hub.name_model(call.place, call.person, call["model"])
     if not isinstance(model, str):
         return call.reply(model)
-    return await call.submit(call["prompt"], Terms(Intent.ONCE, model))
+    return await call.submit(call["prompt"], TurnOptions(Intent.ONCE, model))
 
 
 async def _retry(call: Call) -> Reply:
@@ -48,7 +48,7 @@ def _read_comparison(text: str) -> dict[str, str]:
     listed = re.match(r"\s*((?:[^\s,]*,\s*)*\S*)", text)
     assert listed
     models = [each.strip() for each in listed[1].split(",") if each.strip()]
-    named = dict(zip(_ENTRANTS, models, strict=False))
+    named = dict(zip(_CANDIDATES, models, strict=False))
     return named | {"prompt": text[listed.end() :].strip(), "more": ",".join(models[len(named) :])}
 
 
@@ -56,7 +56,7 @@ async def _compare(call: Call) -> Reply | None:
     if call["more"]:
         raise CannotError("that takes two to four models")
     models = []
-    for typed in filter(None, (call[each] for each in _ENTRANTS)):
+    for typed in filter(None, (call[each] for each in _CANDIDATES)):
         if not isinstance(model := call.hub.name_model(call.place, call.person, typed), str):
             return call.reply(model)
         if model in models:
@@ -67,7 +67,7 @@ async def _compare(call: Call) -> Reply | None:
         refusal = await call.hub.compare(place, message, models)
         return call.reply(refusal) if refusal else None
 
-    return await call.in_a_thread(call["prompt"], Terms(), compare)
+    return await call.in_a_thread(call["prompt"], TurnOptions(), compare)
 
 
 async def _keep(call: Call) -> Reply:
@@ -90,7 +90,7 @@ _MODEL = option_for(Setting.MODEL, form=Form.REST)
 _PROMPT = Option("prompt", "What to ask the agent", is_required=True)
 
 
-def _entrant(name: str, *, is_required: bool = False) -> Option:
+def _candidate(name: str, *, is_required: bool = False) -> Option:
     return replace(_MODEL, name=name, summary=f"The {name} model", is_required=is_required)
 
 
@@ -116,11 +116,11 @@ COMMANDS = (
         "One task on 2 to 4 models",
         _compare,
         (
-            _entrant("first", is_required=True),
-            _entrant("second", is_required=True),
+            _candidate("first", is_required=True),
+            _candidate("second", is_required=True),
             _PROMPT,
-            _entrant("third"),
-            _entrant("fourth"),
+            _candidate("third"),
+            _candidate("fourth"),
         ),
         syntax=("<model>,<model> <prompt>", _read_comparison),
     ),

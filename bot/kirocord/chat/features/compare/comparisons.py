@@ -13,13 +13,13 @@ from kirocord.chat.conversation.conversation import Conversation
 from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.features import wording as command_words
 from kirocord.chat.features.compare import wording as words
-from kirocord.chat.features.compare.forks import Forks, Source
-from kirocord.chat.features.compare.summary import Standings
+from kirocord.chat.features.compare.forks import ForkPoint, Forks
+from kirocord.chat.features.compare.summary import SummaryReader
 from kirocord.chat.outcomes import CannotError, Kept
 from kirocord.chat.ports import NoThreadError, Reply
 from kirocord.concurrency import Lanes, Tasks
 from kirocord.entities import Message, Place
-from kirocord.store.comparisons import Comparison, Entrant, Stage
+from kirocord.store.comparisons import Candidate, Comparison, Stage
 from kirocord.store.database import Statement, StoreError
 from kirocord.store.state import Preferences
 from kirocord.store.store import Store
@@ -36,11 +36,9 @@ class Comparisons:
     All that changes one comparison runs in its lane.
     """
 
-    def __init__(
-        self, registry: Registry, store: Store, forks: Forks, standings: Standings
-    ) -> None:
+    def __init__(self, registry: Registry, store: Store, forks: Forks, rows: SummaryReader) -> None:
         self._registry, self._store, self._stored = registry, store, store.comparisons
-        self._forks, self._standings = forks, standings
+        self._forks, self._summary_reader = forks, rows
         self._tasks = Tasks(StoreError, CannotError, WorkspaceError)
         self._lanes = Lanes(self._tasks)
         # Those whose summary is not final yet, or not delivered.
@@ -64,7 +62,7 @@ class Comparisons:
 
         self._tasks.spawn(follow())
 
-    async def carry_on(self, transport: str) -> None:
+    async def recover(self, transport: str) -> None:
         """Go on with what the last run left."""
         for it in await self._stored.unfinished(transport):
             self._live[it.id] = it
@@ -85,8 +83,8 @@ class Comparisons:
     ) -> None:
         """Store a comparison, and have its forks opened. This is an errand of its thread."""
         pins = parent.row.preferences.pins
-        entrants = tuple(Entrant(each.label, {**pins, **each.pins}) for each in switches)
-        source = await self._forks.source(parent, [each.pins for each in entrants], request.text)
+        candidates = tuple(Candidate(each.label, {**pins, **each.pins}) for each in switches)
+        source = await self._forks.source(parent, [each.pins for each in candidates], request.text)
         if not source.is_in_a_repository:
             raise CannotError(
                 "each model needs a worktree of its own, and this folder is in no git repository"
@@ -97,7 +95,7 @@ class Comparisons:
             parent.place,
             at.site.project,
             time.time(),
-            entrants,
+            candidates,
             at,
             is_in_a_repository=True,
             request=request,
@@ -127,9 +125,9 @@ class Comparisons:
     async def fork_named(self, place: Place, label: str) -> Place:
         """The fork of a thread's last comparison whose model has this label."""
         it = await self._stored.last_in(place)
-        for entrant in it.entrants if it else ():
-            if entrant.conversation and entrant.label == label:
-                return place.within(entrant.conversation)
+        for candidate in it.candidates if it else ():
+            if candidate.conversation and candidate.label == label:
+                return place.within(candidate.conversation)
         raise CannotError("this thread's last comparison has no such model")
 
     def withdraw(self, message_id: str) -> None:
@@ -187,32 +185,32 @@ class Comparisons:
         return it
 
     async def _open(self, it: Comparison) -> None:
-        for number, entrant in enumerate(it.entrants):
-            if not (entrant.conversation or entrant.problem):
-                it = self._live[it.id] = it.with_entrant(number, await self._enter(it, number))
+        for number, candidate in enumerate(it.candidates):
+            if not (candidate.conversation or candidate.problem):
+                it = self._live[it.id] = it.with_candidate(number, await self._enter(it, number))
         if it.id in self._cancelled:
             await self.cancel(it.place)
             self._cancelled.remove(it.id)
         await self._save(replace(it, request=None, stage=Stage.RUNNING))
         await self._refresh(it.id)
 
-    async def _enter(self, it: Comparison, number: int) -> Entrant:
+    async def _enter(self, it: Comparison, number: int) -> Candidate:
         """Open one model's fork, in one write with the comparison's note of it."""
-        entrant = it.entrants[number]
+        candidate = it.candidates[number]
 
         def noting(fork: Place) -> Statement:
-            opened = replace(entrant, conversation=fork.conversation)
-            return self._stored.saving(it.with_entrant(number, opened))
+            opened = replace(candidate, conversation=fork.conversation)
+            return self._stored.saving(it.with_candidate(number, opened))
 
         if it.id in self._cancelled or not it.request:
-            return replace(entrant, problem=_CANCELLED)
-        source = Source(it.place, it.location, it.is_in_a_repository, it.snapshot)
-        wants = Preferences(entrant.pins, comparison=it.id)
+            return replace(candidate, problem=_CANCELLED)
+        source = ForkPoint(it.place, it.location, it.is_in_a_repository, it.snapshot)
+        wants = Preferences(candidate.pins, comparison=it.id)
         try:
-            fork = await self._forks.open(source, wants, entrant.label, it.request, noting)
+            fork = await self._forks.open(source, wants, candidate.label, it.request, noting)
         except (NoThreadError, StoreError) as error:
-            return replace(entrant, problem=str(error))
-        return replace(entrant, conversation=fork.conversation)
+            return replace(candidate, problem=str(error))
+        return replace(candidate, conversation=fork.conversation)
 
     async def _stop_the_others(self, comparison_id: str) -> None:
         """Stop the forks that were not kept, and show the winner."""
@@ -235,7 +233,7 @@ class Comparisons:
         if not it or it.stage not in (Stage.RUNNING, Stage.READY):
             return
         if not it.forks:
-            failure = next((e.problem for e in it.entrants if e.problem != _CANCELLED), "")
+            failure = next((e.problem for e in it.candidates if e.problem != _CANCELLED), "")
             notice = command_words.no_thread(failure) if failure else Reply()
             self._show(replace(it, stage=Stage.CLOSED), notice)
         elif hash(summary := await self._summary(it)) != self._shown.get(it.id):
@@ -246,7 +244,7 @@ class Comparisons:
     async def _summary(self, it: Comparison) -> Reply:
         outlet = self._registry.outlets[it.place.transport]
         prefix = "" if outlet.has_buttons else outlet.prefix
-        return words.summary(it, await self._standings.of(it), prefix)
+        return words.summary(it, await self._summary_reader.of(it), prefix)
 
     def _show(self, it: Comparison, summary: Reply) -> None:
         """Post or update the summary. Until a final one is delivered, a restart does it again."""

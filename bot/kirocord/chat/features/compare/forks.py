@@ -13,22 +13,22 @@ from kirocord.chat.conversation.titles import fingerprint, title_of
 from kirocord.chat.features.compare import wording as words
 from kirocord.chat.outcomes import CannotError, Forked, Kept, Result
 from kirocord.chat.turns import prompt
-from kirocord.chat.turns.changes import Footprints, counted
+from kirocord.chat.turns.changes import ChangeTracker, counted
 from kirocord.chat.turns.sessions import Sessions
-from kirocord.chat.turns.turn import Kind, Phase
+from kirocord.chat.turns.turn import Phase, TurnKind
 from kirocord.entities import Message, Person, Place
 from kirocord.models.pins import Pins
 from kirocord.store.database import Statement
 from kirocord.store.state import Fork, Location, Preferences, State
 from kirocord.store.store import Store
-from kirocord.store.turns import Exchange, Figures, Footprint, StoredTurn
+from kirocord.store.turns import StoredTurn, TurnChanges, TurnRecord, TurnText
 from kirocord.workspace.base import KeepRequest, NoRepositoryError, UnavailableError, fork_site
 from kirocord_acp.catalog import Setting
 from kirocord_acp.session import SessionRef
 
 
 @dataclass(frozen=True)
-class Source:
+class ForkPoint:
     """The conversation that forks are made from, its folder, and a checkpoint of that."""
 
     place: Place
@@ -44,9 +44,9 @@ class Forks:
     registry: Registry
     store: Store
     sessions: Sessions
-    footprints: Footprints
+    tracker: ChangeTracker
 
-    async def source(self, parent: Conversation, pins: Sequence[Pins], title: str) -> Source:
+    async def source(self, parent: Conversation, pins: Sequence[Pins], title: str) -> ForkPoint:
         """Get a conversation's folder ready for forks with these pins. This is an errand of its."""
         locations = self.sessions.locations
         place = parent.place
@@ -58,8 +58,8 @@ class Forks:
         try:
             snapshot = await locations.workspace(at).checkpoint(at.site, place.key)
         except (NoRepositoryError, UnavailableError):
-            return Source(place, at, is_in_a_repository=False)
-        return Source(place, at, is_in_a_repository=True, snapshot=snapshot)
+            return ForkPoint(place, at, is_in_a_repository=False)
+        return ForkPoint(place, at, is_in_a_repository=True, snapshot=snapshot)
 
     async def fork(self, parent: Conversation, person: Person, switch: Switch | None) -> Forked:
         """Open a fork, and make its worktree. This is an errand of its parent."""
@@ -67,19 +67,21 @@ class Forks:
         wants = (
             Preferences({**had.pins, **switch.pins})
             if switch
-            else Preferences(had.pins, loan=had.loan)
+            else Preferences(had.pins, temporary_switch=had.temporary_switch)
         )
         model = switch.label if switch else chooser.current(parent.place, Setting.MODEL)
         subject = await self._subject(parent.place)
         source = await self.source(parent, [wants.pins], subject)
         place = await self.open(source, wants, model, Message("", person, subject))
         fork = self.registry.wake(place)
-        await fork.when_idle(partial(self.sessions.furnish, fork, subject), may_wait=True)
+        await fork.run_exclusive(
+            partial(self.sessions.ensure_worktree, fork, subject), may_wait=True
+        )
         return Forked(parent.outlet.link(place), model, shares=not source.is_in_a_repository)
 
     async def open(
         self,
-        source: Source,
+        source: ForkPoint,
         wants: Preferences,
         model: str,
         request: Message,
@@ -127,21 +129,21 @@ class Forks:
                     "the thread that it was forked from is gone. Its work stays in this thread"
                 )
             turns = await self.store.turns.latest(place)
-            result = next((each for each in turns if each.figures.result == "finished"), None)
+            result = next((each for each in turns if each.record.result == "finished"), None)
             # Before waiting for the parent, whose errand that opens this fork waits for ours.
             if not (result or fork.base):
                 raise CannotError("it has no result yet. Ask for the work in the fork")
             parent = self.registry.wake(fork.parent)
             merge = partial(self._merge, parent, place, fork, result, key, also)
-            return await parent.when_idle(merge)
+            return await parent.run_exclusive(merge)
 
-        return await conversation.when_idle(from_the_fork)
+        return await conversation.run_exclusive(from_the_fork)
 
     async def stop(self, place: Place) -> None:
         """Stop a fork's turn and its agent. Its worktree stays, so that it can still be kept."""
         conversation = self.registry.wake(place)
         conversation.cancel(drop_queue=True)
-        await conversation.when_idle(partial(self.sessions.stop, place), may_wait=True)
+        await conversation.run_exclusive(partial(self.sessions.stop, place), may_wait=True)
 
     async def _merge(
         self,
@@ -153,50 +155,50 @@ class Forks:
         also: Sequence[Statement],
     ) -> Kept:
         keeps = await self.store.turns.standing_keeps(parent.place)
-        last = next((each for each in keeps if each.figures.fork == place.conversation), None)
-        footprint = await self._merged(place, fork, last, key) if fork.origin else None
-        has_files = bool(footprint and footprint.count)
+        last = next((each for each in keeps if each.record.fork == place.conversation), None)
+        turn_changes = await self._merged(place, fork, last, key) if fork.origin else None
+        has_files = bool(turn_changes and turn_changes.count)
         if not (has_files or result):
             raise CannotError("it has no result yet. Ask for the work in the fork")
-        figures = Figures(
+        record = TurnRecord(
             fingerprint(key),
             *parent.place.row,
-            kind=Kind.KEEP,
+            kind=TurnKind.KEEP,
             phase=Phase.ENDED,
             result=Result.FINISHED,
             started_at=time.time(),
-            project=footprint.location.site.project if footprint else "",
+            project=turn_changes.location.site.project if turn_changes else "",
             model=fork.model,
             # Keeping again what is there already leaves nothing for `undo` to take back.
             fork=place.conversation if has_files or not last else "",
         )
-        exchange = await self.store.turns.exchange(result) if result else None
+        turn_text = await self.store.turns.text_of(result) if result else None
         saving = self.store.turns.saving(
-            figures, replace(exchange or Exchange(), log=""), footprint
+            record, replace(turn_text or TurnText(), log=""), turn_changes
         )
         note = prompt.keep_note(fork.model, has_files=has_files)
         await parent.record(partial(State.with_note, note=note), *saving, *also)
-        return Kept(parent.place, fork.model, figures.id, footprint)
+        return Kept(parent.place, fork.model, record.id, turn_changes)
 
     async def _merged(
         self, place: Place, fork: Fork, last: StoredTurn | None, key: str
-    ) -> Footprint:
+    ) -> TurnChanges:
         if not (fork.base and (at := fork.origin)):
             raise CannotError("its work was cleared away. Ask for it again in the fork")
         workspace = self.sessions.locations.workspace(at)
-        last_kept = last.footprint.kept if last and last.footprint else ""
+        last_kept = last.changes.kept if last and last.changes else ""
         request = KeepRequest(key, fork_site(at.site.project, place.key), fork.base, last_kept)
-        with self.footprints.rewriting(at):
+        with self.tracker.rewriting(at):
             merge = await workspace.keep(at.site, request, fork.parent.key)
         changes = await workspace.changes(at.site, merge.span, with_patch=False)
-        footprint = Footprint(at, merge.span.before, merge.span.after, kept=merge.kept)
-        return counted(footprint, changes)
+        turn_changes = TurnChanges(at, merge.span.before, merge.span.after, kept=merge.kept)
+        return counted(turn_changes, changes)
 
     async def _subject(self, place: Place) -> str:
         """What a conversation was last asked."""
         for turn in await self.store.turns.latest(place, 1):
-            if (exchange := await self.store.turns.exchange(turn)) and exchange.messages:
-                return exchange.messages[0].text
+            if (turn_text := await self.store.turns.text_of(turn)) and turn_text.messages:
+                return turn_text.messages[0].text
         return "fork"
 
 

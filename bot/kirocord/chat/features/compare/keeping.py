@@ -13,7 +13,7 @@ from kirocord.chat.features.compare import wording as fork_words
 from kirocord.chat.features.compare.comparisons import Comparisons
 from kirocord.chat.features.compare.forks import Forks
 from kirocord.chat.outcomes import CannotError, Kept
-from kirocord.chat.turns.changes import Footprints
+from kirocord.chat.turns.changes import ChangeTracker
 from kirocord.entities import Person, Place
 from kirocord.store.rewrites import Rewrite
 from kirocord.store.store import Store
@@ -26,7 +26,7 @@ class Rewrites:
 
     registry: Registry
     store: Store
-    footprints: Footprints
+    tracker: ChangeTracker
     history: History
     forks: Forks
     comparisons: Comparisons
@@ -35,9 +35,9 @@ class Rewrites:
         """Bring a fork's result home. In a comparison, that makes it the winner."""
         return await self._keep(Rewrite("keep", fork, person))
 
-    async def carry_on(self, transport: str) -> None:
+    async def recover(self, transport: str) -> None:
         """Do again what the last run left, as each is safe to repeat. A retry is only undone."""
-        await self.footprints.recover(transport, self.registry.outlets[transport])
+        await self.tracker.recover(transport, self.registry.outlets[transport])
         await asyncio.gather(*map(self._finish, await self.store.rewrites.unfinished(transport)))
 
     async def _keep(self, it: Rewrite) -> Kept:
@@ -61,7 +61,7 @@ class Rewrites:
             else:
                 conversation = self.registry.wake(it.place)
                 work = self.history.redo if it.command == "redo" else self.history.undo
-                errand = partial(work, conversation, it.by, it.turn_id)
-                if outcome := await conversation.when_idle(errand):
+                job = partial(work, conversation, it.by, it.turn_id)
+                if outcome := await conversation.run_exclusive(job):
                     outlet.say(it.place, words.finished_late(outcome, it.by, it.command))
         await self.store.rewrites.end(it)

@@ -13,7 +13,7 @@ from kirocord.entities import Person
 from kirocord.markup import clip, code, cost, duration, name, plain
 from kirocord.store.comparisons import Comparison, Stage
 from kirocord.store.state import Fork
-from kirocord.store.turns import Footprint
+from kirocord.store.turns import TurnChanges
 from kirocord.workspace.base import Changes
 
 _SHARES = "This is no git repository, so {} the folder."
@@ -26,7 +26,7 @@ _RESULTS = {
 }
 
 
-class Activity(StrEnum):
+class ForkActivity(StrEnum):
     """What a busy fork is doing."""
 
     WAITING = "starting"
@@ -34,20 +34,20 @@ class Activity(StrEnum):
     ASKING = "waiting for a person"
 
 
-_ACTIVITIES = {Activity.WAITING: "⏳", Activity.RUNNING: "⏳", Activity.ASKING: "✋"}
+_ACTIVITIES = {ForkActivity.WAITING: "⏳", ForkActivity.RUNNING: "⏳", ForkActivity.ASKING: "✋"}
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class SummaryRow:
     """One row of a summary. While it has no activity, `result` is how its last turn ended."""
 
     link: str = ""
-    activity: Activity | None = None
+    activity: ForkActivity | None = None
     result: str = ""
     seconds: float | None = None
     credits: float | None = None
     usd: float | None = None
-    changes: Changes | Footprint | None = None
+    changes: Changes | TurnChanges | None = None
     answer: str = ""
     may_be_kept: bool = False
     # Those that ran in place of its own: after a refused switch, a fallback or a step down.
@@ -70,9 +70,9 @@ def forked_from(link: str, fork: Fork, by: Person, prompt: str) -> Reply:
 def kept(outcome: Kept, by: str, link: str) -> Reply:
     """For the thread that a result has come home to."""
     text = f"🏆 kept {code(outcome.model)}{link and f' from {link}'}, chosen by {plain(by, 40)}."
-    if not (outcome.footprint and outcome.footprint.count):
+    if not (outcome.changes and outcome.changes.count):
         return Reply(f"{text} The next prompt quotes its answer.")
-    return Reply(f"{text}\n{work.totals(outcome.footprint)}", buttons=work.buttons(outcome.turn_id))
+    return Reply(f"{text}\n{work.totals(outcome.changes)}", buttons=work.buttons(outcome.turn_id))
 
 
 def gone_home(link: str) -> Reply:
@@ -80,7 +80,7 @@ def gone_home(link: str) -> Reply:
     return Reply(f"🏆 kept. The result is now in {link or 'the original conversation'}.")
 
 
-def summary(it: Comparison, standings: Sequence[Standing], prefix: str) -> Reply:
+def summary(it: Comparison, standings: Sequence[SummaryRow], prefix: str) -> Reply:
     """A row for each model. With a prefix there are no buttons, and people keep by command."""
     busy, is_open = sum(bool(e.activity) for e in standings), it.stage is not Stage.CLOSED
     state = f"{len(standings) - busy} done" if busy else "keep the best" if is_open else "closed"
@@ -88,12 +88,12 @@ def summary(it: Comparison, standings: Sequence[Standing], prefix: str) -> Reply
         state = f"kept by {plain(it.kept_by, 40)}"
     rows = [f"**Comparing {len(standings)} models** · {state}"]
     keeps = []
-    for entrant, standing in zip(it.entrants, standings, strict=True):
-        has_won = bool(it.winner) and entrant.conversation == it.winner
-        rows.append(_row(entrant.label, standing, has_won=has_won))
-        if is_open and entrant.conversation and not it.winner:
-            action = Action.KEEP.on(entrant.conversation)
-            label = f"Keep {clip(entrant.label, 60)}"
+    for candidate, standing in zip(it.candidates, standings, strict=True):
+        has_won = bool(it.winner) and candidate.conversation == it.winner
+        rows.append(_row(candidate.label, standing, has_won=has_won))
+        if is_open and candidate.conversation and not it.winner:
+            action = Action.KEEP.on(candidate.conversation)
+            label = f"Keep {clip(candidate.label, 60)}"
             keeps.append(Button(label, action, Style.SUGGESTED, standing.may_be_kept))
     notes = [] if it.is_in_a_repository else [_SHARES.format("they all share")]
     notes += [f"Keep one with {code(f'{prefix}keep <model>')}."] * bool(prefix and keeps)
@@ -103,7 +103,7 @@ def summary(it: Comparison, standings: Sequence[Standing], prefix: str) -> Reply
     )
 
 
-def _row(model: str, it: Standing, *, has_won: bool) -> str:
+def _row(model: str, it: SummaryRow, *, has_won: bool) -> str:
     mark, state = _RESULTS.get(it.result, ("⏹️", plain(it.result, 80)))
     if it.activity:
         mark, state = _ACTIVITIES[it.activity], it.activity

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from kirocord.agents.launchers import RemoteLauncher
-from kirocord.chat.approvals.pending import Desk
+from kirocord.chat.approvals.pending import PendingRequests
 from kirocord.chat.budget import Budget
 from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.choices.defaults import project_of
@@ -22,7 +22,7 @@ from kirocord.store.database import StoreError
 from kirocord.store.ledger import today
 from kirocord.store.state import State
 from kirocord.store.store import Store
-from kirocord.store.turns import Exchange
+from kirocord.store.turns import TurnText
 from kirocord.workspace.base import Folder, WorkspaceError
 from kirocord_acp.catalog import Setting
 
@@ -41,7 +41,7 @@ class Reports:
     chooser: Chooser
     sessions: Sessions
     budget: Budget
-    desk: Desk
+    requests: PendingRequests
     diffs: Diffs
 
     async def listing(self, place: Place, setting: Setting) -> Listed | Refusal:
@@ -56,7 +56,7 @@ class Reports:
             return listed
         agent = self.chooser.agent(wants.pins)
         usual = {e.model: e for e in scores if agent and e.agent == agent.key and e.is_telling}
-        return replace(listed, usual=usual, loan=wants.loan)
+        return replace(listed, usual=usual, temporary_switch=wants.temporary_switch)
 
     async def status(self, place: Place) -> Reply:
         """A conversation's settings and state."""
@@ -66,8 +66,8 @@ class Reports:
         folder, changes = await asyncio.gather(
             _if_at_hand(self._folder(place, state)),
             _if_at_hand(
-                self.diffs.so_far(turn.footprint)
-                if turn and turn.footprint
+                self.diffs.so_far(turn.changes)
+                if turn and turn.changes
                 else self.diffs.since_the_start(place, state, with_patch=False)
             ),
         )
@@ -87,7 +87,7 @@ class Reports:
         """A channel's recent conversations, those that wait for a person first."""
         outlet, channel = self.registry.outlets[place.transport], place.within("")
         recent = await self.store.conversations.recent(channel, _MAX_THREADS)
-        asking = [each.place for each in self.desk.waiting_in(channel).values()]
+        asking = [each.place for each in self.requests.waiting_in(channel).values()]
         places = list(dict.fromkeys([*asking, *recent]))[:_MAX_THREADS]
         are_public = await asyncio.gather(*map(outlet.is_public, places))
         rows = [
@@ -103,13 +103,13 @@ class Reports:
         ]
         return words.threads(rows)
 
-    async def last_exchange(self, place: Place) -> Exchange | None:
+    async def last_exchange(self, place: Place) -> TurnText | None:
         """The text of the turn that runs, or else of the last one."""
         await self.registry.settled(place)
         if (conversation := self.registry.awake(place)) and conversation.turn:
-            return self.sessions.secrets.mask_all(conversation.turn.exchange("(still to come)"))
+            return self.sessions.secrets.mask_all(conversation.turn.to_text("(still to come)"))
         turns = await self.store.turns.latest(place, 1)
-        return await self.store.turns.exchange(turns[0]) if turns else None
+        return await self.store.turns.text_of(turns[0]) if turns else None
 
     async def scores(self, place: Place) -> Reply:
         """How each model has done in a place's project."""
@@ -140,7 +140,7 @@ class Reports:
     def _activity(self, place: Place) -> words.Activity | None:
         if not ((conversation := self.registry.awake(place)) and conversation.is_at_work):
             return None
-        requests = self.desk.waiting_in(place).values()
+        requests = self.requests.waiting_in(place).values()
         return words.Activity(conversation.turn, [each.is_question for each in requests])
 
     async def _folder(self, place: Place, state: State) -> Folder:

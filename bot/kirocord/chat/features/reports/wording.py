@@ -99,7 +99,7 @@ def status(now: Status) -> Reply:
             f"{now.queued} queued" * bool(now.queued),
             "muted" * wants.is_muted,
         ],
-        [*settings(Setting.MODEL), wants.loan and term(wants.loan)],
+        [*settings(Setting.MODEL), wants.temporary_switch and term(wants.temporary_switch)],
         settings(Setting.EFFORT, Setting.MODE),
         settings(Setting.AGENT, Setting.PROJECT),
         [

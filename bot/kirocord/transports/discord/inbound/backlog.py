@@ -10,14 +10,14 @@ import hikari
 
 from kirocord.chat.hub import Hub
 from kirocord.chat.ports import Outlet, Reply
-from kirocord.chat.router import Kind
+from kirocord.chat.router import PlaceKind
 from kirocord.concurrency import Lanes, Tasks
 from kirocord.entities import Place
 from kirocord.transports.cursor import Cursor
 from kirocord.transports.discord import reading
 from kirocord.transports.discord.connections import Clock, id_at
 from kirocord.transports.discord.directory import TRANSPORT, Channel, Directory, channel_of
-from kirocord.transports.discord.inbound.messages import Messages
+from kirocord.transports.discord.inbound.messages import DiscordMessages
 from kirocord.transports.discord.pacer import Pacer, Priority, persist
 
 _log = logging.getLogger(__name__)
@@ -44,16 +44,16 @@ class Backlog:
         outlet: Outlet,
         pacer: Pacer,
         directory: Directory,
-        messages: Messages,
+        messages: DiscordMessages,
         cursor: Cursor,
         clock: Clock,
         tasks: Tasks,
-        patience: float,
+        retry_seconds: float,
     ) -> None:
         self.lanes = Lanes(tasks)
         self._rest, self._hub, self._outlet, self._pacer = rest, hub, outlet, pacer
         self._directory, self._messages, self._cursor = directory, messages, cursor
-        self._clock, self._tasks, self._patience = clock, tasks, patience
+        self._clock, self._tasks, self._retry_seconds = clock, tasks, retry_seconds
         self._awaited_guilds: set[int] = set()
         self._all_arrived = asyncio.Event()
         self._read: set[int] = set()
@@ -111,7 +111,7 @@ class Backlog:
             await self._await_guilds(_ANNOUNCING_SECONDS)
             for channel in map(channel_of, await self._hub.latest(TRANSPORT, MAX_UNANNOUNCED)):
                 self.lanes.run(channel, partial(self._catch_up_on, channel))
-            await self._await_guilds(self._patience)
+            await self._await_guilds(self._retry_seconds)
             for guild in self._awaited_guilds:
                 _log.warning("Server %d stays unavailable, and is no longer waited for", guild)
             self._awaited_guilds.clear()
@@ -132,13 +132,13 @@ class Backlog:
         self._read.add(channel_id)
         channel, since = None, id_at(self._cursor.position)
         try:
-            channel = await persist(partial(self._directory.find, channel_id), self._patience)
+            channel = await persist(partial(self._directory.find, channel_id), self._retry_seconds)
             if not self._directory.serves(channel):
                 return
             await self._read_parent(channel)
             request = partial(self._history, channel_id, since, before)
             read = partial(self._pacer.send, request, Priority.BACKLOG)
-            unread = await persist(read, self._patience)
+            unread = await persist(read, self._retry_seconds)
         except hikari.NotFoundError:
             await self._hub.delete(Place(TRANSPORT, "", str(channel_id)))
         except hikari.HTTPError as error:
@@ -151,7 +151,7 @@ class Backlog:
     async def _read_parent(self, channel: Channel) -> None:
         """Wait for the mention that makes a thread the bot's, if that may be unread still."""
         began_in_gap = id_at(self._cursor.position) < channel.raw.id < id_at(self._gap_ended_at)
-        may_be_unread = began_in_gap and channel.kind is Kind.THREAD
+        may_be_unread = began_in_gap and channel.kind is PlaceKind.THREAD
         if may_be_unread and not self._hub.preferences(channel.place).is_joined:
             parent = int(channel.place.channel)
             await self.lanes.run(parent, partial(self._catch_up_on, parent))

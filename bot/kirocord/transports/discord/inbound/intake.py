@@ -13,7 +13,7 @@ from kirocord.transports.discord import reading
 from kirocord.transports.discord.connections import Connections
 from kirocord.transports.discord.directory import TRANSPORT, Channel, Directory, channel_of
 from kirocord.transports.discord.inbound.backlog import Backlog
-from kirocord.transports.discord.inbound.messages import Messages
+from kirocord.transports.discord.inbound.messages import DiscordMessages
 from kirocord.transports.discord.pacer import persist
 
 _log = logging.getLogger(__name__)
@@ -26,14 +26,14 @@ class Intake:
         self,
         hub: Hub,
         directory: Directory,
-        messages: Messages,
+        messages: DiscordMessages,
         backlog: Backlog,
         connections: Connections,
-        patience: float,
+        retry_seconds: float,
     ) -> None:
         self._hub, self._directory, self._messages = hub, directory, messages
         self._backlog, self._lanes = backlog, backlog.lanes
-        self._connections, self._patience = connections, patience
+        self._connections, self._retry_seconds = connections, retry_seconds
         self._is_open = True
 
     def listen(self, bot: hikari.GatewayBot) -> None:
@@ -128,7 +128,7 @@ class Intake:
         async def job() -> None:
             try:
                 find = partial(self._directory.find, message.channel_id)
-                channel = await persist(find, self._patience)
+                channel = await persist(find, self._retry_seconds)
             except hikari.HTTPError as error:
                 _log.error("A message in channel %d was not taken: %s", message.channel_id, error)
                 return

@@ -12,7 +12,7 @@ import lightbulb
 
 from kirocord.chat.hub import Hub
 from kirocord.chat.ports import Entry, Outlet, Reply
-from kirocord.chat.router import Command, Invocation, Kind, Option, Router
+from kirocord.chat.router import Command, Invocation, Option, PlaceKind, Router
 from kirocord.concurrency import Tasks
 from kirocord.entities import Message, Person, Place
 from kirocord.masking import Secrets
@@ -115,11 +115,13 @@ class Interactions:
         if channel.is_private and (obstacle := await self.directory.obstacle_in(channel.raw.id)):
             return obstacle
         granted = interaction.app_permissions
-        if granted is None or channel.kind is Kind.DIRECT or not channel.place.conversation:
+        if granted is None or channel.kind is PlaceKind.DIRECT or not channel.place.conversation:
             return ""
         rights = hikari.Permissions
         send = (
-            rights.SEND_MESSAGES_IN_THREADS if channel.kind is Kind.THREAD else rights.SEND_MESSAGES
+            rights.SEND_MESSAGES_IN_THREADS
+            if channel.kind is PlaceKind.THREAD
+            else rights.SEND_MESSAGES
         )
         needed = rights.VIEW_CHANNEL | send
         may_post = granted & needed == needed

@@ -17,7 +17,7 @@ from kirocord.transports.discord.archive import Archive
 from kirocord.transports.discord.connections import Clock
 from kirocord.transports.discord.directory import Channel, Directory
 from kirocord.transports.discord.outbound.outlet import DiscordOutlet
-from kirocord.transports.discord.outbound.reactions import Reactions
+from kirocord.transports.discord.outbound.reactions import DiscordReactions
 from kirocord.transports.discord.pacer import persist
 
 _log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ _UNREADABLE = Reply(
 )
 
 
-class Messages:
+class DiscordMessages:
     """Takes messages. Call it in the lane of their channel, which is what keeps their order."""
 
     def __init__(
@@ -39,7 +39,7 @@ class Messages:
         outlet: DiscordOutlet,
         directory: Directory,
         archive: Archive,
-        reactions: Reactions,
+        reactions: DiscordReactions,
         cursor: Cursor,
         clock: Clock,
         catch_up_seconds: float,
@@ -117,7 +117,7 @@ class Messages:
             person = self._directory.admit(channel, message.author, message.member)
         else:
             lookup = partial(self._directory.admit_fetched, channel, message.author)
-            person = await persist(lookup, self._archive.patience)
+            person = await persist(lookup, self._archive.retry_seconds)
         if not person:
             self.note_refusal(channel, message)
         return person

@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 # Just under the usual limit of five edits in five seconds.
 _EDIT_SECONDS = 1.1
 # An agent that answers sooner needs no sign of life.
-_PATIENCE_SECONDS = 0.3
+_TYPING_DELAY_SECONDS = 0.3
 _RETRY_SECONDS = 3
 _TYPING_SECONDS = 8
 _STORE_SECONDS = 2
@@ -32,7 +32,7 @@ _UNKNOWN_MESSAGE = 0
 
 
 @dataclass(frozen=True)
-class Stage:
+class Poster:
     """What all replies share: the way to Discord, their order in each channel, and the receipts."""
 
     sender: Sender
@@ -64,14 +64,14 @@ class Stage:
             return {}
 
 
-class Showing:
+class LiveReply:
     """One reply on show. At most one refresh waits, so what comes meanwhile is one edit."""
 
-    def __init__(self, stage: Stage, channel: int, key: str) -> None:
+    def __init__(self, poster: Poster, channel: int, key: str) -> None:
         self.channel = channel
         # It neither grows nor waits for a response, and its receipt is all there is to know.
         self.is_at_rest = True
-        self._stage, self._sender, self._key = stage, stage.sender, key
+        self._poster, self._sender, self._key = poster, poster.sender, key
         self._loop, self._lock = asyncio.get_running_loop(), asyncio.Lock()
         self._look: Callable[[], Reply] = Reply
         self._undelivered: Reply | None = None
@@ -81,7 +81,7 @@ class Showing:
         self._hashes: dict[int, int] = {}
         self._no_uploads = ""
         self._is_growing = self._may_post = self._has_text = self._is_due = False
-        self._not_before = self._loop.time() + _PATIENCE_SECONDS
+        self._not_before = self._loop.time() + _TYPING_DELAY_SECONDS
         self._timer: asyncio.TimerHandle | None = None
 
     def grow(self, look: Callable[[], Reply]) -> None:
@@ -110,7 +110,7 @@ class Showing:
         self._may_post = not reply.is_update or (self._may_post and not is_moot)
         self._look, self._undelivered = Reply, reply
         self._is_growing = self.is_at_rest = False
-        return self._stage.in_order(self.channel, self._deliver)
+        return self._poster.in_order(self.channel, self._deliver)
 
     async def retire(self) -> None:
         """Take its buttons off."""
@@ -124,9 +124,9 @@ class Showing:
 
     def has(self, message: hikari.PartialMessage) -> bool:
         """Whether a message is one of this reply's. People can see it before it is confirmed."""
-        doubt = self._receipt.doubt if message.channel_id == self.channel else None
-        is_in_doubt = doubt is not None and self._sender.is_made_by(doubt, message)
-        return is_in_doubt or message.id in self._receipt.messages
+        unconfirmed = self._receipt.unconfirmed if message.channel_id == self.channel else None
+        is_unconfirmed = unconfirmed is not None and self._sender.is_made_by(unconfirmed, message)
+        return is_unconfirmed or message.id in self._receipt.messages
 
     def _set_timer(self, at: float, callback: Callable[[], None]) -> None:
         self._stop_timer()
@@ -137,7 +137,7 @@ class Showing:
             self._timer.cancel()
 
     def _type(self) -> None:
-        self._stage.tasks.spawn(self._sender.show_typing(self.channel))
+        self._poster.tasks.spawn(self._sender.show_typing(self.channel))
         self._set_timer(self._loop.time() + _TYPING_SECONDS, self._type)
 
     def _refresh_soon(self) -> None:
@@ -148,7 +148,7 @@ class Showing:
     def _refresh_now(self) -> None:
         self._is_due = True
         self._stop_timer()
-        self._stage.in_order(self.channel, self._refresh)
+        self._poster.in_order(self.channel, self._refresh)
 
     async def _refresh(self) -> None:
         async with self._lock:
@@ -184,11 +184,11 @@ class Showing:
         """Learn what an earlier run has posted for this key."""
         if self._stored is not None:
             return
-        stored = (await self._stage.stored(self._key)).get(self._key) if self._key else None
+        stored = (await self._poster.stored(self._key)).get(self._key) if self._key else None
         self._stored = stored or self._receipt.dump()
         self._receipt = receipt.parse(self._stored)
-        if (doubt := self._receipt.doubt) and (
-            found := await self._sender.search(self.channel, doubt)
+        if (unconfirmed := self._receipt.unconfirmed) and (
+            found := await self._sender.search(self.channel, unconfirmed)
         ):
             self._receipt.confirm(found.id, has_buttons=bool(found.components))
 
@@ -210,10 +210,10 @@ class Showing:
 
     async def _add(self, post: Post) -> None:
         async def send(taken: Post) -> int:
-            self._receipt.doubt = doubt = self._sender.doubt_about(taken)
+            self._receipt.unconfirmed = unconfirmed = self._sender.describe_unconfirmed(taken)
             await self._note()
             nonce = self._receipt.next_nonce(self._key or secrets.token_hex())
-            return await self._sender.post(self.channel, taken, nonce, doubt)
+            return await self._sender.post(self.channel, taken, nonce, unconfirmed)
 
         try:
             message = await send_what_is_taken(post, send)
@@ -257,5 +257,5 @@ class Showing:
         """Store the receipt. A stream waits only briefly for a store that is in trouble."""
         if self._key and (stored := self._receipt.dump()) != self._stored:
             self._stored = stored
-            writing = self._stage.tasks.spawn(self._stage.receipts.note(self._key, stored))
+            writing = self._poster.tasks.spawn(self._poster.receipts.note(self._key, stored))
             await asyncio.wait([writing], timeout=_STORE_SECONDS if self._is_growing else None)

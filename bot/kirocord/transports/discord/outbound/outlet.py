@@ -9,8 +9,8 @@ from kirocord.chat.ports import Discussion, Mark, Outlet, Reply
 from kirocord.entities import Attachment, Message, Place, Quote
 from kirocord.transports.discord.archive import Archive
 from kirocord.transports.discord.directory import Directory, channel_of
-from kirocord.transports.discord.outbound.live_reply import Showing, Stage
-from kirocord.transports.discord.outbound.reactions import Reactions
+from kirocord.transports.discord.outbound.live_reply import LiveReply, Poster
+from kirocord.transports.discord.outbound.reactions import DiscordReactions
 from kirocord.transports.discord.outbound.threads import Threads
 
 # Past this many, replies at rest are left to their receipts.
@@ -25,25 +25,25 @@ class DiscordOutlet(Outlet):
 
     def __init__(
         self,
-        stage: Stage,
-        reactions: Reactions,
+        poster: Poster,
+        reactions: DiscordReactions,
         threads: Threads,
         directory: Directory,
         archive: Archive,
         prefix: str,
     ) -> None:
         self.prefix, self.has_threads = prefix, directory.opens_threads
-        self._stage, self._reactions, self._threads = stage, reactions, threads
+        self._poster, self._reactions, self._threads = poster, reactions, threads
         self._directory, self._archive = directory, archive
-        self._showings: dict[str, Showing] = {}
+        self._live_replies: dict[str, LiveReply] = {}
 
     def say(self, place: Place, reply: Reply, about: Message | None = None) -> Awaitable[None]:
-        return self._showing(place, reply.key).settle(reply)
+        return self._live_reply(place, reply.key).settle(reply)
 
     def stream(
         self, place: Place, key: str, look: Callable[[], Reply], about: Message | None
     ) -> None:
-        self._showing(place, key).grow(look)
+        self._live_reply(place, key).grow(look)
 
     def mark(self, message: Message, mark: Mark) -> None:
         if message.origin:
@@ -51,24 +51,24 @@ class DiscordOutlet(Outlet):
 
     def retire(self, place: Place, prefix: str) -> Awaitable[None]:
         """The edits keep their order with those replies alone, and hold up no other."""
-        known = [key for key in self._showings if key.startswith(prefix)]
+        known = [key for key in self._live_replies if key.startswith(prefix)]
         edits: list[asyncio.Task[None]] = []
 
         async def begin() -> None:
-            for key in {*known, *await self._stage.stored(prefix)}:
-                showing = self._showing(place, key)
-                if showing.channel == channel_of(place):
-                    edits.append(self._stage.tasks.spawn(showing.retire()))
+            for key in {*known, *await self._poster.stored(prefix)}:
+                live_reply = self._live_reply(place, key)
+                if live_reply.channel == channel_of(place):
+                    edits.append(self._poster.tasks.spawn(live_reply.retire()))
 
         async def finish(begun: Awaitable[None]) -> None:
             await begun
             await asyncio.gather(*edits)
 
-        begun = self._stage.in_order(channel_of(place), begin)
-        return asyncio.shield(self._stage.tasks.spawn(finish(begun)))
+        begun = self._poster.in_order(channel_of(place), begin)
+        return asyncio.shield(self._poster.tasks.spawn(finish(begun)))
 
     def rename(self, place: Place, title: str, may_replace: Callable[[str], bool]) -> None:
-        self._stage.tasks.spawn(self._threads.rename(place, title, may_replace))
+        self._poster.tasks.spawn(self._threads.rename(place, title, may_replace))
 
     def link(self, place: Place) -> str:
         return f"<#{channel_of(place)}>"
@@ -89,7 +89,7 @@ class DiscordOutlet(Outlet):
 
     def request_at(self, message: hikari.PartialMessage) -> str:
         """The key of the waiting request that a message shows, if any."""
-        waiting = ((key, each) for key, each in self._showings.items() if not each.is_at_rest)
+        waiting = ((key, each) for key, each in self._live_replies.items() if not each.is_at_rest)
         return next((key for key, each in waiting if each.has(message)), "")
 
     async def open_thread(self, place: Place, title: str, on: Message | None = None) -> Place:
@@ -101,12 +101,14 @@ class DiscordOutlet(Outlet):
     async def discussion(self, place: Place, before: Message) -> Discussion | None:
         return await self._archive.discussion(place, before)
 
-    def _showing(self, place: Place, key: str) -> Showing:
-        showing = self._showings.pop(key, None) or Showing(self._stage, channel_of(place), key)
-        if len(self._showings) >= _REMEMBERED:
-            self._showings.pop(
-                next((k for k, e in self._showings.items() if e.is_at_rest), ""), None
+    def _live_reply(self, place: Place, key: str) -> LiveReply:
+        live_reply = self._live_replies.pop(key, None) or LiveReply(
+            self._poster, channel_of(place), key
+        )
+        if len(self._live_replies) >= _REMEMBERED:
+            self._live_replies.pop(
+                next((k for k, e in self._live_replies.items() if e.is_at_rest), ""), None
             )
         if key:
-            self._showings[key] = showing
-        return showing
+            self._live_replies[key] = live_reply
+        return live_reply

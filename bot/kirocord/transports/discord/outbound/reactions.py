@@ -23,7 +23,7 @@ EMOJI = {
 }
 
 
-class Reactions:
+class DiscordReactions:
     """A mark that is outdated before its turn comes is never shown."""
 
     def __init__(self, rest: hikari.api.RESTClient, pacer: Pacer, tasks: Tasks) -> None:
@@ -43,7 +43,7 @@ class Reactions:
     async def _show(self, channel: int, message: int) -> None:
         async def send(react: Callable[..., Coroutine[Any, Any, None]], mark: Mark) -> None:
             request = partial(react, channel, message, EMOJI[mark])
-            await self._pacer.send(request, Priority.DECORATION, patience=A_DAY)
+            await self._pacer.send(request, Priority.DECORATION, retry_seconds=A_DAY)
 
         if not (wanted := self._wanted.pop(message, None)):
             return

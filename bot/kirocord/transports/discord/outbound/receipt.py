@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass, field
 from hashlib import sha256
+from typing import Annotated
 
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
-from kirocord.store.serialization import salvaged
+from kirocord.entities import BY_ALIAS
+from kirocord.store.serialization import parse_or_default
 
 
 @dataclass(frozen=True, slots=True)
-class Doubt:
+class UnconfirmedPost:
     """A post that Discord has not confirmed: if it took effect, this finds it in the history."""
 
     digest: str
@@ -20,12 +22,14 @@ class Doubt:
 class Receipt:
     """Ids, and no text."""
 
+    __pydantic_config__ = BY_ALIAS
+
     messages: list[int] = field(default_factory=list)
     # Those that have buttons, or may have.
     with_buttons: set[int] = field(default_factory=set)
     # How many were ever posted, deleted ones too.
     posts: int = 0
-    doubt: Doubt | None = None
+    unconfirmed: Annotated[UnconfirmedPost | None, Field(alias="doubt")] = None
 
     def next_nonce(self, key: str) -> str:
         """The same in every run, so that Discord itself drops a repeat within minutes."""
@@ -34,7 +38,7 @@ class Receipt:
     def confirm(self, message: int, *, has_buttons: bool) -> None:
         """Add the message that was in doubt."""
         self.messages.append(message)
-        self.posts, self.doubt = self.posts + 1, None
+        self.posts, self.unconfirmed = self.posts + 1, None
         if has_buttons:
             self.with_buttons.add(message)
 
@@ -48,7 +52,7 @@ _STORED = TypeAdapter(Receipt)
 
 def parse(stored: str) -> Receipt:
     """A stored receipt, or what is sound of it."""
-    return salvaged(_STORED, stored, Receipt())
+    return parse_or_default(_STORED, stored, Receipt())
 
 
 def digest_of(*texts: str) -> str:

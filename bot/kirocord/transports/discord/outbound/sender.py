@@ -11,7 +11,7 @@ from kirocord.masking import Secrets
 from kirocord.transports.discord.connections import Clock, id_at
 from kirocord.transports.discord.directory import Directory
 from kirocord.transports.discord.outbound.layout import Post
-from kirocord.transports.discord.outbound.receipt import Doubt, digest_of
+from kirocord.transports.discord.outbound.receipt import UnconfirmedPost, digest_of
 from kirocord.transports.discord.pacer import (
     A_DAY,
     GarbledError,
@@ -44,22 +44,22 @@ class Sender:
         self._clock, self._mask = clock, secrets.mask
         self._latest_post = 0
 
-    def doubt_about(self, post: Post) -> Doubt:
+    def describe_unconfirmed(self, post: Post) -> UnconfirmedPost:
         """What would find a post that is about to be sent."""
         after = max(self._latest_post, id_at(self._clock.now() - _CLOCK_ERROR_SECONDS))
-        return Doubt(digest_of(self._mask(post.text).strip(), *post.actions), int(after))
+        return UnconfirmedPost(digest_of(self._mask(post.text).strip(), *post.actions), int(after))
 
-    def is_made_by(self, doubt: Doubt, message: hikari.PartialMessage) -> bool:
+    def is_made_by(self, unconfirmed: UnconfirmedPost, message: hikari.PartialMessage) -> bool:
         """Whether a message is the one that an unconfirmed post made."""
         is_own = bool(message.author and message.author.id == self._directory.own_id)
-        return is_own and message.id > doubt.after and _digest(message) == doubt.digest
+        return is_own and message.id > unconfirmed.after and _digest(message) == unconfirmed.digest
 
-    async def post(self, channel: int, post: Post, nonce: str, doubt: Doubt) -> int:
+    async def post(self, channel: int, post: Post, nonce: str, unconfirmed: UnconfirmedPost) -> int:
         """Post once, though a try that fails may have taken effect."""
 
         async def create(channel: int) -> hikari.Message:
             is_forgotten = time.monotonic() > began + NONCE_SECONDS
-            return (is_forgotten and await self._search(channel, doubt)) or (
+            return (is_forgotten and await self._search(channel, unconfirmed)) or (
                 await self._rest.create_message(
                     channel,
                     self._mask(post.text),
@@ -72,16 +72,18 @@ class Sender:
             )
 
         began = time.monotonic()
-        message = await self._pacer.send(partial(create, channel), patience=A_DAY)
+        message = await self._pacer.send(partial(create, channel), retry_seconds=A_DAY)
         self._latest_post = max(self._latest_post, message.id)
-        if _digest(message) != doubt.digest:
+        if _digest(message) != unconfirmed.digest:
             # The nonce has brought back what an earlier try posted.
             await self.edit(channel, message.id, post, Priority.REPLY)
         return message.id
 
-    async def search(self, channel: int, doubt: Doubt) -> hikari.Message | None:
+    async def search(self, channel: int, unconfirmed: UnconfirmedPost) -> hikari.Message | None:
         """The message that an unconfirmed post made, if it made one and history can be read."""
-        return await self._pacer.send(partial(self._search, channel, doubt), patience=A_DAY)
+        return await self._pacer.send(
+            partial(self._search, channel, unconfirmed), retry_seconds=A_DAY
+        )
 
     async def edit(self, channel: int, message: int, post: Post, priority: Priority) -> None:
         """Make a message show a post."""
@@ -95,13 +97,15 @@ class Sender:
             user_mentions=False,
             flags=hikari.MessageFlag.SUPPRESS_EMBEDS,
         )
-        await self._pacer.send(request, priority, patience=A_DAY * (priority is Priority.REPLY))
+        await self._pacer.send(
+            request, priority, retry_seconds=A_DAY * (priority is Priority.REPLY)
+        )
 
     async def remove_buttons(self, channel: int, message: int) -> None:
         """Take a message's buttons off, unless it is gone or can't be edited."""
         request = partial(self._rest.edit_message, channel, message, components=[])
         try:
-            await self._pacer.send(request, Priority.EDIT, patience=A_DAY)
+            await self._pacer.send(request, Priority.EDIT, retry_seconds=A_DAY)
         except hikari.HTTPError as error:
             _log.debug("A message keeps its buttons: %s", error)
 
@@ -109,7 +113,7 @@ class Sender:
         """Delete a message of the bot's, if that can be done."""
         request = partial(self._rest.delete_message, channel, message)
         try:
-            await self._pacer.send(request, patience=A_DAY)
+            await self._pacer.send(request, retry_seconds=A_DAY)
         except hikari.HTTPError as error:
             _log.debug("A message of the bot's own was not deleted: %s", error)
 
@@ -121,11 +125,11 @@ class Sender:
     async def _trigger_typing(self, channel: int) -> None:
         await self._rest.trigger_typing(channel)
 
-    async def _search(self, channel: int, doubt: Doubt) -> hikari.Message | None:
+    async def _search(self, channel: int, unconfirmed: UnconfirmedPost) -> hikari.Message | None:
         async def scan() -> hikari.Message | None:
-            history = self._rest.fetch_messages(channel, after=doubt.after)
+            history = self._rest.fetch_messages(channel, after=unconfirmed.after)
             async for each in history.limit(_MESSAGES_SEARCHED):
-                if self.is_made_by(doubt, each):
+                if self.is_made_by(unconfirmed, each):
                     return each
             return None
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 import hikari
 
 from kirocord.chat.ports import NoThreadError
-from kirocord.chat.router import Kind
+from kirocord.chat.router import PlaceKind
 from kirocord.entities import Message, Place
 from kirocord.markup import clip, plain
 from kirocord.masking import Secrets
@@ -24,7 +24,7 @@ _MAX_NAME = 100
 # What a phone shows of a name that is only the start of a prompt.
 _FIRST_NAME = 50
 # An interaction can be answered for 15 minutes.
-_PATIENCE_SECONDS = 600
+_RETRY_SECONDS = 600
 _ALREADY_HAS_A_THREAD = 160004
 _MISSING_PERMISSIONS = 50013
 _KINDS = hikari.ChannelType
@@ -44,9 +44,9 @@ class Threads:
         """Open a thread, on the message if that is in the channel itself."""
         permission, name = "Create Public Threads", self._name(title, _FIRST_NAME)
         try:
-            here = await self.directory.find(channel_of(place), _PATIENCE_SECONDS)
-            parent = await self.directory.find(int(place.channel), _PATIENCE_SECONDS)
-            if parent.kind is Kind.DIRECT or parent.place.conversation:
+            here = await self.directory.find(channel_of(place), _RETRY_SECONDS)
+            parent = await self.directory.find(int(place.channel), _RETRY_SECONDS)
+            if parent.kind is PlaceKind.DIRECT or parent.place.conversation:
                 raise NoThreadError("the bot opens no threads in this channel")
             if parent.raw.type in _FORUMS:
                 permission = "Create Posts"
@@ -103,7 +103,7 @@ class Threads:
         thread = await self._create(partial(self.rest.create_thread, parent.raw.id, kind, name))
         if asked:
             request = partial(self.rest.add_thread_member, thread, int(asked.asker.id))
-            await self.pacer.send(request, patience=_PATIENCE_SECONDS)
+            await self.pacer.send(request, retry_seconds=_RETRY_SECONDS)
         return thread
 
     async def _post_beside(self, post: Channel, name: str) -> int:
@@ -115,7 +115,7 @@ class Threads:
         )
 
     async def _create(self, request: Request[_Thread]) -> int:
-        thread = await self.pacer.send(request, patience=_PATIENCE_SECONDS)
+        thread = await self.pacer.send(request, retry_seconds=_RETRY_SECONDS)
         # The Gateway may tell of it only after its first turn has begun.
         self.directory.remember(thread)
         return thread.id
