@@ -91,7 +91,8 @@ def _count_turn(session_id: str) -> int:
 
 
 async def _main() -> None:
-    loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(MAX_MESSAGE_BYTES)
+    loop = asyncio.get_running_loop()
+    reader = asyncio.StreamReader(MAX_MESSAGE_BYTES)
     await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), sys.stdin)
     pipe, flow = await loop.connect_write_pipe(asyncio.streams.FlowControlMixin, sys.stdout)
     writer = asyncio.StreamWriter(pipe, flow, None, loop)

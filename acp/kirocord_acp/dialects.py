@@ -19,7 +19,9 @@ class Dialects:
     """A setting is either a config option, or has a method of its own."""
 
     def __init__(self, rpc: Rpc, options: Options, session_id: str) -> None:
-        self._rpc, self._options, self._session_id = rpc, options, session_id
+        self._rpc = rpc
+        self._options = options
+        self._session_id = session_id
         self._is_config_option: dict[Setting, bool] = {}
         self._has_kiro_commands = False
 

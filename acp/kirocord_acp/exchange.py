@@ -24,11 +24,14 @@ class Exchange:
     """Passes a turn on to its listener, and holds it back until it has one."""
 
     def __init__(self, rpc: Rpc, session_id: str, silence: float) -> None:
-        self._rpc, self._session_id, self._silence = rpc, session_id, silence
+        self._rpc = rpc
+        self._session_id = session_id
+        self._silence = silence
         self._listener: asyncio.Future[Listener] = asyncio.Future()
         self._held: list[Event] = []
         self._heard_at = time.monotonic()
-        self._cancelled, self._news = asyncio.Event(), asyncio.Event()
+        self._cancelled = asyncio.Event()
+        self._news = asyncio.Event()
         self._failure: AgentError | None = None
         self._open_tools: set[str] = set()
         self._inquiries: set[asyncio.Task[Any]] = set()

@@ -39,11 +39,13 @@ class Host:
     """
 
     def __init__(self, launchers: Mapping[str, Launcher], token: str, max_sessions: int) -> None:
-        self._launchers, self._max_sessions = launchers, max_sessions
+        self._launchers = launchers
+        self._max_sessions = max_sessions
         self._credentials = f"Bearer {token}".encode()
         self._connections: set[asyncio.Task[None]] = set()
         self._sockets: set[web.WebSocketResponse] = set()
-        self._is_open, self._stopping = asyncio.Event(), asyncio.Event()
+        self._is_open = asyncio.Event()
+        self._stopping = asyncio.Event()
 
     def add_to(self, app: web.Application) -> None:
         """Add the routes to an application."""
@@ -169,7 +171,8 @@ async def _close(socket: web.WebSocketResponse, cause: errors.AgentError) -> Non
     code: int = WSCloseCode.INTERNAL_ERROR
     reason = str(cause)
     if isinstance(cause, errors.SignedOutError):
-        code, reason = SIGNED_OUT_CLOSE_CODE, cause.detail
+        code = SIGNED_OUT_CLOSE_CODE
+        reason = cause.detail
     elif isinstance(cause, errors.TooLargeError):
         code = WSCloseCode.MESSAGE_TOO_BIG
     fitted = reason.encode()[:_MAX_CLOSE_REASON_BYTES].decode(errors="ignore")

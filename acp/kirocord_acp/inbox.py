@@ -29,14 +29,16 @@ class Inbox:
         self.compacting: asyncio.Queue[Compacting] | None = None
         self._tools = Tools(folder)
         self.updates = Updates(options, self._tools)
-        self._new_exchange, self._on_event = new_exchange, on_event
+        self._new_exchange = new_exchange
+        self._on_event = on_event
         self._notices: deque[events.Notice] = deque(maxlen=10)
         self._questions: set[str] = set()
         self._has_had_a_turn = False
 
     def begin(self) -> Exchange:
         """Open a turn. It gets the warnings that came since the last."""
-        self.exchange, self._has_had_a_turn = self._new_exchange(), True
+        self.exchange = self._new_exchange()
+        self._has_had_a_turn = True
         while self._notices:
             self.exchange.hear(self._notices.popleft())
         return self.exchange
@@ -126,7 +128,8 @@ class Inbox:
         return wire.permission_result(None)
 
     async def _ask(self, asking: questions.Asking, tool_id: str) -> wire.Json:
-        turn, question = self._turn(), replace(asking.question, tool_id=tool_id)
+        turn = self._turn()
+        question = replace(asking.question, tool_id=tool_id)
         match turn and await turn.inquire(lambda listener: listener.ask(question)):
             case [list(answers)]:
                 return asking.answered(answers)

@@ -108,7 +108,8 @@ def usage_in(body: Any) -> Usage:
 
 def fallback_in(body: Any) -> ModelChanged | Notice:
     """The agent's own fallback, or word that it had none."""
-    before, after = string(body, "from"), string(body, "to")
+    before = string(body, "from")
+    after = string(body, "to")
     cause = string(body, "cause") or string(body, "trigger")
     return ModelChanged(before, after, cause) if after else Notice(f"{before} failed: {cause}")
 

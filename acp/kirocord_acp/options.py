@@ -49,7 +49,8 @@ class Options:
     def read_config(self, config_options: list[Any]) -> None:
         """Each list replaces the one before."""
         selects = [each for each in config_options if string(each, "type") in ("select", "")]
-        self.config_ids, self._configured = {}, {}
+        self.config_ids = {}
+        self._configured = {}
         for setting in SESSION_SETTINGS:
             if option := _option_for(setting, selects):
                 self.config_ids[setting] = string(option, "id")
@@ -105,7 +106,8 @@ def _option_for(setting: Setting, options: list[Any]) -> Any:
 def _choices(entries: list[Any], id_key: str) -> Iterator[Choice]:
     for entry in entries:
         if choice_id := string(entry, id_key):
-            name, description = string(entry, "name"), string(entry, "description")
+            name = string(entry, "name")
+            description = string(entry, "description")
             yield Choice(choice_id, name, description, kiro.rate_in(entry))
         else:
             yield from _choices(items(entry, "options"), id_key)

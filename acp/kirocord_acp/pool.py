@@ -116,7 +116,8 @@ class Pool:
     @asynccontextmanager
     async def lease(self, need: Need) -> AsyncIterator[Session]:
         """Hold a session that fits the need, waiting in line for a slot if need be."""
-        waiter, warmed = _Waiter(need), (s for s in self._slots if s.is_warmed_for(need))
+        waiter = _Waiter(need)
+        warmed = (s for s in self._slots if s.is_warmed_for(need))
         own = next(warmed, self._by_key.get(need.key))
         if own and own.is_usable and _AgentAndProject.of(own.need) == _AgentAndProject.of(need):
             self._grant(waiter, own)
@@ -247,13 +248,16 @@ class Pool:
         return slot.idle_since + self.limits.idle_seconds
 
     def _grant(self, waiter: _Waiter, slot: Slot) -> None:
-        slot.need, slot.is_leased = replace(waiter.need, site=slot.need.site), True
-        slot.is_ahead, slot.asked_at = False, waiter.asked_at
+        slot.need = replace(waiter.need, site=slot.need.site)
+        slot.is_leased = True
+        slot.is_ahead = False
+        slot.asked_at = waiter.asked_at
         self._by_key[waiter.need.key] = waiter.slot = slot
         waiter.served.set()
 
     def _release(self, slot: Slot) -> None:
-        slot.is_leased, slot.idle_since = False, time.monotonic()
+        slot.is_leased = False
+        slot.idle_since = time.monotonic()
         # Those callbacks would keep a finished turn in memory.
         slot.need = replace(slot.need, on_wait=lambda: None, on_no_host=lambda: None)
         self._settle()
@@ -280,10 +284,12 @@ class Pool:
         starts = self._starts[slot.need.agent]
         await self._wait_to_start(slot, starts)
         session = await self._open_when_there_is_a_host(slot, starts)
-        starts.has_opened, starts.no_host_since = True, math.inf
+        starts.has_opened = True
+        starts.no_host_since = math.inf
         # A spare that starts well and then dies is no reason to start the next one sooner.
         if not slot.is_spare:
-            starts.failures, starts.not_before = 0, 0
+            starts.failures = 0
+            starts.not_before = 0
         asyncio.get_running_loop().call_soon(self._settle)
         return session
 
@@ -298,9 +304,12 @@ class Pool:
 
     async def _open_when_there_is_a_host(self, slot: Slot, starts: _Starts) -> Session:
         """Wait for a host that is full or away, as long as somebody waits for the slot."""
-        opener, moves_at, is_moving = self._openers[slot.need.agent], math.inf, False
+        opener = self._openers[slot.need.agent]
+        moves_at = math.inf
+        is_moving = False
         while True:
-            earlier, is_moving = None if is_moving else slot.need.earlier, False
+            earlier = None if is_moving else slot.need.earlier
+            is_moving = False
             try:
                 return await opener.open(slot.need.site, earlier, slot.pass_on)
             except HostsFullError as error:
@@ -308,7 +317,8 @@ class Pool:
                     raise
                 self._make_room_on(error.hosts, slot.need)
             except UnreachableError as error:
-                now, retry_seconds = time.monotonic(), error.retry_seconds
+                now = time.monotonic()
+                retry_seconds = error.retry_seconds
                 starts.no_host_since = min(starts.no_host_since, now)
                 waited = now - max(starts.no_host_since, slot.asked_at)
                 if not slot.is_leased or (waited >= _NO_HOST_SECONDS and retry_seconds == math.inf):

@@ -28,7 +28,8 @@ def from_permission(request: PermissionRequest) -> Asking:
         (picked,) = answers
         return permission_result(request.options[picked[0]] if isinstance(picked, tuple) else None)
 
-    tool, skipped = request.tool, permission_result(None)
+    tool = request.tool
+    skipped = permission_result(None)
     field = Field("", tuple((each.label, "") for each in request.options))
     text = "\n".join(filter(None, [tool.title.strip("*"), tool.command, *tool.paths, tool.text]))
     return Asking(Question(text, (field,)), answered, skipped, skipped)
@@ -67,7 +68,8 @@ def from_form(form: Any) -> Asking:
 
 
 def _field(name: str, schemas: Json, *, is_required: bool) -> Field:
-    schema, options = schemas[name], _options(schemas[name])
+    schema = schemas[name]
+    options = _options(schemas[name])
     takes = _TAKES.get(string(schema, "type"), Takes.TEXT)
     label = ": ".join(filter(None, [string(schema, "title"), string(schema, "description")]))
     return Field(
@@ -93,7 +95,8 @@ def _options(schema: Any) -> list[tuple[Any, str, str]]:
         for each in items(one, "oneOf") or items(one, "anyOf")
         if dig(each, "const") is not None
     ]
-    values, labels = items(one, "enum"), items(one, "enumNames")
+    values = items(one, "enum")
+    labels = items(one, "enumNames")
     labels = labels if len(labels) == len(values) else values
     return titled or [(v, string(str(label)), "") for v, label in zip(values, labels, strict=True)]
 

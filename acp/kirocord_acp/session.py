@@ -58,12 +58,11 @@ class Session:
         on_catalog: Callable[[Catalog], None],
         on_event: Callable[[Event], None],
     ) -> None:
-        self.site, self.folder = launch.site, launch.folder
-        self._transport, self._config, self._on_catalog = (
-            launch.transport,
-            session_config,
-            on_catalog,
-        )
+        self.site = launch.site
+        self.folder = launch.folder
+        self._transport = launch.transport
+        self._config = session_config
+        self._on_catalog = on_catalog
         self._options = Options(self._catalog_changed)
         self._inbox = Inbox(self._options, launch.folder, self._new_exchange, on_event)
         self._rpc = Rpc(launch.transport, self._inbox.handle, session_config.request_seconds)
@@ -160,7 +159,8 @@ class Session:
 
     async def steer(self, text: str) -> bool:
         """Send a message into the running turn. Only `Steered` says that it was taken up."""
-        params, exchange = {"sessionId": self.ref.id}, self._inbox.exchange
+        params = {"sessionId": self.ref.id}
+        exchange = self._inbox.exchange
         with suppress(errors.AgentError):
             if exchange and wire.dig(self._hello, "_meta", "steering", "supported"):
                 # Or an agent whose turn has just ended would start another by itself.
@@ -244,7 +244,8 @@ class Session:
         return False
 
     async def _create_or_reopen(self, earlier: SessionRef | None) -> None:
-        params, updates = {"cwd": self.folder, "mcpServers": []}, self._inbox.updates
+        params = {"cwd": self.folder, "mcpServers": []}
+        updates = self._inbox.updates
         if (
             earlier
             and earlier.id
@@ -293,7 +294,8 @@ class Session:
 
     async def _send_compact_command(self) -> wire.Json:
         progress: asyncio.Queue[Compacting] = asyncio.Queue()
-        self._inbox.compacting, seconds = progress, float(_COMPACTION_START_SECONDS)
+        self._inbox.compacting = progress
+        seconds = float(_COMPACTION_START_SECONDS)
         try:
             result = await self._send_prompt([Text("/compact")])
             # Kiro V2 goes on after the prompt returns, and never answers one sent meanwhile.

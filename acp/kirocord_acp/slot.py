@@ -69,7 +69,8 @@ class Slot:
 
     def is_warmed_for(self, need: Need) -> bool:
         """Whether it was started ahead for just this. A load that failed may work by now."""
-        mine, earlier = self.need, need.earlier
+        mine = self.need
+        earlier = need.earlier
         is_same = (mine.key, mine.agent, mine.site) == (need.key, need.agent, need.site)
         has_failed = self.session and earlier and earlier.id and self.session.ref != earlier
         return self.is_ahead and is_same and mine.earlier == earlier and not has_failed

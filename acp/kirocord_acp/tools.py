@@ -48,9 +48,11 @@ class Tools:
 
     def merge(self, update: Any) -> ToolCall:
         """Take an update, and return the whole call."""
-        tool_id, content = string(update, "toolCallId"), items(update, "content")
+        tool_id = string(update, "toolCallId")
+        content = items(update, "content")
         tool, kind, given = self._known.get(tool_id, (ToolCall(tool_id), "", None))
-        kind, new_input = string(update, "kind") or kind, dig(update, "rawInput")
+        kind = string(update, "kind") or kind
+        new_input = dig(update, "rawInput")
         paths = (self.relative(string(each, "path")) for each in items(update, "locations"))
         tool = replace(
             tool,
@@ -74,7 +76,8 @@ class Tools:
         if not isinstance(given, dict):
             return replace(tool, arguments=_as_json(given))
         rest = {k: v for k, v in given.items() if k not in _NOISE and v not in (None, self._folder)}
-        command, edits = "", tool.edits
+        command = ""
+        edits = tool.edits
         if kind == "execute" and isinstance(words := rest.get("command"), str | list):
             command = string(words if isinstance(words, str) else shlex.join(map(str, words)))
             del rest["command"]
@@ -90,7 +93,9 @@ class Tools:
     def _edit_from(self, given: dict[str, Any], *, is_delete: bool) -> Edit | None:
         """Take the keys that describe an edit out of a tool's input."""
         rest = dict(given)
-        path, old, new = _take(rest, _PATH), _take(rest, _OLD), _take(rest, _NEW)
+        path = _take(rest, _PATH)
+        old = _take(rest, _OLD)
+        new = _take(rest, _NEW)
         new = _take(rest, _WHOLE) if new is None else new
         if not path or (new is None and not is_delete):
             return None

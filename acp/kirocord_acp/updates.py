@@ -40,20 +40,24 @@ class Updates:
     def __init__(self, options: Options, tools: Tools) -> None:
         self.session_id = ""
         self.is_kiro_v2 = False
-        self._options, self._tools = options, tools
+        self._options = options
+        self._tools = tools
         self._message_id = ""
 
     def apply(self, method: str, params: Any) -> list[Update]:
         """Take a notification, and return what has happened."""
-        before, sender = self._options.catalog.current, string(params, "sessionId")
-        kind, body = method, params
+        before = self._options.catalog.current
+        sender = string(params, "sessionId")
+        kind = method
+        body = params
         if method in ("session/update", kiro.SESSION_UPDATE):
             body = dig(params, "update")
             kind = string(body, "sessionUpdate")
         if dig(details := kiro.details_of(body), "replay"):
             return []
         if kind == "session_info_update" and string(details, "kind"):
-            kind, body = string(details, "kind"), {**details, **body}
+            kind = string(details, "kind")
+            body = {**details, **body}
         found = list(self._shared(kind, body))
         # A process serves one conversation, so any other session in it is a subagent's.
         if sender and self.session_id and sender != self.session_id:
@@ -131,7 +135,8 @@ class Updates:
             yield events.ModelChanged(before[Setting.MODEL], now[Setting.MODEL])
 
     def _said(self, body: Any, *, is_thought: bool) -> Iterator[Update]:
-        content, claude = wire.content_in(dig(body, "content")), dig(body, "_meta", "claudeCode")
+        content = wire.content_in(dig(body, "content"))
+        claude = dig(body, "_meta", "claudeCode")
         if not isinstance(content, events.Text):
             yield from [content] if content and not is_thought else ()
         elif is_thought or dig(claude, "parentToolUseId") or kiro.is_subagents(body):
@@ -139,7 +144,8 @@ class Updates:
         elif string(claude, "kind") == "informational":
             yield events.Notice(string(content.text))
         else:
-            earlier, self._message_id = self._message_id, string(body, "messageId")
+            earlier = self._message_id
+            self._message_id = string(body, "messageId")
             yield replace(content, starts_message=self._message_id != earlier)
 
 

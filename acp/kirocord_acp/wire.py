@@ -100,7 +100,8 @@ def permission_result(option: PermissionOption | None) -> Json:
 
 
 def usage_in(update: Any) -> Usage:
-    used, size = number(update, "used"), number(update, "size")
+    used = number(update, "used")
+    size = number(update, "size")
     amount = number(update, "cost", "amount")
     return Usage(
         total_cost=None if amount is None else Cost(amount, string(update, "cost", "currency")),
@@ -124,7 +125,8 @@ def error_from(code: int, message: str, data: Any) -> errors.AgentError:
     cause = ": ".join(filter(None, (string(message), _detail_in(data)))).removeprefix(
         "Internal error: "
     )
-    kind, printed = string(data, "errorType"), string(data, "stderr")
+    kind = string(data, "errorType")
+    printed = string(data, "stderr")
     if code == _METHOD_NOT_FOUND:
         return errors.UnsupportedError(cause)
     known = errors.kind_of(f"{cause} {kind} {printed}")

@@ -72,7 +72,8 @@ def as_many_as_fit(rows: Iterable[str], total: int, lines: int, room: int = 1300
 def duration(seconds: float) -> str:
     """A length of time, in its two largest units."""
     minutes, rest = divmod(round(seconds), 60)
-    hours, days = minutes // 60, minutes // 1440
+    hours = minutes // 60
+    days = minutes // 1440
     if days:
         return f"{days} d {hours % 24} h"
     if hours:

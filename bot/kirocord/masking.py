@@ -87,7 +87,8 @@ class MaskedStream:
         return text[:safe]
 
     def flush(self) -> str:
-        rest, self._held = self._held, ""
+        rest = self._held
+        self._held = ""
         # An answer that was cut off in the middle of a secret would give most of it away.
         return _MASK if len(rest) >= 2 * _SHORTEST_SECRET else rest
 

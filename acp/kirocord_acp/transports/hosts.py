@@ -22,7 +22,9 @@ class Hosts:
     """Launches agents by connecting. A host's load is the connections that we hold to it."""
 
     def __init__(self, urls: Sequence[str], token: str, retry_seconds: float = 10) -> None:
-        self._urls, self._token, self._retry_seconds = urls, token, retry_seconds
+        self._urls = urls
+        self._token = token
+        self._retry_seconds = retry_seconds
         self._load: Counter[str] = Counter()
         self._has_answered: dict[str, bool] = {}
 
@@ -52,7 +54,8 @@ class Hosts:
         def rank(url: str) -> tuple[bool, int]:
             return not self._has_answered.get(url, True), self._load[url]
 
-        full, errors = [], []
+        full = []
+        errors = []
         for url in sorted(self._urls, key=rank):
             try:
                 return await self._connect(url, site)

@@ -65,7 +65,9 @@ class _Pipes(SubprocessStreamProtocol):
 
     def __init__(self) -> None:
         super().__init__(wire.MAX_MESSAGE_BYTES, asyncio.get_running_loop())
-        self.ending, self.exited, self.drained = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self.ending = asyncio.Event()
+        self.exited = asyncio.Event()
+        self.drained = asyncio.Event()
         self.stderr_tail = b""
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
@@ -95,8 +97,12 @@ class StdioTransport:
         assert pipes.stdin
         assert pipes.stdout
         self.ending = pipes.ending
-        self._process, self._pipes, self._mark, self._record = process, pipes, mark, record
-        self._stdin, self._stdout = pipes.stdin, pipes.stdout
+        self._process = process
+        self._pipes = pipes
+        self._mark = mark
+        self._record = record
+        self._stdin = pipes.stdin
+        self._stdout = pipes.stdout
         self._overflowed = False
         self._family = processes.identify(process.get_pid())
         record(mark, self._family)

@@ -42,7 +42,8 @@ class WebSocketTransport:
     ) -> None:
         self.host = url
         self.ending = asyncio.Event()
-        self._client, self._socket = client, socket
+        self._client = client
+        self._socket = socket
         self._tcp = socket.get_extra_info("socket")
         self._last_words = ""
         self._last_frame: aiohttp.WSMessage | None = None

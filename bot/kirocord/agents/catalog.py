@@ -33,7 +33,9 @@ class KnownCatalog:
 
     def __init__(self, agent: Agent, notes: Notes, tasks: Tasks) -> None:
         self.why_unknown = "the agent is still starting"
-        self._agent, self._notes, self._tasks = agent, notes, tasks
+        self._agent = agent
+        self._notes = notes
+        self._tasks = tasks
         self._note = f"catalog:{agent.key}" if agent.key else "catalog"
         self._choices: dict[str, Choices] = {}
         self._defaults: dict[str, str] = {}
@@ -44,7 +46,8 @@ class KnownCatalog:
         for name, entry in parse_or_default(
             _STORED, await self._notes.get(self._note) or "{}", {}
         ).items():
-            self._choices[name], self._defaults[name] = Choices.of(*entry.choices), entry.default
+            self._choices[name] = Choices.of(*entry.choices)
+            self._defaults[name] = entry.default
 
     async def wait(self) -> None:
         """Wait until there is a catalog, or the agent has failed to give one."""
@@ -65,7 +68,8 @@ class KnownCatalog:
 
     def learn(self, catalog: Catalog) -> None:
         """Take what a session reports."""
-        model, before = catalog.current[Setting.MODEL], (dict(self._choices), dict(self._defaults))
+        model = catalog.current[Setting.MODEL]
+        before = (dict(self._choices), dict(self._defaults))
         is_mid_switch = bool(catalog.choices[Setting.MODEL]) and not model
         for setting in SESSION_SETTINGS:
             if not (setting is Setting.EFFORT and is_mid_switch):
@@ -74,7 +78,8 @@ class KnownCatalog:
                 self._defaults[name] = catalog.default[setting] or self._defaults.get(name, "")
         # They come a moment after a session has opened.
         if catalog.commands:
-            self._choices[_COMMANDS], self._defaults[_COMMANDS] = catalog.commands, ""
+            self._choices[_COMMANDS] = catalog.commands
+            self._defaults[_COMMANDS] = ""
         self._has_news.set()
         if (self._choices, self._defaults) != before:
             self._tasks.spawn(self._save())

@@ -70,7 +70,8 @@ class Agent:
 
     @property
     def session_config(self) -> SessionConfig:
-        config, methods = self.config, (self.preset and self.preset.sign_in) or {}
+        config = self.config
+        methods = (self.preset and self.preset.sign_in) or {}
         # A remote agent's keys are its host's to know.
         usable = tuple(m for key, m in methods.items() if config.urls or key in self.environment)
         return SessionConfig(config.request_timeout_seconds, config.silence_timeout_seconds, usable)
@@ -148,7 +149,8 @@ def _agent(key: str, table: ProgramConfig, config: Config, variables: Mapping[st
     globs = (*_INHERITED, *table.inherit_env, *(heir.always_inherit if heir else ()))
     given = {name: variables[name] for name in _matching(variables, globs)} | table.env
     # No glob in inherit_env, and no ${NAME} in env, lets the bot's secrets through.
-    mask, secrets = Secrets(*config.secrets).mask, set(config.secrets) - {""}
+    mask = Secrets(*config.secrets).mask
+    secrets = set(config.secrets) - {""}
     given = {
         name: each for name, each in given.items() if each not in secrets and mask(each) == each
     }

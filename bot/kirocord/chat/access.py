@@ -45,7 +45,8 @@ class Gate:
         self, person_id: str, name: str, channel: str | None, roles: Iterable[str] = ()
     ) -> Person | None:
         """Let a person in, or not. A direct message has no channel."""
-        is_owner, held = person_id in self.owners, frozenset(roles)
+        is_owner = person_id in self.owners
+        held = frozenset(roles)
         is_listed = is_owner or person_id in self.users
         if channel is None:
             is_admitted = self.allow_dm and is_listed

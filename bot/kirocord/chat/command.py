@@ -66,7 +66,8 @@ class Call:
         act: Callable[[Place, Message], Awaitable[Reply | None]],
     ) -> Reply | None:
         """Act on a text as a message, in a new thread if need be. `act` may refuse it there."""
-        typed, place = self.message.text.strip(), self.place
+        typed = self.message.text.strip()
+        place = self.place
         lead = typed.removesuffix(text) if self.is_visible and typed.endswith(text) else ""
         message = replace(self.message, text=text, turn_options=replace(turn_options, lead=lead))
         echo = (
@@ -142,7 +143,8 @@ class Command:
             if option.form is Form.WORD:
                 values[option.name], text = [*text.split(maxsplit=1), "", ""][:2]
             elif option.form is Form.REST:
-                values[option.name], text = text.strip(), ""
+                values[option.name] = text.strip()
+                text = ""
         return {name: value for name, value in values.items() if value}
 
     async def run(self, call: Call) -> Reply | None:

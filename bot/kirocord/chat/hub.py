@@ -80,9 +80,15 @@ class Hub:
     ) -> None:
         self.stop_requested = asyncio.Event()
         self._overheard = OverheardMessages()
-        self._registry, self._stored, self._requests = registry, stored, requests
-        self._switching, self._chooser = switching, switching.chooser
-        self._work, self._reports, self._secrets, self._meter = work, reports, secrets, meter
+        self._registry = registry
+        self._stored = stored
+        self._requests = requests
+        self._switching = switching
+        self._chooser = switching.chooser
+        self._work = work
+        self._reports = reports
+        self._secrets = secrets
+        self._meter = meter
 
     # A transport's life
 

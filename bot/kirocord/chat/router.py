@@ -89,7 +89,9 @@ class Router:
         self, hub: Hub, outlet: Outlet, tasks: Tasks, *, channel_means_session: bool = False
     ) -> None:
         self.commands = commands_for(has_buttons=outlet.has_buttons)
-        self._hub, self._outlet, self._tasks = hub, outlet, tasks
+        self._hub = hub
+        self._outlet = outlet
+        self._tasks = tasks
         self._channel_means_session = channel_means_session
 
     def route(self, place: Place, line: Line) -> Route | None:

@@ -188,7 +188,8 @@ async def _sandbox(config: Config) -> AsyncIterator[Finding]:
 
 
 async def _agents(config: Config, *, with_prompt: bool) -> AsyncIterator[Finding]:
-    offers, secrets = {}, process.secrets_in(config)
+    offers = {}
+    secrets = process.secrets_in(config)
     async with open_machine(config.for_the_terminal()) as machine:
         for agent in machine.agents:
             for url in agent.config.urls or [""]:

@@ -22,7 +22,8 @@ async def ask_for_agent() -> dict[str, str]:
         if shutil.which(program)
     }
     sys.stdout.write(f"Agents found here: {', '.join(found) or 'none'}.\n")
-    default, known = next(iter(found or PRESETS)), ", ".join(PRESETS)
+    default = next(iter(found or PRESETS))
+    known = ", ".join(PRESETS)
     name = await _ask(
         f"Agent ({known}) [{default}]: ",
         lambda typed: typed.strip().casefold() or default,

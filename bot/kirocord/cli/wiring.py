@@ -86,7 +86,8 @@ async def _hub(
     config: Config, machine: Machine, store: Store, secrets: Secrets, meter: Meter, tasks: Tasks
 ) -> Hub:
     launchers = {each.key: machine.launcher(each) for each in machine.agents}
-    catalogs, openers = {}, {}
+    catalogs = {}
+    openers = {}
     for agent in machine.agents:
         catalogs[agent.key] = known = KnownCatalog(agent, store.notes, tasks)
         await known.load()
@@ -114,8 +115,10 @@ def _chat(
     chooser: Chooser, locations: Locations, store: Store, secrets: Secrets, meter: Meter
 ) -> Hub:
     news: asyncio.Queue[Place] = asyncio.Queue()
-    limits, tracker = chooser.config.budget, ChangeTracker(locations, store.turns)
-    budget, requests = Budget(limits, store.ledger), PendingRequests(news.put_nowait)
+    limits = chooser.config.budget
+    tracker = ChangeTracker(locations, store.turns)
+    budget = Budget(limits, store.ledger)
+    requests = PendingRequests(news.put_nowait)
     sessions = Sessions(chooser.pool, locations, tracker, chooser, secrets)
     attempts = Attempts(sessions, store.turns, requests, secrets, meter, limits.turn_minutes)
     runner = Runner(attempts, Overrides(chooser), tracker, budget, secrets, meter)

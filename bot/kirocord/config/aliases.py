@@ -40,7 +40,8 @@ def parse(text: str, path: Path) -> dict[str, tuple[str, ...]]:
         raise error(stray, f"the file must be one [aliases] table, with lines such as {_EXAMPLE}.")
     aliases = {}
     for key, value in table.items():
-        name, entries = key.strip().casefold(), value if isinstance(value, list) else [value]
+        name = key.strip().casefold()
+        entries = value if isinstance(value, list) else [value]
         if isinstance(value, dict):
             raise error(key, f'a name with a dot needs quotes, as in "{key}.5" = "...".')
         if not entries or not all(isinstance(each, str) and each.strip() for each in entries):
@@ -57,7 +58,9 @@ class AliasFile:
     """The last good aliases of a file that may change. A bad file at start is an error."""
 
     def __init__(self, path: Path, hide: Sequence[str], *, is_optional: bool) -> None:
-        self._path, self._hide, self._is_optional = path, hide, is_optional
+        self._path = path
+        self._hide = hide
+        self._is_optional = is_optional
         self.problem = ""
         self._text = self._read()
         self.naming = Naming(parse(self._text, path), hide)
@@ -76,7 +79,8 @@ class AliasFile:
             text = self._read()
             is_changed = text != self._text
             if is_changed:
-                self.naming, self._text = Naming(parse(text, self._path), self._hide), text
+                self.naming = Naming(parse(text, self._path), self._hide)
+                self._text = text
         except ConfigError as error:
             if str(error) != self.problem:
                 _log.error("%s The last good aliases stay.", error)

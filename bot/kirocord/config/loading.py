@@ -158,7 +158,8 @@ def _invalid_values(error: ValidationError) -> Iterator[str]:
     for each in error.errors():
         section, *path = each["loc"] or [""]
         if section in _NAMED and path:
-            section, path = f"{section}.{path[0]}", [part for part in path[1:] if part != "[key]"]
+            section = f"{section}.{path[0]}"
+            path = [part for part in path[1:] if part != "[key]"]
         key = ".".join(part for part in path if isinstance(part, str))
         problem = each["msg"].removeprefix("Value error, ").removeprefix("Input ")
         problem = problem.replace("a valid dictionary", 'a table, such as { key = "value" }')

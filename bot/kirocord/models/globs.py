@@ -6,7 +6,8 @@ from fnmatch import fnmatchcase
 
 def matches(choice_id: str, patterns: Iterable[str], agent: str = "") -> bool:
     """Whether an id fits a pattern, in any letter case. One with an @ may name the agent too."""
-    plain, qualified = choice_id.casefold(), f"{choice_id}@{agent}".casefold()
+    plain = choice_id.casefold()
+    qualified = f"{choice_id}@{agent}".casefold()
     return any(
         # An id such as `sonnet[1m]` also matches itself.
         name == each or fnmatchcase(name, each)

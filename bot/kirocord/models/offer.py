@@ -49,7 +49,8 @@ class Offer:
     """One agent's choices under the operator's naming. Lookups do next to nothing."""
 
     def __init__(self, choices: Choices, naming: Naming, agent: str = "") -> None:
-        self.choices, self._agent = choices, agent
+        self.choices = choices
+        self._agent = agent
         self.visible = tuple(each for each in choices if not _is_hidden(each, naming, agent))
         self._visible_ids = {each.id for each in self.visible}
         self._by_folded_id = {each.id.casefold(): each for each in choices}
@@ -105,7 +106,8 @@ class Offer:
     def search(self, typed: str) -> Iterator[Choice]:
         """Those with the text in an alias, id or name: whole first, then at the start."""
         folded = bare(typed).casefold().replace("\n", " ")
-        whole, start = f"\n{folded}\n", f"\n{folded}"
+        whole = f"\n{folded}\n"
+        start = f"\n{folded}"
         found = [(choice, text) for choice, text in self._texts if folded in text]
         yield from (choice for choice, text in found if whole in text)
         yield from (choice for choice, text in found if start in text and whole not in text)

@@ -103,7 +103,8 @@ def _tables(connection: sqlite3.Connection) -> set[str]:
 def _move(source: Path, target: Path) -> None:
     """Move a store with its write-ahead log, which would ruin any other store beside it."""
     for suffix in ("-shm", "-wal", ""):
-        old, new = Path(f"{source}{suffix}"), Path(f"{target}{suffix}")
+        old = Path(f"{source}{suffix}")
+        new = Path(f"{target}{suffix}")
         if old.exists():
             old.replace(new)
         else:

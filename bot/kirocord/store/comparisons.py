@@ -87,7 +87,8 @@ class StoredComparisons:
     """Reads and writes them whole."""
 
     def __init__(self, database: Database, secrets: Secrets) -> None:
-        self._database, self._secrets = database, secrets
+        self._database = database
+        self._secrets = secrets
 
     def saving(self, it: Comparison) -> Statement:
         """The statement that stores one as it is now."""

@@ -39,7 +39,8 @@ class Conversations:
     """Preferences and channel defaults are also kept in memory, so reading them never waits."""
 
     def __init__(self, database: Database, secrets: Secrets) -> None:
-        self._database, self._secrets = database, secrets
+        self._database = database
+        self._secrets = secrets
         self._preferences: dict[str, Preferences] = {}
         self._channels: dict[str, Mapping[Setting, str]] = {}
 
@@ -66,7 +67,8 @@ class Conversations:
 
     async def set_channel_choices(self, place: Place, chosen: Mapping[Setting, str]) -> None:
         """Replace what people have picked for a channel's new threads."""
-        key, before = place.channel_key, self.channel_choices(place)
+        key = place.channel_key
+        before = self.channel_choices(place)
         # Ahead of the write, for a thread that is opened right behind the command.
         self._channels[key] = chosen
         try:

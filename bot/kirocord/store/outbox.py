@@ -16,7 +16,8 @@ class Outbox:
     """Holds each reply as JSON, under the id of its turn."""
 
     def __init__(self, database: Database, secrets: Secrets) -> None:
-        self._database, self._secrets = database, secrets
+        self._database = database
+        self._secrets = secrets
 
     def holding(self, place: Place, turn: str, bodies: Iterable[str]) -> list[Statement]:
         """The statements that replace a turn's replies."""

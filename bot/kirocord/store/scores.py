@@ -46,12 +46,15 @@ class Scores:
     """A turn that somebody stopped, or that a restart cut short, says nothing about its model."""
 
     def __init__(self, database: Database, turns: Turns, comparisons: StoredComparisons) -> None:
-        self._database, self._turns, self._comparisons = database, turns, comparisons
+        self._database = database
+        self._turns = turns
+        self._comparisons = comparisons
         self._known: dict[str, tuple[tuple[int, float], list[Score]]] = {}
 
     async def of(self, project: str) -> list[Score]:
         """A score for each model that ran in a project."""
-        since, rows = time.time() - DAYS * 24 * 3600, defaultdict(list)
+        since = time.time() - DAYS * 24 * 3600
+        rows = defaultdict(list)
         # A fork's first turn. After a fallback, its model is not the one that was named.
         entered: dict[str, tuple[str, str]] = {}
         for fork, agent, model, *figures in await self._database.read(_QUERY, project, since):

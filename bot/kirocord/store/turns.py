@@ -115,7 +115,8 @@ class Turns:
         self.keep_seconds = keep_days * _DAY
         # It grows with every turn that is saved, for whoever keeps what they have read.
         self.version = 0
-        self._database, self._secrets = database, secrets
+        self._database = database
+        self._secrets = secrets
 
     def saving(
         self, record: TurnRecord, turn_text: TurnText, turn_changes: TurnChanges | None

@@ -24,7 +24,10 @@ class Cursor:
         self, events: Events, stream: str, tasks: Tasks, now: Callable[[], float] = time.time
     ) -> None:
         self.position = now()
-        self._events, self._stream, self._tasks, self._now = events, stream, tasks, now
+        self._events = events
+        self._stream = stream
+        self._tasks = tasks
+        self._now = now
         self._is_current = False
         self._seen: dict[str, float] = {}
         self._in_hand: dict[str, float] = {}
@@ -105,6 +108,7 @@ class Cursor:
 
     async def _save(self) -> None:
         self._move()
-        handled, self._unsaved = self._unsaved, {}
+        handled = self._unsaved
+        self._unsaved = {}
         oldest = self.position - _MEMORY_SECONDS
         await self._events.save(self._stream, self.position, handled, oldest)

@@ -18,17 +18,20 @@ def split(text: str, limit: int) -> Iterator[str]:
 
     A page never changes as more text follows it, so a stream only edits its last one.
     """
-    start, opening = 0, ""
+    start = 0
+    opening = ""
     while start < len(text):
         room = limit - len(opening) - len(_CLOSING)
         piece = _first_piece(text[start : start + room + 1], room, opening)
-        page, start = opening + piece, start + len(piece)
+        page = opening + piece
+        start = start + len(piece)
         opening = unclosed_opening(page)
         if piece.strip():
             yield closed(page)
         # The page has closed the block, and the next would begin with an empty one.
         if opening and text.startswith(f"{_FENCE}\n", start):
-            start, opening = start + len(_CLOSING), ""
+            start = start + len(_CLOSING)
+            opening = ""
 
 
 def closed(text: str) -> str:

@@ -16,7 +16,8 @@ def _shown(file: File, limit: int | None) -> str:
     # This is how git tells text from other data.
     if b"\0" in file.data:
         return f"({code(file.name)} has {len(file.data)} bytes, and can't be shown here as text)"
-    text, language = file.data.decode(errors="replace").removesuffix("\n"), file.language or ""
+    text = file.data.decode(errors="replace").removesuffix("\n")
+    language = file.language or ""
     if limit is None or len(text) <= limit:
         return block(text, language)
     note = f"({code(file.name)} has {len(file.data)} bytes, so its middle is left out)"

@@ -62,7 +62,8 @@ def enter(ruleset: Ruleset) -> None:
     """Confine the calling thread for good."""
     ruleset.restrict()
     # With its capabilities, root could still read the bot's entries in /proc.
-    header, none = (ctypes.c_uint32 * 2)(_CAPABILITIES_VERSION, 0), (ctypes.c_uint32 * 6)()
+    header = (ctypes.c_uint32 * 2)(_CAPABILITIES_VERSION, 0)
+    none = (ctypes.c_uint32 * 6)()
     if not _capset or _capset(header, none):
         raise OSError(ctypes.get_errno(), "capabilities can't be dropped")
 

@@ -33,7 +33,8 @@ class Repository:
         # Taken before git is asked, so that a change meanwhile shows the next time.
         stamp = last.repository.stamp() if last.repository else {}
         if not (last.repository and stamp and stamp == last.stamp):
-            last.repository, last.stamp = await cls._ask(git), stamp
+            last.repository = await cls._ask(git)
+            last.stamp = stamp
         return last.repository
 
     @property

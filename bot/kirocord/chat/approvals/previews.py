@@ -12,7 +12,8 @@ from kirocord_acp.transports.base import Site
 
 async def of(tool: ToolCall, workspace: Workspace, site: Site, secrets: Secrets) -> Preview:
     """Say which files a tool creates, edits or deletes, and make the diff."""
-    effects, diffs = {}, []
+    effects = {}
+    diffs = []
     for asked in tool.edits:
         edit, effects[asked.path] = await _completed(asked, workspace, site, secrets)
         if hunks := await compare_texts(edit.old or "", edit.new or ""):

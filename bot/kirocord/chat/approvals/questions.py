@@ -30,7 +30,8 @@ async def put(
 
 def understand(field: Field, text: str) -> Answer | NotUnderstood:
     """Read a typed answer: numbers of choices, a choice's label, `skip`, or free text."""
-    text, labels = text.strip(), [label.casefold() for label, _ in field.choices]
+    text = text.strip()
+    labels = [label.casefold() for label, _ in field.choices]
     numbers = (
         [int(each) - 1 for each in re.findall(r"\d+", text)]
         if re.fullmatch(r"(\d{1,4}\b[\s,.]*)+", text)
@@ -64,7 +65,8 @@ async def _ask(
     seconds: float,
 ) -> tuple[Answer, bool]:
     """Return the answer, and whether anybody responded."""
-    key, field = transcript.new_key(), question.fields[number]
+    key = transcript.new_key()
+    field = question.fields[number]
     answer: Answer = None
     by = None
 
@@ -75,7 +77,8 @@ async def _ask(
             return given
         if isinstance(given, bool) or (isinstance(given, tuple) and not _are_choices(field, given)):
             return NotUnderstood(words.what_it_takes(field))
-        answer, by = given, person
+        answer = given
+        by = person
         return None
 
     try:

@@ -27,12 +27,10 @@ class Approvals:
     ) -> None:
         # Whether an owner's click is the last thing that the agent has had to act on.
         self.follows_an_owner = False
-        self._requests, self._agent, self._transcript, self._preview = (
-            requests,
-            agent,
-            transcript,
-            preview,
-        )
+        self._requests = requests
+        self._agent = agent
+        self._transcript = transcript
+        self._preview = preview
         self._allowed: set[tuple[str, str]] = set()
 
     async def decide(self, request: PermissionRequest) -> int | None:
@@ -56,7 +54,8 @@ class Approvals:
         return index
 
     async def _ask(self, request: PermissionRequest) -> tuple[int | None, Person | None]:
-        index, by = request.once(allow=False), None
+        index = request.once(allow=False)
+        by = None
 
         def take(person: Person, response: Response) -> Undecided | None:
             nonlocal index, by
@@ -67,12 +66,14 @@ class Approvals:
                 person, None if picked is None else request.options[picked]
             ):
                 return refusal
-            index, by = picked, person
+            index = picked
+            by = person
             kind = "reject" if picked is None else request.options[picked].kind
             audit.record("approval", person, transcript.place, verdict=kind, tool=request.tool.id)
             return None
 
-        key, transcript = self._transcript.new_key(), self._transcript
+        key = self._transcript.new_key()
+        transcript = self._transcript
         preview = await self._preview(request.tool)
         try:
             transcript.say(words.approval(key, request, preview, transcript.audience))

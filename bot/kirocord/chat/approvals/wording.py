@@ -46,7 +46,8 @@ class Preview:
 
 def approval(key: str, request: PermissionRequest, preview: Preview, to: Audience) -> Reply:
     """A request that shows all that it would allow."""
-    tool, options = request.tool, request.options
+    tool = request.tool
+    options = request.options
     title = "run a command" if tool.command else code(tool.title, _MAX_TITLE)
     lines = [f"approval needed: {title}"]
     if tool.reason:
@@ -88,13 +89,15 @@ def verdict(key: str, tool: ToolCall, option: PermissionOption | None, by: Perso
         mark = "✅" if option and option.kind.startswith("allow") else "🚫"
         how = f"{plain(option.label, 40) if option else 'No'}, chosen by {name(by)}"
     else:
-        mark, how = "⌛", "expired: nobody decided"
+        mark = "⌛"
+        how = "expired: nobody decided"
     return Reply(f"{mark} {tool_label(tool)} · {how}", key=key, is_update=True)
 
 
 def question(key: str, asked: Question, number: int, to: Audience) -> Reply:
     """One field of a question, with the ways to answer or skip it."""
-    field, count = asked.fields[number], len(asked.fields)
+    field = asked.fields[number]
+    count = len(asked.fields)
     labels = [label for label, _ in field.choices]
     lines = [f"question{f' {number + 1} of {count}' * (count > 1)}:"]
     lines += [plain(each, 1500) for each in asked.text.splitlines()[:40] if each and not number]

@@ -99,7 +99,8 @@ class Chooser:
         self, place: Place, person: Person, setting: Setting, typed: str
     ) -> Iterator[tuple[Choice, Offer, str]]:
         """What this person may pick, best first. Another agent's come last, with its suffix."""
-        own, listed = self.agent(self.pins(place)), self.listing(place, setting)
+        own = self.agent(self.pins(place))
+        listed = self.listing(place, setting)
         offers = [(own, listed.offer, "")] if isinstance(listed, Listed) else []
         for agent in self.offers.agents if setting is Setting.MODEL else ():
             offer = None if agent is own else self.offers.models(agent)
@@ -131,7 +132,8 @@ class Chooser:
 
         An exact name comes from a menu, where an alias of the same spelling must not match.
         """
-        name, pins = name_in(typed), self.pins(place)
+        name = name_in(typed)
+        pins = self.pins(place)
         agent = own = self.agent(pins)
         if setting is Setting.MODEL and not is_exact:
             named, name = self.offers.locate(name, own)
@@ -157,9 +159,11 @@ class Chooser:
         )
         if choice and is_risky and not all(each.is_owner for each in people):
             pin = Pin(pin.value, Source.MEMBER)
-        changes, label = self._changes(place, setting, pin), pin.value
+        changes = self._changes(place, setting, pin)
+        label = pin.value
         if agent and is_elsewhere:
-            changes, label = moved_to(Pin(agent.key, pin.source), pin), f"{label}@{agent.name}"
+            changes = moved_to(Pin(agent.key, pin.source), pin)
+            label = f"{label}@{agent.name}"
         is_hidden = bool(choice and listed.offer.is_hidden(choice))
         return Switch(setting, changes, label, is_hidden, is_reset=not choice)
 
@@ -218,7 +222,8 @@ class Chooser:
 
     def _configured(self, place: Place, pins: Pins, setting: Setting) -> Listed:
         if setting is Setting.PROJECT:
-            wanted, usable = project_of(pins), self.defaults.is_usable
+            wanted = project_of(pins)
+            usable = self.defaults.is_usable
             # A conversation keeps its project when that is given to other channels.
             names = [n for n in self.defaults.projects if n == wanted or usable(n, place)]
         else:
@@ -232,7 +237,8 @@ class Chooser:
     def _offered(
         self, place: Place, pins: Pins, agent: Agent, setting: Setting
     ) -> Listed | outcomes.Refusal:
-        pin, known = pins.get(setting, Pin()), self.offers.catalogs[agent.key]
+        pin = pins.get(setting, Pin())
+        known = self.offers.catalogs[agent.key]
         if (catalog := self._catalog(place, agent, setting)) is None:
             if known.choices(Setting.MODEL) is not None:
                 return outcomes.NotLoaded("the agent has not run on this model yet")
@@ -265,7 +271,9 @@ class Chooser:
 
     def _default(self, place: Place, listed: Listed) -> Pin:
         """What applies once this place's own choice is dropped."""
-        setting, pins, chosen = listed.setting, self.pins(place), self._inherited(place)
+        setting = listed.setting
+        pins = self.pins(place)
+        chosen = self._inherited(place)
         if setting is Setting.PROJECT:
             return self.defaults.project(place, chosen)
         if setting is Setting.AGENT or not (agent := self.agent(pins)):
@@ -282,21 +290,22 @@ class Chooser:
 
     def _changes(self, place: Place, setting: Setting, pin: Pin) -> Pins:
         """The pins that a choice brings with it."""
-        pins, chosen = self.pins(place), self.defaults.stored.channel_choices(place)
+        pins = self.pins(place)
+        chosen = self.defaults.stored.channel_choices(place)
         if setting in SESSION_SETTINGS:
             return {setting: pin}
-        own, changes = self.agent(pins), {setting: pin}
+        own = self.agent(pins)
+        changes = {setting: pin}
         is_chosen = {each for each in pins if pins[each].source is Source.CONVERSATION}
         if setting is Setting.AGENT:
-            project, agent, source = (
-                project_of(pins),
-                self.offers.agents.named(pin.value),
-                pin.source,
-            )
+            project = project_of(pins)
+            agent = self.offers.agents.named(pin.value)
+            source = pin.source
         elif is_chosen & {Setting.AGENT, Setting.MODEL}:
             return changes
         else:
-            project, (agent, source) = pin.value, self.defaults.agent(place, pin.value, chosen)
+            project = pin.value
+            (agent, source) = self.defaults.agent(place, pin.value, chosen)
         assert agent
         model = next(self.defaults.models(place, project, agent, chosen), Pin())
         if agent is not own:

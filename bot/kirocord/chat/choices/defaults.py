@@ -34,8 +34,11 @@ class Defaults:
     """Ranks the defaults. `chosen` is what people have picked in the channel."""
 
     def __init__(self, config: Config, offers: Offers, stored: Conversations) -> None:
-        self.projects, self.stored = config.all_projects, stored
-        self._models, self._offers, self._agents = config.models, offers, offers.agents
+        self.projects = config.all_projects
+        self.stored = stored
+        self._models = config.models
+        self._offers = offers
+        self._agents = offers.agents
 
     def preferences(self, place: Place) -> Preferences:
         """What a conversation has, or if it isn't stored yet, what it would start with."""
@@ -73,7 +76,8 @@ class Defaults:
 
     def models(self, place: Place, project: str, agent: Agent, chosen: Chosen) -> Iterator[Pin]:
         """The default models that apply to an agent, in order."""
-        table, offer = self.projects.get(project, ProjectConfig()), self._offers.models(agent)
+        table = self.projects.get(project, ProjectConfig())
+        offer = self._offers.models(agent)
         for typed, source in self._model_names(place, project, chosen):
             named, name = self._offers.locate(typed, agent)
             home = self._agents.named(table.agent) if source is Source.PROJECT else None

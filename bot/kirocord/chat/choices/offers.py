@@ -37,7 +37,8 @@ class Offers:
 
     def locate(self, typed: str, own: Agent | None) -> tuple[Agent | None, str]:
         """The agent that a model's name or its alias names, if any, and the name without it."""
-        text, offer = bare(typed), own and self.models(own)
+        text = bare(typed)
+        offer = own and self.models(own)
         if offer and offer.by_id(text):
             return None, text
         name, _, suffix = text.rpartition("@")

@@ -49,7 +49,8 @@ def entry(choice: Choice, offer: Offer, suffix: str = "") -> Entry:
 
 
 def listing(shown: Listed, page: int = 0) -> Reply:
-    pin, offer = shown.pin, shown.offer
+    pin = shown.pin
+    offer = shown.offer
     scope = ", for new threads" if shown.is_for_channel else ""
     current = code(pin.value) if pin.value else "not reported"
     why = term(shown.temporary_switch) if shown.temporary_switch else _SOURCES[pin.source] + scope
@@ -102,7 +103,8 @@ def switched(outcome: Switched, by: Person) -> str:
 
 
 def unknown(outcome: Unknown, prefix: str) -> str:
-    setting, offer = outcome.listed.setting, outcome.listed.offer
+    setting = outcome.listed.setting
+    offer = outcome.listed.offer
     typed = code(outcome.typed, 100)
     lines = [f"{typed} is not supported — send '{prefix}{setting}' to list available ids."]
     if offer.is_alias(outcome.typed):

@@ -70,12 +70,19 @@ class Conversation:
         on_event: Callable[[Event], None],
         may_run: Callable[[], bool],
     ) -> None:
-        self.place, self.row, self.outlet, self.on_event = row.place, row, outlet, on_event
+        self.place = row.place
+        self.row = row
+        self.outlet = outlet
+        self.on_event = on_event
         self.turn: Turn | None = None
         self.queue = Queue()
-        self._mailbox, self._chooser, self._sessions = mailbox, chooser, sessions
-        self._runner, self._may_run = runner, may_run
-        self._is_loaded = self._is_refusing = False
+        self._mailbox = mailbox
+        self._chooser = chooser
+        self._sessions = sessions
+        self._runner = runner
+        self._may_run = may_run
+        self._is_loaded = False
+        self._is_refusing = False
         self._jobs: deque[asyncio.Event] = deque()
 
     @property
@@ -148,14 +155,16 @@ class Conversation:
     @_step
     async def take(self, message: Message, *, steers: bool = False) -> bool:
         """Store a message and queue it, or steer the turn with it. A refusal is said once."""
-        bot_turns, turn = self._bot_turns_with(message), self.turn
+        bot_turns = self._bot_turns_with(message)
+        turn = self.turn
         if bot_turns > _MAX_BOT_TURNS:
             if self.row.preferences.bot_turns == _MAX_BOT_TURNS:
                 await self.row.count_bot_turns(bot_turns)
                 self.outlet.say(self.place, words.ENOUGH_FROM_BOTS, message)
             return False
         is_full = self.queue.is_full or bool(turn and len(turn.steering.pending) >= MAX_QUEUED)
-        was_refusing, self._is_refusing = self._is_refusing, is_full
+        was_refusing = self._is_refusing
+        self._is_refusing = is_full
         if is_full:
             if not was_refusing:
                 self.outlet.say(self.place, words.queue_full(MAX_QUEUED), message)
@@ -280,7 +289,8 @@ class Conversation:
     @_step
     async def hear(self, event: Event) -> None:
         """Take what the session reports between turns, or its title."""
-        state, agent = self.row.state, self._chooser.agent(self.row.preferences.pins)
+        state = self.row.state
+        agent = self._chooser.agent(self.row.preferences.pins)
         match event:
             case ModelChanged():
                 self.outlet.say(self.place, words.model_changed(event))
@@ -301,7 +311,8 @@ class Conversation:
         """Mark the turn as started, unless the conversation wants something else by now."""
         if turn.stop_cause or reconciler.wanted != self.row.preferences.pins:
             return False
-        turn.tally.session, turn.temporary_switch = session, self.row.preferences.temporary_switch
+        turn.tally.session = session
+        turn.temporary_switch = self.row.preferences.temporary_switch
         await self.row.begin(turn, reconciler)
         turn.enter(Phase.PROMPTED)
         return True
@@ -390,10 +401,13 @@ class Conversation:
             )
 
     async def _cancel(self, *, drop_queue: bool) -> Cancelled:
-        queue, turn = self.queue, self.turn if self.turn and self.turn.can_be_cancelled else None
-        had_turn, dropped = bool(turn or queue.to_repeat), queue.waiting if drop_queue else []
+        queue = self.queue
+        turn = self.turn if self.turn and self.turn.can_be_cancelled else None
+        had_turn = bool(turn or queue.to_repeat)
+        dropped = queue.waiting if drop_queue else []
         unwanted = [*queue.to_repeat, *dropped]
-        queue.to_repeat, queue.waiting = [], [] if drop_queue else queue.waiting
+        queue.to_repeat = []
+        queue.waiting = [] if drop_queue else queue.waiting
         if turn:
             unwanted += [*turn.messages, *turn.steering.pending]
             turn.stop(Result.CANCELLED)
@@ -412,14 +426,16 @@ class Conversation:
             await self._runner.measure(turn, self.place)
             self._finish(turn, transcript)
 
-        self.turn, transcript = turn, Transcript(self.outlet, self.place, turn)
+        self.turn = turn
+        transcript = Transcript(self.outlet, self.place, turn)
         turn.follows = self.row.state.retry_at
         self._mailbox.spawn(run())
 
     @_step
     async def _end(self, turn: Turn, transcript: Transcript) -> None:
         untaken = [] if turn.stop_cause is Result.CANCELLED else turn.steering.pending
-        self.queue.waiting[:0], turn.steering.pending = untaken, []
+        self.queue.waiting[:0] = untaken
+        turn.steering.pending = []
         await self.row.end(turn, transcript, untaken)
         if turn.breaks_session:
             self._sessions.discard(self.place)

@@ -15,7 +15,9 @@ class Mailbox:
     def __init__(
         self, tasks: Tasks, on_step: Callable[[], None], on_empty: Callable[[], None]
     ) -> None:
-        self._tasks, self._on_step, self._on_empty = tasks, on_step, on_empty
+        self._tasks = tasks
+        self._on_step = on_step
+        self._on_empty = on_empty
         self._order = asyncio.Lock()
         self._unfinished = 0
 

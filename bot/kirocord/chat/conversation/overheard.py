@@ -34,7 +34,8 @@ class OverheardMessages:
 
     def forget(self, place: Place, message: Message) -> None:
         """Drop the asides that a message has taken along."""
-        key, quoted = _key(place, message), {message.id, *(each.id for each in message.quotes)}
+        key = _key(place, message)
+        quoted = {message.id, *(each.id for each in message.quotes)}
         if rest := [each for each in self._heard.pop(key, ()) if each[1].id not in quoted]:
             self._heard[key] = rest
 
@@ -59,6 +60,7 @@ def _quotes_of(aside: Message) -> list[Quote]:
     forwards = [each for each in aside.quotes if each.relation is Relation.FORWARD]
     quotes = [replace(each, id=aside.id, origin=aside.origin) for each in forwards]
     if aside.text or aside.attachments or not quotes:
-        name, files = aside.author.name, aside.attachments
+        name = aside.author.name
+        files = aside.attachments
         quotes.append(Quote(name, aside.text, Relation.EARLIER, False, files, **where))
     return quotes

@@ -35,5 +35,6 @@ class Queue:
         intent = first.turn_options.intent
         shared = takewhile(lambda each: each.turn_options.intent is intent, self)
         batch = list(shared) if intent in (Intent.ANSWER, Intent.RETRY) else [first]
-        self.waiting, self.to_repeat = list(self)[len(batch) :], []
+        self.waiting = list(self)[len(batch) :]
+        self.to_repeat = []
         return batch

@@ -37,9 +37,13 @@ class ConversationRecord:
         preferences: Callable[[], Preferences],
         stay_awake: Callable[[Coroutine[None, None, None]], object],
     ) -> None:
-        self.place, self.state = place, State()
-        self._store, self._conversations, self._turns = store, store.conversations, store.turns
-        self._preferences, self._stay_awake = preferences, stay_awake
+        self.place = place
+        self.state = State()
+        self._store = store
+        self._conversations = store.conversations
+        self._turns = store.turns
+        self._preferences = preferences
+        self._stay_awake = stay_awake
         self._is_kept = bool(store.turns.keep_seconds)
 
     @property
@@ -72,7 +76,8 @@ class ConversationRecord:
         self, state: State | None = None, *also: Statement, wants: Preferences | None = None
     ) -> bool:
         """Store what has happened anyway. Return false if it is not on disk yet."""
-        self.state, wants = state or self.state, wants or self.preferences
+        self.state = state or self.state
+        wants = wants or self.preferences
         if not (
             is_written := await self._conversations.write_or_retry(
                 self.place, wants, self.state, also
@@ -131,10 +136,8 @@ class ConversationRecord:
         """Store a switch."""
         state, wants = self._pinned(switch.pins, is_accepted=is_accepted)
         if switch.setting not in (Setting.EFFORT, Setting.MODE):
-            before, earlier = (
-                self.preferences.pins,
-                wants.temporary_switch.back if wants.temporary_switch else {},
-            )
+            before = self.preferences.pins
+            earlier = wants.temporary_switch.back if wants.temporary_switch else {}
             back = {**{each: before.get(each, Pin()) for each in switch.pins}, **earlier}
             wants = replace(
                 wants,
@@ -159,7 +162,8 @@ class ConversationRecord:
 
     async def begin(self, turn: Turn, reconciler: Reconciler) -> None:
         """Store that a turn has started, on which session, and how that was set up."""
-        state, wants = replace(self.state, has_prompted=True, last_turn=turn.id), self.preferences
+        state = replace(self.state, has_prompted=True, last_turn=turn.id)
+        wants = self.preferences
         if Setting.AGENT not in turn.override:
             state = replace(
                 state if turn.tally.session == state.session else state.without_session(),
@@ -182,7 +186,8 @@ class ConversationRecord:
 
     async def end(self, turn: Turn, transcript: Transcript, untaken: Sequence[Message]) -> None:
         """Store how a turn ended, its last replies, and the corrections that wait again."""
-        wants, is_superseded = self.preferences, turn.fate_of_input is Result.SUPERSEDED
+        wants = self.preferences
+        is_superseded = turn.fate_of_input is Result.SUPERSEDED
         counts = turn.kind in (TurnKind.ANSWER, TurnKind.COMMAND) and not is_superseded
         if counts and turn.temporary_switch and turn.temporary_switch == wants.temporary_switch:
             wants = replace(wants, temporary_switch=turn.temporary_switch.after_a_turn())
@@ -263,7 +268,8 @@ class ConversationRecord:
 
 def _after(turn: Turn, state: State) -> State:
     """The state after a turn: above all, what its session's next prompt must be told."""
-    tally, result = turn.tally, turn.result
+    tally = turn.tally
+    result = turn.result
     state = replace(state, stepped_down_on=turn.stepped_down_on or state.stepped_down_on)
     if not tally.session or tally.session != state.session:
         return state

@@ -43,7 +43,10 @@ class Registry:
         on_change: Callable[[Place], None],
     ) -> None:
         self.outlets: dict[str, Outlet] = {}
-        self._store, self._chooser, self._sessions, self._runner = store, chooser, sessions, runner
+        self._store = store
+        self._chooser = chooser
+        self._sessions = sessions
+        self._runner = runner
         self._tasks = Tasks(StoreError, CannotError, AgentError, NoThreadError)
         self._awake: dict[str, Conversation] = {}
         self._one_fell_idle = asyncio.Event()

@@ -32,7 +32,8 @@ class Switching:
     ) -> SwitchOutcome | Awaitable[SwitchOutcome]:
         if not isinstance(switch := resolve(), Switch):
             return switch
-        turn, is_first = conversation.turn, not conversation.has_jobs
+        turn = conversation.turn
+        is_first = not conversation.has_jobs
         before = self.chooser.current(conversation.place, switch.setting)
         if not (is_first and turn and turn.is_running):
             if is_first and switch.needs_new_session:

@@ -27,7 +27,8 @@ def fingerprint(title: str) -> str:
 def rename(outlet: Outlet, place: Place, state: State, words: str) -> State | None:
     """Give a thread the agent's title if it may take it. Return the state that knows of that."""
     title = title_of(words, state.fork.model if state.fork else "")
-    known, gist = fingerprint(title), title.rstrip(".…").casefold()
+    known = fingerprint(title)
+    gist = title.rstrip(".…").casefold()
     is_too_soon = time.time() < state.renamed_at + _RENAME_SECONDS
     # Many agents' title is the start of the prompt, and so the bot's own line.
     if not state.titles or known in state.titles or is_too_soon or "[message from" in gist:

@@ -35,7 +35,8 @@ class Handoff:
             raise CannotError("another thread has that session")
         await self.sessions.stop(place)
         async with self.sessions.borrow(conversation, session_id) as (agent, session):
-            ref, session_of = session.ref, (agent.key, session.site.project)
+            ref = session.ref
+            session_of = (agent.key, session.site.project)
         if ref.id != session_id:
             await self.sessions.stop(place)
             raise CannotError("the agent could not load it. Is it still open in a terminal?")

@@ -16,7 +16,9 @@ from kirocord_acp.catalog import Setting
 
 async def press(call: Call, action: str, values: Sequence[str]) -> Reply | None:
     """Act on a button or a menu. With no reply, the message that has it shows the effect."""
-    hub, place, person = call.hub, call.place, call.person
+    hub = call.hub
+    place = call.place
+    person = call.person
     match action.split(":"):
         case [Action.STOP, turn_id]:
             return call.reply(await hub.cancel(place, person, turn_id=turn_id))

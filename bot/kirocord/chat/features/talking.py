@@ -50,7 +50,8 @@ async def _mute(call: Call, *, is_muted: bool) -> Reply:
 
 
 async def _approve(call: Call, *, allow: bool) -> Reply | None:
-    key, number = call.hub.oldest_request(call.place, is_question=False), call["number"]
+    key = call.hub.oldest_request(call.place, is_question=False)
+    number = call["number"]
     picked = (int(number) - 1 if number.isdecimal() and not number[4:] else -1,)
     return call.respond(key, picked if number else allow)
 

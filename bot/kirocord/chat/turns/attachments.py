@@ -47,7 +47,8 @@ class Attachments:
     def __init__(self) -> None:
         self._fetched: dict[Attachment, Content | bytes | Skip] = {}
         self._passed: dict[Attachment, Passed] = {}
-        self._room, self._count = MAX_TURN_BYTES, 0
+        self._room = MAX_TURN_BYTES
+        self._count = 0
 
     def __getitem__(self, file: Attachment) -> Passed:
         return self._passed.get(file, Skip.UNREADABLE)
@@ -69,7 +70,8 @@ class Attachments:
         self, workspace: Workspace, site: Site, conversation_key: str, *, takes_images: bool
     ) -> list[tuple[str, Skip]]:
         """Get them ready for a session. Return the skipped ones that weren't named before."""
-        earlier, self._passed = self._passed, {}
+        earlier = self._passed
+        self._passed = {}
         for file, fetched in self._fetched.items():
             if isinstance(fetched, bytes):
                 self._passed[file] = await _saved(
@@ -96,7 +98,8 @@ class Attachments:
             return Skip.UNREADABLE
         except images.TooManyPixelsError:
             return Skip.TOO_LARGE
-        self._room, self._count = self._room - file.size, self._count + 1
+        self._room = self._room - file.size
+        self._count = self._count + 1
         return content
 
 

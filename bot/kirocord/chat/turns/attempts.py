@@ -50,7 +50,8 @@ class Attempts:
             reporter = Reporter(
                 turn, context, lease, transcript, self.requests, self.secrets, self.meter
             )
-            loop, seconds = asyncio.get_running_loop(), self.turn_minutes * 60
+            loop = asyncio.get_running_loop()
+            seconds = self.turn_minutes * 60
             timer = loop.call_later(seconds, turn.stop, Result.OVERTIME) if seconds else None
             try:
                 async with turn.steering.through(
@@ -71,7 +72,8 @@ class Attempts:
         self, context: TurnContext, lease: Lease, transcript: Transcript, prompt: Prompt
     ) -> list[Content]:
         """Write the prompt for this session, and tell people what it will lack."""
-        session, state = lease.session, context.row.state
+        session = lease.session
+        state = context.row.state
         unheard = await self.turns.unheard(
             context.place, session.ref.id, state.recap_after, MAX_RECAP
         )

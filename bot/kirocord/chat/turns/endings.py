@@ -40,7 +40,8 @@ def ended(last: Reply, turn: Turn, to: Audience, prefix: str, *, is_kept: bool) 
 
     Only a turn that is kept can be looked at, undone or retried.
     """
-    last, notice = _closed(last, turn, prefix), _notice(turn, to.people)
+    last = _closed(last, turn, prefix)
+    notice = _notice(turn, to.people)
     if turn.warnings:
         warnings = (warning(each).text for each in turn.warnings)
         last = replace(last, text="\n\n".join(filter(None, [last.text, *warnings])))

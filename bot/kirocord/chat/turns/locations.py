@@ -25,8 +25,10 @@ class Locations:
     def of(self, place: Place, state: State) -> Location:
         """Where a conversation's next turn works. Its worktree may not have been made yet."""
         pins = self.chooser.pins(place)
-        agent, project = agent_key_of(pins), project_of(pins)
-        hosts, own = self._hosts(agent), state.session.host if state.session else None
+        agent = agent_key_of(pins)
+        project = project_of(pins)
+        hosts = self._hosts(agent)
+        own = state.session.host if state.session else None
         host = own if own is not None and own in hosts else max(hosts, key=hosts.__getitem__)
         return Location(agent, host, Site(project, state.worktrees.get(project, place.key)))
 

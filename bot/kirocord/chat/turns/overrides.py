@@ -38,7 +38,8 @@ class Overrides:
         if not isinstance(cheaper := await self.chooser.find_model(place, (), name), Switch):
             _log.warning("[budget] step_down = %r matches no model here, and is not used", name)
             return None
-        own, other = self._model(place, turn.override), self._model(place, cheaper.pins)
+        own = self._model(place, turn.override)
+        other = self._model(place, cheaper.pins)
         rate, lower = (choice.rate if choice else None for _, choice in (own, other))
         is_no_dearer = rate is not None and lower is not None and rate <= lower
         return None if own == other or is_no_dearer else cheaper

@@ -166,13 +166,15 @@ def _ranked(messages: Sequence[Message]) -> list[Quote]:
 
 def _within_bounds(messages: Sequence[Message]) -> list[Message]:
     """Quote nothing twice, and no more than `MAX_QUOTED` in all."""
-    room, seen = MAX_QUOTED, set()
+    room = MAX_QUOTED
+    seen = set()
     kept: dict[Quote, Quote] = {}
     for quote in _ranked(messages):
         short = replace(quote, text=shorten(quote.text, MAX_QUOTE))
         if (quote.id, quote.text) not in seen and (size := len(_quoted(short))) <= room:
             seen.add((quote.id, quote.text))
-            kept[quote], room = short, room - size
+            kept[quote] = short
+            room = room - size
     return [
         replace(each, quotes=tuple(kept.pop(quote) for quote in each.quotes if quote in kept))
         for each in messages

@@ -31,13 +31,18 @@ class Reconciler:
         self.wanted: Pins = {}
         self.kept: dict[Setting, Pin] = {}
         self.missing: dict[Setting, str] = {}
-        self._chooser, self._place, self._agent = chooser, place, agent
-        self._override, self._state = override, state
+        self._chooser = chooser
+        self._place = place
+        self._agent = agent
+        self._override = override
+        self._state = state
         self._failures: dict[tuple[Setting, str], AgentError] = {}
 
     async def bring(self, session: Session, wanted: Pins) -> None:
         """Apply the pins, and note which to keep and which the catalog lacks."""
-        self.wanted, self.kept, self.missing = wanted, {}, {}
+        self.wanted = wanted
+        self.kept = {}
+        self.missing = {}
         for setting in SESSION_SETTINGS:
             if setting in self._override:
                 await self._apply_for_one_turn(session, setting, self._override[setting])
@@ -59,7 +64,8 @@ class Reconciler:
                 yield Reply(words.missing(setting, wanted, session.catalog.current[setting]))
 
     def _check_mode(self, session: Session, pin: Pin) -> None:
-        mode, modes = session.catalog.current[Setting.MODE], session.catalog.choices[Setting.MODE]
+        mode = session.catalog.current[Setting.MODE]
+        modes = session.catalog.choices[Setting.MODE]
         # After a switch that got no answer, it may be in any of them.
         possible = [mode] if mode else [each.id for each in modes]
         permitted = self._available(session, Setting.MODE, pin)[0].value

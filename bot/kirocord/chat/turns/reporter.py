@@ -36,13 +36,14 @@ class Reporter:
         secrets: Secrets,
         meter: Meter,
     ) -> None:
-        self._turn, self._tally, self._owner, self._lease = turn, turn.tally, context, lease
-        self._transcript, self._requests, self._secrets, self._meter = (
-            transcript,
-            requests,
-            secrets,
-            meter,
-        )
+        self._turn = turn
+        self._tally = turn.tally
+        self._owner = context
+        self._lease = lease
+        self._transcript = transcript
+        self._requests = requests
+        self._secrets = secrets
+        self._meter = meter
         self._approvals = Approvals(requests, lease.agent, transcript, self._preview)
         self._stream = MaskedStream(secrets)
         self._total = context.row.state.total_cost if lease.is_own else None
@@ -128,7 +129,8 @@ class Reporter:
 
     def _take_model(self, name: str) -> None:
         if self._lease.session.catalog.choices[Setting.MODEL].get(name):
-            self._tally.model, self._tally.real_model = name, ""
+            self._tally.model = name
+            self._tally.real_model = ""
         else:
             self._tally.real_model = name
 
@@ -148,13 +150,15 @@ class Reporter:
         return self._lease.session.cancel()
 
     def _count(self, usage: events.Usage) -> None:
-        tally, cost = self._tally, None
+        tally = self._tally
+        cost = None
         if usage.model:
             self._take_model(usage.model)
         if usage.context_percent is not None:
             tally.context_percent = usage.context_percent
         if usage.total_cost:
-            cost, self._total = usage.total_cost.since(self._total), usage.total_cost
+            cost = usage.total_cost.since(self._total)
+            self._total = usage.total_cost
             tally.cost = replace(
                 cost, amount=cost.amount + (tally.cost.amount if tally.cost else 0)
             )

@@ -46,13 +46,17 @@ class Runner:
         except StoppedError:
             result = turn.stop_cause or Result.CANCELLED
         except (errors.AgentError, StoreError) as error:
-            result, turn.printed = Result.FAILED, self.secrets.mask(getattr(error, "output", ""))
+            result = Result.FAILED
+            turn.printed = self.secrets.mask(getattr(error, "output", ""))
             self._diagnose(turn, context, error)
         except Exception:
-            result, turn.problem = Result.FAILED, words.INTERNAL_ERROR
+            result = Result.FAILED
+            turn.problem = words.INTERNAL_ERROR
             _log.exception("A turn in %s failed", context.place.key)
         if turn.stop_cause is Result.INTERRUPTED and result is Result.FAILED:
-            result, turn.problem, turn.breaks_session = Result.INTERRUPTED, "", False
+            result = Result.INTERRUPTED
+            turn.problem = ""
+            turn.breaks_session = False
         turn.end(result)
         transcript.close()
         self._count(turn, context)
@@ -106,11 +110,13 @@ class Runner:
             return Prompt()
         turn.override = await self.overrides.asked_for(turn, context.place)
         turn.is_near_a_limit = self.budget.calls_for_a_step_down(set(limits) - set(reached))
-        state, discussion = context.row.state, None
+        state = context.row.state
+        discussion = None
         if turn.is_near_a_limit and (
             cheaper := await self.overrides.step_down(turn, context.place)
         ):
-            turn.override, turn.stepped_down_on = cheaper.pins, today().isoformat()
+            turn.override = cheaper.pins
+            turn.stepped_down_on = today().isoformat()
             if state.stepped_down_on != turn.stepped_down_on:
                 transcript.say(words.stepping_down(cheaper.label))
         if state.called_in_by and not state.has_prompted:

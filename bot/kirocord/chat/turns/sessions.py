@@ -64,7 +64,8 @@ class Sessions:
         self, turn: Turn, context: TurnContext, transcript: Transcript
     ) -> AsyncIterator[Lease]:
         """Hold a session that is ready for the turn's prompt, with the turn marked as started."""
-        reconcilers, earlier = {}, context.row.state.session
+        reconcilers = {}
+        earlier = context.row.state.session
         say = transcript.say
 
         @cache
@@ -75,7 +76,8 @@ class Sessions:
         title = turn.messages[0].text if turn.messages else ""
         while True:
             agent, need = self._need(context, turn.override)
-            turn.agent, turn.project = agent, need.site.project
+            turn.agent = agent
+            turn.project = need.site.project
             need = replace(
                 need,
                 on_wait=partial(wait_for, words.A_FREE_AGENT),
@@ -159,16 +161,15 @@ class Sessions:
         self, turn: Turn, context: TurnContext, transcript: Transcript
     ) -> AsyncIterator[Lease]:
         """Hold the session whose agent has begun this turn. There is nothing to set up."""
-        key, (agent_key, turn.project) = context.place.key, context.row.state.session_of
+        key = context.place.key
+        (agent_key, turn.project) = context.row.state.session_of
         turn.agent = agent = self.chooser.offers.agents.get(agent_key)
         if not (agent and (session := self.pool.hold(key, agent_key, turn.project))):
             raise StoppedError
         try:
             turn.enter(Phase.SETTING_UP)
-            turn.tally.session, turn.tally.model = (
-                session.ref,
-                session.catalog.current[Setting.MODEL],
-            )
+            turn.tally.session = session.ref
+            turn.tally.model = session.catalog.current[Setting.MODEL]
             at = _location(agent, session)
             await self.tracker.enter(turn, at, context.outlet, transcript)
             yield Lease(agent, session, self.locations.workspace(at), True, session.ref)
@@ -211,9 +212,12 @@ class Sessions:
         await self.pool.close()
 
     def _need(self, context: TurnContext, override: Pins) -> tuple[Agent, Need]:
-        state, pins = context.row.state, {**context.row.preferences.pins, **override}
-        key, prefix = context.place.key, context.outlet.prefix
-        agent, project = self.chooser.agent(pins), project_of(pins)
+        state = context.row.state
+        pins = {**context.row.preferences.pins, **override}
+        key = context.place.key
+        prefix = context.outlet.prefix
+        agent = self.chooser.agent(pins)
+        project = project_of(pins)
         if not agent:
             raise NotConfiguredError(not_configured(Setting.AGENT, agent_key_of(pins), prefix))
         if project not in self.chooser.defaults.projects:

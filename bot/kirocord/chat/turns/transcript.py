@@ -50,7 +50,8 @@ class Transcript:
 
     def __init__(self, outlet: Outlet, place: Place, turn: Turn) -> None:
         self.place = place
-        self._outlet, self._turn = outlet, turn
+        self._outlet = outlet
+        self._turn = turn
         self._about = turn.messages[-1] if turn.messages else None
         self._numbers = count()
         self._posted: dict[str, tuple[Reply, asyncio.Future[None]]] = {}
@@ -176,7 +177,8 @@ class Transcript:
 
     def _close(self) -> None:
         """End a stretch in the middle of the turn. Tools that still run go on in the next."""
-        stretch, self._is_open = self._stretches[-1], False
+        stretch = self._stretches[-1]
+        self._is_open = False
         stretch.tools = {key: each for key, each in stretch.tools.items() if each.has_ended}
         self._post(stretch.reply(is_over=True))
 

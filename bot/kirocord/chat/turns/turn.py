@@ -80,18 +80,22 @@ class Turn:
         self, kind: TurnKind, authors: Sequence[Person], messages: Sequence[Message] = ()
     ) -> None:
         self.id = secrets.token_hex(8)
-        self.kind, self.authors, self.messages = kind, tuple(authors), list(messages)
+        self.kind = kind
+        self.authors = tuple(authors)
+        self.messages = list(messages)
         self.phase = Phase.PREPARING
         self.stop_cause: Result | None = None
         self.result: Result | None = None
         # What people are told went wrong, and what it has in common with others of its kind.
-        self.problem = self.failure = ""
+        self.problem = ""
+        self.failure = ""
         # What a program printed about that.
         self.printed = ""
         self.breaks_session = False
         # The pins that apply to this turn alone, over the conversation's.
         self.override: Pins = {}
-        self.is_near_a_limit, self.stepped_down_on = False, ""
+        self.is_near_a_limit = False
+        self.stepped_down_on = ""
         # The loan that it runs under, and the turn before it if that still shows Retry.
         self.temporary_switch: TemporarySwitch | None = None
         self.follows = ""
@@ -102,7 +106,8 @@ class Turn:
         self.warnings: list[str] = []
         # What it waits for, before it has a session.
         self.awaits = "the agent to start"
-        self.steering, self.log = Steering(), Log()
+        self.steering = Steering()
+        self.log = Log()
         self.agent: Agent | None = None
         self.project = ""
         self.tally = Tally()
@@ -148,7 +153,8 @@ class Turn:
     def enter(self, phase: Phase, on_stop: Callable[[], None] | None = None) -> None:
         """Go on to a phase. With no `on_stop`, a stop waits for that phase's work."""
         assert phase in _NEXT[self.phase], f"{self.phase} can't lead to {phase}"
-        self.phase, self._on_stop = phase, on_stop
+        self.phase = phase
+        self._on_stop = on_stop
 
     @asynccontextmanager
     async def preparing(self) -> AsyncIterator[None]:
@@ -201,11 +207,13 @@ class Turn:
         """Ask the turn to stop. A later cause counts only against a restart or a correction."""
         if self.stop_cause in (None, Result.SUPERSEDED, Result.CORRECTED):
             self.stop_cause = cause
-        on_stop, self._on_stop = self._on_stop, None
+        on_stop = self._on_stop
+        self._on_stop = None
         if on_stop:
             on_stop()
 
     def end(self, result: Result) -> None:
         """Enter the last phase."""
         self.enter(Phase.ENDED)
-        self.result, self._ended_at = result, time.monotonic()
+        self.result = result
+        self._ended_at = time.monotonic()

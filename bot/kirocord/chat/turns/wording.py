@@ -65,7 +65,8 @@ def not_compacted(error: Exception) -> str:
 
 def budget_reached(limits: Sequence[Limit]) -> Reply:
     """For the authors whom a limit stops."""
-    first, people = limits[0], tuple({p.id: p for e in limits for p in e.people}.values())
+    first = limits[0]
+    people = tuple({p.id: p for e in limits for p in e.people}.values())
     whose = "everyone" if first.is_shared else ", ".join(map(name, people))
     return Reply(
         f"budget reached for {whose}: {first.amount:g} {first.unit} a day. "

@@ -99,7 +99,9 @@ class Connection:
     """One socket's life. A new one starts with no subscriptions."""
 
     def __init__(self, client: nostr.Client, url: nostr.RelayUrl, pace: Pace) -> None:
-        self._client, self._url, self._pace = client, url, pace
+        self._client = client
+        self._url = url
+        self._pace = pace
         self._notifications = client.notifications()
         self._subscriptions: dict[str, Subscription] = {}
         # The SDK remembers the name of a closed subscription, and would not send it again.

@@ -47,8 +47,12 @@ class Frames:
         cursor: Cursor,
         tasks: Tasks,
     ) -> None:
-        self._hub, self._identity, self._relay = hub, identity, relay
-        self._messages, self._cursor, self._tasks = messages, cursor, tasks
+        self._hub = hub
+        self._identity = identity
+        self._relay = relay
+        self._messages = messages
+        self._cursor = cursor
+        self._tasks = tasks
         self._owner_key = PublicKey.parse(identity.owner)
         self._sequence = itertools.count(1)
 

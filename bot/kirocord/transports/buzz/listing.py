@@ -16,7 +16,8 @@ class Listing:
     """Keeps the agent's kind 10100 true. Others write to it too, so their fields are kept."""
 
     def __init__(self, identity: Identity, relay: Relay) -> None:
-        self._identity, self._relay = identity, relay
+        self._identity = identity
+        self._relay = relay
         self._published: dict[str, Any] = {}
         self._wanted: dict[str, Any] = {}
         self._is_due = asyncio.Event()

@@ -44,9 +44,14 @@ class BuzzMessages:
         has_threads: bool,
     ) -> None:
         self.lanes = Lanes(tasks)
-        self._hub, self._router, self._outlet, self._cursor = hub, router, outlet, cursor
+        self._hub = hub
+        self._router = router
+        self._outlet = outlet
+        self._cursor = cursor
         self._has_threads = has_threads
-        self._relay, self._agent, self._gate = relay, agent, gate
+        self._relay = relay
+        self._agent = agent
+        self._gate = gate
         self._names: dict[str, list[str]] = {}
 
     def learn_profile(self, event: Event) -> None:
@@ -85,7 +90,8 @@ class BuzzMessages:
         return not is_forgotten and self._cursor.claim(event.id, event.created_at)
 
     async def _handle(self, channel: str, event: Event, person: Person, age: float) -> None:
-        text, place = self._without_mention(event.content), self.place(channel, event.root)
+        text = self._without_mention(event.content)
+        place = self.place(channel, event.root)
         message = Message(event.id, person, text, event.root, event.created_at)
         request = self._outlet.request_at(event.parent)
         route = self._router.route(place, Line(text, may_command=person.is_owner, request=request))

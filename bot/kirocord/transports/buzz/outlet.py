@@ -46,9 +46,14 @@ class BuzzOutlet(Outlet):
         secrets: Secrets,
         tasks: Tasks,
     ) -> None:
-        self._relay, self._gate, self._channels = relay, gate, channels
-        self._receipts, self._secrets, self._tasks = receipts, secrets, tasks
-        self._reactions, self._lanes = reactions, Lanes(tasks)
+        self._relay = relay
+        self._gate = gate
+        self._channels = channels
+        self._receipts = receipts
+        self._secrets = secrets
+        self._tasks = tasks
+        self._reactions = reactions
+        self._lanes = Lanes(tasks)
         self._requests: dict[str, str] = {}
         self._typing: dict[str, asyncio.Task[None]] = {}
 

@@ -6,9 +6,11 @@ import time
 from collections import deque
 
 # The relay admits 50 frames in 5 s, among them those that the SDK sends by itself.
-_FRAMES, _FRAMES_SECONDS = 40, 5
+_FRAMES = 40
+_FRAMES_SECONDS = 5
 # It takes 60 events a minute, and typing must leave most of those to replies.
-_TYPING, _TYPING_SECONDS = 20, 60
+_TYPING = 20
+_TYPING_SECONDS = 60
 _LONGEST_HOLD_SECONDS = 120
 _RETRY_IN = re.compile(r"retry in (\d{1,9}) ?s")
 

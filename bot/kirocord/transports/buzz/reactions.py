@@ -16,7 +16,9 @@ class BuzzReactions:
     """Dates each reaction like its message, so that a later run can tell its id and delete it."""
 
     def __init__(self, identity: Identity, relay: Relay, tasks: Tasks) -> None:
-        self._identity, self._relay, self._lanes = identity, relay, Lanes(tasks)
+        self._identity = identity
+        self._relay = relay
+        self._lanes = Lanes(tasks)
         self._shown: dict[str, str] = {}
 
     def recall(self, message: Message) -> None:

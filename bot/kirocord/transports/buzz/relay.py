@@ -31,7 +31,8 @@ class Relay:
     """The relay, whichever connection leads to it. While there is none, events wait."""
 
     def __init__(self, identity: Identity) -> None:
-        self._identity, self._pace = identity, Pace()
+        self._identity = identity
+        self._pace = Pace()
         self._connection: Connection | None = None
         self._is_up = asyncio.Event()
 
@@ -61,7 +62,8 @@ class Relay:
         """
         backoff = pauses()
         while True:
-            connection, is_unconfirmed = await self._admitted(), bool(signed_at)
+            connection = await self._admitted()
+            is_unconfirmed = bool(signed_at)
             signed_at = signed_at or int(time.time())
             event = self._identity.sign(draft, signed_at)
             if on_signed and not is_unconfirmed:

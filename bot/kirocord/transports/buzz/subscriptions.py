@@ -35,10 +35,16 @@ class Subscriptions:
         listing: Listing,
         cursor: Cursor,
     ) -> None:
-        self.is_current = self.has_been_current = False
-        self._connection, self._identity, self._configured = connection, identity, configured
-        self._messages, self._frames, self._listing = messages, frames, listing
-        self._cursor, self._tasks = cursor, Tasks()
+        self.is_current = False
+        self.has_been_current = False
+        self._connection = connection
+        self._identity = identity
+        self._configured = configured
+        self._messages = messages
+        self._frames = frames
+        self._listing = listing
+        self._cursor = cursor
+        self._tasks = Tasks()
         self._channels: dict[str, asyncio.Task[None]] = {}
         self._awaited: set[str] = set()
         self._has_profiles = asyncio.Event()
@@ -138,7 +144,8 @@ class Subscriptions:
         if name == _PROFILES:
             self._has_profiles.set()
         if not (self._awaited or self.is_current):
-            self.is_current = self.has_been_current = True
+            self.is_current = True
+            self.has_been_current = True
             self._cursor.caught_up()
             _log.info("Connected to Buzz, in channels: %s", ", ".join(self._channels) or "none")
         self._describe()

@@ -30,7 +30,9 @@ class BuzzTransport:
     """Buzz, as a transport. The connection outlives `run`, for a shutdown's last words."""
 
     def __init__(self, hub: Hub, config: BuzzConfig, store: Store, secrets: Secrets) -> None:
-        self._hub, self._tasks, self._keeper = hub, (tasks := Tasks()), Tasks()
+        self._hub = hub
+        self._tasks = tasks = Tasks()
+        self._keeper = Tasks()
         self._identity = identity = Identity.of(config)
         self._channels = config.channels
         secrets.add(identity.secrets)
@@ -84,7 +86,8 @@ class BuzzTransport:
                 cause = str(error)
             if self._subscriptions and self._subscriptions.has_been_current:
                 backoff = pauses()
-            self._subscriptions, pause = None, next(backoff)
+            self._subscriptions = None
+            pause = next(backoff)
             _log.warning("Buzz's relay is tried again in %g s: %s", pause, cause)
             await asyncio.sleep(pause)
 

@@ -40,8 +40,10 @@ class Screen(Outlet):
         self.place = Place(TRANSPORT, TRANSPORT, uuid.uuid4().hex)
         self.side_titles: dict[Place, str] = {}
         self.is_asking = asyncio.Event()
-        self._console, self._secrets = console, secrets
-        self._printed, self._speaker = Reply(), self.place
+        self._console = console
+        self._secrets = secrets
+        self._printed = Reply()
+        self._speaker = self.place
         self._requests: set[str] = set()
         self._is_mid_line = False
 
@@ -92,7 +94,8 @@ class Screen(Outlet):
             self._console.print(Text(f"\n── {title}".rstrip(), "bold"), soft_wrap=True)
 
     def _print_growth(self, reply: Reply) -> None:
-        printed, self._printed = self._printed, reply
+        printed = self._printed
+        self._printed = reply
         if not reply.is_empty:
             self._turn_to(self.place)
         self._add_to_answer(printable(reply.answer[len(printed.answer) :]))
@@ -111,7 +114,8 @@ class Screen(Outlet):
 
     def _styled(self, markdown: str) -> Text:
         """The little Markdown that the bot's own wording uses, with its line breaks kept."""
-        text, position = Text(), 0
+        text = Text()
+        position = 0
         for found in _MARKUP.finditer(markdown):
             text.append(markdown[position : found.start()])
             if found["block"]:

@@ -22,12 +22,15 @@ class ConsoleSession:
     """One conversation, read from a pipe. Each line waits for the reply to the one before."""
 
     def __init__(self, hub: Hub, screen: Screen, tasks: Tasks) -> None:
-        self._hub, self._screen, self._tasks = hub, screen, tasks
+        self._hub = hub
+        self._screen = screen
+        self._tasks = tasks
         self._router = Router(hub, screen, tasks)
 
     async def run(self) -> None:
         """Converse until the input ends, and leave no process or clean worktree behind."""
-        hub, screen = self._hub, self._screen
+        hub = self._hub
+        screen = self._screen
         hub.attach(TRANSPORT, screen)
         await hub.start(TRANSPORT)
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self.interrupt)
@@ -39,7 +42,8 @@ class ConsoleSession:
 
     async def read(self) -> None:
         """Take the lines, until there are no more."""
-        hub, screen = self._hub, self._screen
+        hub = self._hub
+        screen = self._screen
         await hub.until_ready()
         async for line in _lines():
             if line.strip():

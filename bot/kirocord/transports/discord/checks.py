@@ -53,7 +53,8 @@ class _Server:
 async def examine(config: DiscordConfig) -> AsyncIterator[Finding]:
     """Check the token, the application's settings, the channels and the listed ids."""
     async with rest_client(config) as rest:
-        application, me = await rest.fetch_application(), await rest.fetch_my_user()
+        application = await rest.fetch_application()
+        me = await rest.fetch_my_user()
         yield Finding("token", f"signed in as {me.username}")
         yield Finding("invite link", invite_link(application), is_link=True)
         if config.message_content and not application.flags & _MESSAGE_CONTENT:
@@ -153,7 +154,8 @@ def _every_channel(config: DiscordConfig, servers: list[_Server]) -> Iterator[Fi
 def _channel(
     config: DiscordConfig, server: _Server, channel: hikari.PermissibleGuildChannel
 ) -> Finding:
-    needed, remedy = NEEDED_PERMISSIONS, ""
+    needed = NEEDED_PERMISSIONS
+    remedy = ""
     if isinstance(channel, _WITH_POSTS + _WITH_VOICE) or config.sessions == "channel":
         needed &= ~THREAD_PERMISSIONS
     if isinstance(channel, _WITH_VOICE):

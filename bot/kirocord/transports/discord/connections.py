@@ -70,11 +70,13 @@ class Connections:
             trust_env=bot.proxy_settings.trust_env,
             middlewares=(pacer.pace, self._watch),
         )
-        self._api_url, self._meter = api_url.rstrip("/"), meter
+        self._api_url = api_url.rstrip("/")
+        self._meter = meter
         self._warmed_at = -math.inf
         # GatewayBot takes no session of ours.
         assert isinstance(bot.rest, hikari.impl.RESTClientImpl)
-        bot.rest._client_session, bot.rest._client_session_owner = self.session, False  # noqa: SLF001
+        bot.rest._client_session = self.session  # noqa: SLF001
+        bot.rest._client_session_owner = False  # noqa: SLF001
 
     async def warm(self) -> None:
         """Open the connections that a turn needs, so that its first text waits for no handshake."""
@@ -85,7 +87,8 @@ class Connections:
                     await response.read()
 
         if time.monotonic() > self._warmed_at + _KEPT_SECONDS / 2:
-            self._warmed_at, url = time.monotonic(), f"{self._api_url}/gateway"
+            self._warmed_at = time.monotonic()
+            url = f"{self._api_url}/gateway"
             await asyncio.gather(*(touch() for _ in range(_WARM_CONNECTIONS)))
 
     async def close(self) -> None:

@@ -74,8 +74,10 @@ class Directory:
     def __init__(
         self, bot: hikari.GatewayBot, pacer: Pacer, gate: Gate, *, opens_threads: bool
     ) -> None:
-        self.gate, self.opens_threads = gate, opens_threads
-        self._bot, self._pacer = bot, pacer
+        self.gate = gate
+        self.opens_threads = opens_threads
+        self._bot = bot
+        self._pacer = pacer
         self._fetched: dict[int, hikari.PartialChannel] = {}
         self._members: dict[tuple[int, int], tuple[float, hikari.Member | None]] = {}
 

@@ -87,7 +87,9 @@ class Pacer:
         retry_seconds: float = 0,
     ) -> _T:
         """Make a request, and through so many seconds of an outage make it again."""
-        deadline, pause, garbled = time.monotonic() + retry_seconds, _FIRST_PAUSE_SECONDS, 0
+        deadline = time.monotonic() + retry_seconds
+        pause = _FIRST_PAUSE_SECONDS
+        garbled = 0
         while True:
             try:
                 return await self._send_once(request, priority)
@@ -133,7 +135,8 @@ class Pacer:
             _priority.set(priority)
             return await with_known_errors(request)
 
-        is_wanted, route = True, (request.func.__name__, request.args[0])
+        is_wanted = True
+        route = (request.func.__name__, request.args[0])
         try:
             # hikari's buckets don't survive a request that is cancelled while it waits.
             return await asyncio.shield(self._routes.run(route, job))
@@ -178,7 +181,8 @@ async def with_known_errors(request: Callable[[], Awaitable[_T]]) -> _T:
 
 async def persist(read: Callable[[], Awaitable[_T]], seconds: float) -> _T:
     """Read what must not be skipped, again and again, unless it is gone. A 403 may pass too."""
-    deadline, pause = time.monotonic() + seconds, 1
+    deadline = time.monotonic() + seconds
+    pause = 1
     while True:
         try:
             return await read()

@@ -85,7 +85,8 @@ def with_names(
     def readable(found: re.Match[str]) -> str:
         if found["emoji"]:
             return found["emoji"]
-        sign, mentioned = found["sign"], hikari.Snowflake(found["id"])
+        sign = found["sign"]
+        mentioned = hikari.Snowflake(found["id"])
         if directory.is_me(mentioned):
             return ""
         name = name_of(users[mentioned]) if mentioned in users else directory.name(mentioned)

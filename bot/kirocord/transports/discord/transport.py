@@ -50,11 +50,15 @@ class DiscordTransport:
         meter: Meter,
     ) -> None:
         self.public_key = application.public_key
-        self._hub, self._tasks, self._pacer = hub, (tasks := Tasks()), (pacer := Pacer())
+        self._hub = hub
+        self._tasks = tasks = Tasks()
+        self._pacer = pacer = Pacer()
         self._connected_shards: set[int] = set()
         self._bot = bot = client.gateway_bot(config)
         self._connections = connections = Connections(bot, config.api_url, pacer, meter)
-        rest, clock, catch_up = bot.rest, connections.clock, config.catch_up_minutes * 60
+        rest = bot.rest
+        clock = connections.clock
+        catch_up = config.catch_up_minutes * 60
         retry_seconds = max(catch_up, MIN_RETRY_SECONDS)
         self._said = said = Cursor(store.events, TRANSPORT, tasks, clock.now)
         self._clicked = Cursor(store.events, f"{TRANSPORT}-interactions", tasks, clock.now)
@@ -64,10 +68,8 @@ class DiscordTransport:
 
         sender = Sender(rest, pacer, directory, clock, secrets)
         poster = Poster(sender, store.receipts, tasks, Lanes(tasks))
-        reactions, threads = (
-            DiscordReactions(rest, pacer, tasks),
-            Threads(rest, pacer, directory, secrets),
-        )
+        reactions = DiscordReactions(rest, pacer, tasks)
+        threads = Threads(rest, pacer, directory, secrets)
         outlet = DiscordOutlet(poster, reactions, threads, directory, archive, config.prefix)
 
         router = Router(hub, outlet, tasks)

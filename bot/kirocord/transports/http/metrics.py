@@ -45,7 +45,8 @@ class PrometheusMeter(Meter):
         def is_reachable(agent: str, url: str) -> bool:
             return hub.load().hosts[agent][url]
 
-        description, labels = "Whether a host answers", ("agent", "host")
+        description = "Whether a host answers"
+        labels = ("agent", "host")
         hosts = Gauge("kirocord_host_reachable", description, labels, registry=self.registry)
         for agent, urls in hub.load().hosts.items():
             for url in urls:

@@ -64,7 +64,8 @@ class Difference:
 
     async def as_on_disk(self, steps: Sequence[Step]) -> list[Step]:
         """The same steps with filtered files as a checkout writes them, less those now empty."""
-        before, after = self.notes_before, self.notes_after
+        before = self.notes_before
+        after = self.notes_after
         olds = [path for path, old, _ in steps if before.size_if_filtered(path, old) is not None]
         news = [path for path, _, new in steps if after.size_if_filtered(path, new) is not None]
         old_entries = await self.check_out(self.before.head, olds)

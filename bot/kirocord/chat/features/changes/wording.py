@@ -90,7 +90,8 @@ def log(turn_text: TurnText) -> Reply:
     """A turn in full, as a file."""
     asked = (f"# Asked by {each.author.name}\n\n{each.text}" for each in turn_text.messages)
     parts = [*asked, turn_text.log, f"# Answer from {turn_text.model}\n\n{turn_text.answer}\n"]
-    text, length = "\n\n".join(filter(None, parts)), MAX_LOG_BYTES
+    text = "\n\n".join(filter(None, parts))
+    length = MAX_LOG_BYTES
     while len(data := shorten(text, length).encode(errors="replace")) > MAX_LOG_BYTES:
         length = min(length, len(text)) * MAX_LOG_BYTES // len(data) - 100
     return Reply("The last turn, in full.", files=(File("turn.md", data),))

@@ -23,7 +23,8 @@ async def _once(call: Call) -> Reply | None:
 
 
 async def _retry(call: Call) -> Reply:
-    hub, place = call.hub, call.place
+    hub = call.hub
+    place = call.place
     typed = call["model"] or await hub.model_last_asked_for(place)
     model = typed and hub.name_model(place, call.person, typed)
     if not isinstance(model, str):
@@ -71,7 +72,9 @@ async def _compare(call: Call) -> Reply | None:
 
 
 async def _keep(call: Call) -> Reply:
-    hub, place, outlet = call.hub, call.place, call.outlet
+    hub = call.hub
+    place = call.place
+    outlet = call.outlet
     if call["fork"] or call["model"]:
         place = await hub.fork_of(place, call["fork"], call["model"])
     outcome = await hub.keep(place, call.person)

@@ -37,8 +37,11 @@ class Comparisons:
     """
 
     def __init__(self, registry: Registry, store: Store, forks: Forks, rows: SummaryReader) -> None:
-        self._registry, self._store, self._stored = registry, store, store.comparisons
-        self._forks, self._summary_reader = forks, rows
+        self._registry = registry
+        self._store = store
+        self._stored = store.comparisons
+        self._forks = forks
+        self._summary_reader = rows
         self._tasks = Tasks(StoreError, CannotError, WorkspaceError)
         self._lanes = Lanes(self._tasks)
         # Those whose summary is not final yet, or not delivered.
@@ -248,7 +251,8 @@ class Comparisons:
 
     def _show(self, it: Comparison, summary: Reply) -> None:
         """Post or update the summary. Until a final one is delivered, a restart does it again."""
-        self._live[it.id], self._shown[it.id] = it, hash(summary)
+        self._live[it.id] = it
+        self._shown[it.id] = hash(summary)
         keyed = replace(summary, key=it.key, is_repeat=it.started_at < self._started_at)
         delivery = self._registry.outlets[it.place.transport].say(it.place, keyed)
 

@@ -63,7 +63,8 @@ class Forks:
 
     async def fork(self, parent: Conversation, person: Person, switch: Switch | None) -> Forked:
         """Open a fork, and make its worktree. This is an errand of its parent."""
-        had, chooser = parent.row.preferences, self.sessions.chooser
+        had = parent.row.preferences
+        chooser = self.sessions.chooser
         wants = (
             Preferences({**had.pins, **switch.pins})
             if switch
@@ -88,7 +89,8 @@ class Forks:
         noting: Callable[[Place], Statement] | None = None,
     ) -> Place:
         """Open a fork's thread and store it. In a comparison, the request is its first message."""
-        parent, at = source.place, source.location
+        parent = source.place
+        at = source.location
         outlet = self.registry.outlets[parent.transport]
         title = title_of(text := self.sessions.secrets.mask(request.text), model)
         place = await outlet.open_thread(parent, title)

@@ -35,7 +35,8 @@ class SummaryReader:
         if not (candidate.conversation and self.store.conversations.preferences(place)):
             return SummaryRow(result=candidate.problem or "deleted")
         # Ahead of the reads: a turn that ends meanwhile brings news of its own.
-        activity, turns = self._activity(place), await self.store.turns.latest(place)
+        activity = self._activity(place)
+        turns = await self.store.turns.latest(place)
         ended = [each for each in turns if each.record.result]
         finished = [each for each in ended if each.record.result == "finished"]
         turn_text = await self.store.turns.text_of(finished[0]) if finished else None
@@ -69,7 +70,9 @@ class SummaryReader:
         if len(left) < 2:
             return left[0] if left else Changes()
         with suppress(WorkspaceError):
-            at, before, after = left[0].location, left[-1].before, left[0].after
+            at = left[0].location
+            before = left[-1].before
+            after = left[0].after
             workspace = self.locations.workspace(at)
             return await workspace.changes(at.site, Span(before, after), with_patch=False)
         return None

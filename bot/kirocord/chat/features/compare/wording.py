@@ -82,7 +82,8 @@ def gone_home(link: str) -> Reply:
 
 def summary(it: Comparison, standings: Sequence[SummaryRow], prefix: str) -> Reply:
     """A row for each model. With a prefix there are no buttons, and people keep by command."""
-    busy, is_open = sum(bool(e.activity) for e in standings), it.stage is not Stage.CLOSED
+    busy = sum(bool(e.activity) for e in standings)
+    is_open = it.stage is not Stage.CLOSED
     state = f"{len(standings) - busy} done" if busy else "keep the best" if is_open else "closed"
     if it.winner:
         state = f"kept by {plain(it.kept_by, 40)}"
@@ -106,7 +107,8 @@ def summary(it: Comparison, standings: Sequence[SummaryRow], prefix: str) -> Rep
 def _row(model: str, it: SummaryRow, *, has_won: bool) -> str:
     mark, state = _RESULTS.get(it.result, ("⏹️", plain(it.result, 80)))
     if it.activity:
-        mark, state = _ACTIVITIES[it.activity], it.activity
+        mark = _ACTIVITIES[it.activity]
+        state = it.activity
     figures = [state, cost(it.credits, it.usd)]
     if it.seconds is not None:
         figures.insert(1, duration(it.seconds))

@@ -61,7 +61,8 @@ class Reports:
     async def status(self, place: Place) -> Reply:
         """A conversation's settings and state."""
         await self.registry.settled(place)
-        state, chooser = await self.store.conversations.state(place), self.chooser
+        state = await self.store.conversations.state(place)
+        chooser = self.chooser
         turn = (conversation := self.registry.awake(place)) and conversation.turn
         folder, changes = await asyncio.gather(
             _if_at_hand(self._folder(place, state)),
@@ -85,7 +86,8 @@ class Reports:
 
     async def threads(self, place: Place) -> Reply:
         """A channel's recent conversations, those that wait for a person first."""
-        outlet, channel = self.registry.outlets[place.transport], place.within("")
+        outlet = self.registry.outlets[place.transport]
+        channel = place.within("")
         recent = await self.store.conversations.recent(channel, _MAX_THREADS)
         asking = [each.place for each in self.requests.waiting_in(channel).values()]
         places = list(dict.fromkeys([*asking, *recent]))[:_MAX_THREADS]
@@ -114,7 +116,8 @@ class Reports:
     async def scores(self, place: Place) -> Reply:
         """How each model has done in a place's project."""
         await self.registry.settled(place)
-        project, agents = project_of(self.chooser.pins(place)), self.chooser.offers.agents
+        project = project_of(self.chooser.pins(place))
+        agents = self.chooser.offers.agents
         labelled = {}
         for each in await self.store.scores.of(project):
             agent = agents.get(each.agent)
@@ -129,7 +132,8 @@ class Reports:
 
     def load(self) -> Load:
         """How busy the bot is."""
-        pool, launchers = self.sessions.pool, self.sessions.locations.launchers
+        pool = self.sessions.pool
+        launchers = self.sessions.locations.launchers
         hosts = {
             agent.name: launcher.hosts.reachable
             for agent in self.chooser.offers.agents

@@ -87,7 +87,10 @@ class Thread:
 
 def status(now: Status) -> Reply:
     """What a conversation is doing, on what, and to what effect. Its folder is small print."""
-    state, wants, doing, folder = now.state, now.preferences, now.activity, now.folder
+    state = now.state
+    wants = now.preferences
+    doing = now.activity
+    folder = now.folder
 
     def settings(*which: Setting) -> list[str]:
         return [f"{each}: {code(now.settings[each])}" for each in which if now.settings[each]]
@@ -125,7 +128,8 @@ def threads(rows: Sequence[Thread]) -> Reply:
     for each in rows:
         mark, state = ("⏳", "busy") if each.activity else ("💤", "idle")
         if each.activity and each.activity.requests:
-            mark, state = "✋", f"waits for {each.activity.awaits}"
+            mark = "✋"
+            state = f"waits for {each.activity.awaits}"
         ago = each.active_at and f"{duration(max(time.time() - each.active_at, 0))} ago"
         facts = " · ".join(filter(None, [state, plain(each.model, 40), ago or ""]))
         lines.append(f"{mark} {each.link or code(each.id)}\n-# {facts}")

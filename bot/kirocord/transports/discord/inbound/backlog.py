@@ -51,9 +51,16 @@ class Backlog:
         retry_seconds: float,
     ) -> None:
         self.lanes = Lanes(tasks)
-        self._rest, self._hub, self._outlet, self._pacer = rest, hub, outlet, pacer
-        self._directory, self._messages, self._cursor = directory, messages, cursor
-        self._clock, self._tasks, self._retry_seconds = clock, tasks, retry_seconds
+        self._rest = rest
+        self._hub = hub
+        self._outlet = outlet
+        self._pacer = pacer
+        self._directory = directory
+        self._messages = messages
+        self._cursor = cursor
+        self._clock = clock
+        self._tasks = tasks
+        self._retry_seconds = retry_seconds
         self._awaited_guilds: set[int] = set()
         self._all_arrived = asyncio.Event()
         self._read: set[int] = set()
@@ -75,7 +82,8 @@ class Backlog:
 
     def expect(self, guilds: Iterable[int]) -> None:
         """Begin on a gap. These servers will each announce their channels."""
-        self._is_behind, self._gap_ended_at = True, self._clock.now()
+        self._is_behind = True
+        self._gap_ended_at = self._clock.now()
         self._read.clear()
         self._awaited_guilds.update(guilds)
         self._note_arrivals()
@@ -83,7 +91,8 @@ class Backlog:
 
     def arrive(self, guild: int, channels: Iterable[hikari.GuildChannel]) -> None:
         """Read those of a server's channels that have news."""
-        self._gap_ended_at, read_up_to = self._clock.now(), id_at(self._cursor.position)
+        self._gap_ended_at = self._clock.now()
+        read_up_to = id_at(self._cursor.position)
         for channel in channels:
             if _last_message_in(channel) > read_up_to:
                 self.lanes.run(channel.id, partial(self._catch_up_on, channel.id))
@@ -130,7 +139,8 @@ class Backlog:
         if channel_id in self._read:
             return
         self._read.add(channel_id)
-        channel, since = None, id_at(self._cursor.position)
+        channel = None
+        since = id_at(self._cursor.position)
         try:
             channel = await persist(partial(self._directory.find, channel_id), self._retry_seconds)
             if not self._directory.serves(channel):

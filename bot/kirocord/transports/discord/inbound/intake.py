@@ -31,9 +31,13 @@ class Intake:
         connections: Connections,
         retry_seconds: float,
     ) -> None:
-        self._hub, self._directory, self._messages = hub, directory, messages
-        self._backlog, self._lanes = backlog, backlog.lanes
-        self._connections, self._retry_seconds = connections, retry_seconds
+        self._hub = hub
+        self._directory = directory
+        self._messages = messages
+        self._backlog = backlog
+        self._lanes = backlog.lanes
+        self._connections = connections
+        self._retry_seconds = retry_seconds
         self._is_open = True
 
     def listen(self, bot: hikari.GatewayBot) -> None:

@@ -67,7 +67,8 @@ class Interactions:
         self, option: Option, context: lightbulb.AutocompleteContext[str]
     ) -> None:
         """Offer values for what has been typed. Whoever isn't allowed gets none."""
-        typing, entries = context.interaction, []
+        typing = context.interaction
+        entries = []
         channel = self.directory.channel(typing.channel)
         if person := self.directory.admit(channel, typing.user, typing.member):
             entries = await self._suggest(channel.place, person, option, str(context.focused.value))

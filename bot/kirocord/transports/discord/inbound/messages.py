@@ -44,16 +44,23 @@ class DiscordMessages:
         clock: Clock,
         catch_up_seconds: float,
     ) -> None:
-        self._hub, self._router, self._outlet = hub, router, outlet
-        self._directory, self._archive, self._reactions = directory, archive, reactions
-        self._cursor, self._clock, self._catch_up_seconds = cursor, clock, catch_up_seconds
+        self._hub = hub
+        self._router = router
+        self._outlet = outlet
+        self._directory = directory
+        self._archive = archive
+        self._reactions = reactions
+        self._cursor = cursor
+        self._clock = clock
+        self._catch_up_seconds = catch_up_seconds
         self._starting: dict[int, asyncio.Task[None]] = {}
 
     async def take(
         self, channel: Channel, message: hikari.PartialMessage, *, is_late: bool = False
     ) -> bool:
         """Take one message. Return whether it was for the bot, and is missed."""
-        message_id, sent_at = str(message.id), message.created_at.timestamp()
+        message_id = str(message.id)
+        sent_at = message.created_at.timestamp()
         if not self._cursor.claim(message_id, sent_at, has_changed=self._calls_by_edit(message)):
             return False
         await self.until_started(message.channel_id)
@@ -100,7 +107,8 @@ class DiscordMessages:
     def note_refusal(self, channel: Channel, message: hikari.PartialMessage) -> None:
         """Log a message that the gate has turned away, if it is a mention."""
         if message.author and reading.mentions_bot(message, self._directory):
-            who, where = message.author.id, message.channel_id
+            who = message.author.id
+            where = message.channel_id
             _log.info("Ignored a mention by user %d in channel %d: not allowed", who, where)
             self._hub.note_refusal(channel.place, str(who))
 

@@ -71,8 +71,11 @@ class LiveReply:
         self.channel = channel
         # It neither grows nor waits for a response, and its receipt is all there is to know.
         self.is_at_rest = True
-        self._poster, self._sender, self._key = poster, poster.sender, key
-        self._loop, self._lock = asyncio.get_running_loop(), asyncio.Lock()
+        self._poster = poster
+        self._sender = poster.sender
+        self._key = key
+        self._loop = asyncio.get_running_loop()
+        self._lock = asyncio.Lock()
         self._look: Callable[[], Reply] = Reply
         self._undelivered: Reply | None = None
         self._receipt = receipt.Receipt()
@@ -80,14 +83,19 @@ class LiveReply:
         self._stored: str | None = None
         self._hashes: dict[int, int] = {}
         self._no_uploads = ""
-        self._is_growing = self._may_post = self._has_text = self._is_due = False
+        self._is_growing = False
+        self._may_post = False
+        self._has_text = False
+        self._is_due = False
         self._not_before = self._loop.time() + _TYPING_DELAY_SECONDS
         self._timer: asyncio.TimerHandle | None = None
 
     def grow(self, look: Callable[[], Reply]) -> None:
         """Show the reply's growth soon, and its first text at once."""
         if self._stored is None and not self._undelivered:
-            self._is_growing, self._may_post, self.is_at_rest = True, True, False
+            self._is_growing = True
+            self._may_post = True
+            self.is_at_rest = False
             # No stream outlives its run, so there is no receipt to wait for.
             self._stored = self._receipt.dump()
             self._set_timer(self._not_before, self._type)
@@ -108,8 +116,10 @@ class LiveReply:
         # A request that ends before it is posted never is.
         is_moot = bool(self._undelivered and self._undelivered.is_request and not reply.is_request)
         self._may_post = not reply.is_update or (self._may_post and not is_moot)
-        self._look, self._undelivered = Reply, reply
-        self._is_growing = self.is_at_rest = False
+        self._look = Reply
+        self._undelivered = reply
+        self._is_growing = False
+        self.is_at_rest = False
         return self._poster.in_order(self.channel, self._deliver)
 
     async def retire(self) -> None:
@@ -154,7 +164,8 @@ class LiveReply:
         async with self._lock:
             if not self._is_growing:
                 return
-            self._is_due, self._not_before = False, self._loop.time() + _EDIT_SECONDS
+            self._is_due = False
+            self._not_before = self._loop.time() + _EDIT_SECONDS
             try:
                 await self._show(self._look(), is_growing=True)
             except (hikari.ForbiddenError, hikari.NotFoundError):
@@ -172,7 +183,8 @@ class LiveReply:
         async with self._lock:
             if not self._undelivered:
                 return
-            reply, self._undelivered = self._undelivered, None
+            reply = self._undelivered
+            self._undelivered = None
             try:
                 await self._recall()
                 if self._may_post or self._receipt.messages:

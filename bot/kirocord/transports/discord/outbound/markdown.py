@@ -41,7 +41,8 @@ def readable(text: str) -> str:
 
 def _code_and_prose(text: str) -> Iterator[tuple[bool, str]]:
     """Each line, and whether it is code. Discord's one fence is three backticks, anywhere."""
-    is_in_block, other_fence = False, ""
+    is_in_block = False
+    other_fence = ""
     for line in re.split(r"\r\n?|\n", text):
         if other_fence:
             if line.strip().startswith(other_fence) and not line.strip().strip(other_fence):
@@ -88,7 +89,8 @@ def _with_links(text: str) -> str:
     """Discord draws only links to the web, so any other target is shown as code."""
 
     def redrawn(found: re.Match[str]) -> str:
-        label, target = found["label"], found["target"]
+        label = found["label"]
+        target = found["target"]
         if not target:
             return found[0]
         if target.lstrip("<").startswith(("http://", "https://")):

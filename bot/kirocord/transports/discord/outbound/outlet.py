@@ -32,9 +32,13 @@ class DiscordOutlet(Outlet):
         archive: Archive,
         prefix: str,
     ) -> None:
-        self.prefix, self.has_threads = prefix, directory.opens_threads
-        self._poster, self._reactions, self._threads = poster, reactions, threads
-        self._directory, self._archive = directory, archive
+        self.prefix = prefix
+        self.has_threads = directory.opens_threads
+        self._poster = poster
+        self._reactions = reactions
+        self._threads = threads
+        self._directory = directory
+        self._archive = archive
         self._live_replies: dict[str, LiveReply] = {}
 
     def say(self, place: Place, reply: Reply, about: Message | None = None) -> Awaitable[None]:

@@ -27,7 +27,9 @@ class DiscordReactions:
     """A mark that is outdated before its turn comes is never shown."""
 
     def __init__(self, rest: hikari.api.RESTClient, pacer: Pacer, tasks: Tasks) -> None:
-        self._rest, self._pacer, self._lanes = rest, pacer, Lanes(tasks)
+        self._rest = rest
+        self._pacer = pacer
+        self._lanes = Lanes(tasks)
         self._wanted: dict[int, Mark] = {}
         self._shown: dict[int, list[Mark]] = {}
 

@@ -38,7 +38,8 @@ class Receipt:
     def confirm(self, message: int, *, has_buttons: bool) -> None:
         """Add the message that was in doubt."""
         self.messages.append(message)
-        self.posts, self.unconfirmed = self.posts + 1, None
+        self.posts = self.posts + 1
+        self.unconfirmed = None
         if has_buttons:
             self.with_buttons.add(message)
 

@@ -23,9 +23,11 @@ class Responder:
     """A command's deferral is a message of its own, which is public or private for good."""
 
     def __init__(self, interaction: Interaction, secrets: Secrets) -> None:
-        self._interaction, self._mask = interaction, secrets.mask
+        self._interaction = interaction
+        self._mask = secrets.mask
         self._is_click = isinstance(interaction, hikari.ComponentInteraction)
-        self._is_deferred = self._is_private = False
+        self._is_deferred = False
+        self._is_private = False
 
     async def defer(self, *, is_private: bool = False) -> None:
         """Gain time."""
@@ -36,7 +38,8 @@ class Responder:
         else:
             flags = hikari.MessageFlag.EPHEMERAL if is_private else hikari.UNDEFINED
             await self._begin(_KINDS.DEFERRED_MESSAGE_CREATE, flags=flags)
-        self._is_deferred, self._is_private = True, is_private
+        self._is_deferred = True
+        self._is_private = is_private
 
     async def respond(self, reply: Reply | None) -> None:
         """Show the reply. With none, leave no trace."""

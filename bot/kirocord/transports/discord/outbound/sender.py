@@ -40,8 +40,11 @@ class Sender:
         clock: Clock,
         secrets: Secrets,
     ) -> None:
-        self._rest, self._pacer, self._directory = rest, pacer, directory
-        self._clock, self._mask = clock, secrets.mask
+        self._rest = rest
+        self._pacer = pacer
+        self._directory = directory
+        self._clock = clock
+        self._mask = secrets.mask
         self._latest_post = 0
 
     def describe_unconfirmed(self, post: Post) -> UnconfirmedPost:

@@ -42,7 +42,8 @@ class Threads:
 
     async def open(self, place: Place, title: str, on: Message | None) -> Place:
         """Open a thread, on the message if that is in the channel itself."""
-        permission, name = "Create Public Threads", self._name(title, _FIRST_NAME)
+        permission = "Create Public Threads"
+        name = self._name(title, _FIRST_NAME)
         try:
             here = await self.directory.find(channel_of(place), _RETRY_SECONDS)
             parent = await self.directory.find(int(place.channel), _RETRY_SECONDS)
@@ -109,7 +110,8 @@ class Threads:
     async def _post_beside(self, post: Channel, name: str) -> int:
         """A forum may refuse a post that has no tags, so the new one takes its sibling's."""
         tags = post.raw.applied_tag_ids if isinstance(post.raw, hikari.GuildPublicThread) else ()
-        forum, text = int(post.place.channel), f"Continued from <#{post.raw.id}>."
+        forum = int(post.place.channel)
+        text = f"Continued from <#{post.raw.id}>."
         return await self._create(
             partial(self.rest.create_forum_post, forum, name, text, tags=tags or hikari.UNDEFINED)
         )
