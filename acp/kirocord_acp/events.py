@@ -161,6 +161,10 @@ class PermissionOption:
     label: str
     kind: str
 
+    @property
+    def allows(self) -> bool:
+        return self.kind.startswith("allow")
+
 
 @dataclass(frozen=True, slots=True)
 class PermissionRequest:
@@ -170,10 +174,10 @@ class PermissionRequest:
     options: tuple[PermissionOption, ...]
     reviewed: tuple[tuple[str, str], ...] = ()
 
-    def once(self, *, allow: bool) -> int | None:
-        """The index of the option that decides this call alone."""
+    def once(self, *, allow: bool) -> PermissionOption | None:
+        """The option that decides this call alone."""
         kind = "allow_once" if allow else "reject_once"
-        return next((n for n, option in enumerate(self.options) if option.kind == kind), None)
+        return next((option for option in self.options if option.kind == kind), None)
 
 
 class Takes(StrEnum):
@@ -230,8 +234,8 @@ class Listener(Protocol):
     def hear(self, event: Event) -> None:
         """Take the next event. It can't wait, which is what keeps events in order."""
 
-    async def permit(self, request: PermissionRequest) -> int | None:
-        """Choose an option, by its index."""
+    async def permit(self, request: PermissionRequest) -> PermissionOption | None:
+        """Choose one of the request's options, or none."""
 
     async def ask(self, question: Question) -> list[Answer] | None:
         """Get an answer for each field, or decline."""

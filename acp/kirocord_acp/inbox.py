@@ -123,8 +123,8 @@ class Inbox:
             return await self._ask(questions.from_permission(request), request.tool.id)
         turn = self._turn()
         match turn and await turn.inquire(lambda listener: listener.permit(request)):
-            case [int(index)]:
-                return wire.permission_result(request.options[index])
+            case [option]:
+                return wire.permission_result(option)
         return wire.permission_result(None)
 
     async def _ask(self, asking: questions.Asking, tool_id: str) -> wire.Json:

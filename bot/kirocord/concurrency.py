@@ -3,8 +3,9 @@
 import asyncio
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any, Generic, TypeVar
 
 _log = logging.getLogger(__name__)
 _T = TypeVar("_T")
@@ -22,11 +23,6 @@ class Tasks:
         self._running.add(task)
         task.add_done_callback(self._finished)
         return task
-
-    async def start(self, work: Coroutine[Any, Any, object]) -> None:
-        """Return when the work first waits, so that what it queues is ahead of what comes next."""
-        self.spawn(work)
-        await asyncio.sleep(0)
 
     async def wait(self, seconds: float) -> None:
         """Wait for all, and for those that they spawn, but no longer than this."""
@@ -47,6 +43,46 @@ class Tasks:
         error = None if task.cancelled() else task.exception()
         if error and not isinstance(error, self._expected):
             _log.error("A background task failed", exc_info=error)
+
+
+def completed(value: _T) -> asyncio.Future[_T]:
+    """A future that already has its result."""
+    future: asyncio.Future[_T] = asyncio.Future()
+    future.set_result(value)
+    return future
+
+
+class Changed:
+    """Lets tasks wait until something is true, which can only change when `notify` is called."""
+
+    def __init__(self) -> None:
+        self._event = asyncio.Event()
+
+    def notify(self) -> None:
+        """Have the waiting tasks look again."""
+        self._event.set()
+        self._event.clear()
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """Wait until the condition holds."""
+        while not condition():
+            await self._event.wait()
+
+
+class Signal(Generic[_T]):
+    """Calls each connected listener with whatever is emitted."""
+
+    def __init__(self) -> None:
+        self._listeners: list[Callable[[_T], None]] = []
+
+    def connect(self, listener: Callable[[_T], None]) -> None:
+        """Add a listener."""
+        self._listeners.append(listener)
+
+    def emit(self, value: _T) -> None:
+        """Call the listeners, in the order in which they were connected."""
+        for listener in self._listeners:
+            listener(value)
 
 
 async def first_of(*works: Coroutine[Any, Any, object]) -> None:
@@ -70,18 +106,31 @@ class Lanes:
         self._jobs: Counter[object] = Counter()
 
     def run(self, key: object, job: Callable[[], Awaitable[_T]]) -> asyncio.Task[_T]:
+        """Run a job after the earlier ones of its key."""
         self._jobs[key] += 1
-        return self._tasks.spawn(self._in_turn(key, job))
+        return self._tasks.spawn(self._run(key, job))
+
+    @asynccontextmanager
+    async def hold(self, key: object) -> AsyncIterator[None]:
+        """Wait for the earlier jobs of a key, and keep later ones waiting."""
+        self._jobs[key] += 1
+        async with self._locked(key):
+            yield
 
     async def drain(self) -> None:
         """Wait for the jobs given so far."""
-        if ends := [self.run(key, lambda: asyncio.sleep(0)) for key in list(self._jobs)]:
+        if ends := [self.run(key, lambda: completed(None)) for key in list(self._jobs)]:
             await asyncio.wait(ends)
 
-    async def _in_turn(self, key: object, job: Callable[[], Awaitable[_T]]) -> _T:
+    async def _run(self, key: object, job: Callable[[], Awaitable[_T]]) -> _T:
+        async with self._locked(key):
+            return await job()
+
+    @asynccontextmanager
+    async def _locked(self, key: object) -> AsyncIterator[None]:
         try:
             async with self._locks[key]:
-                return await job()
+                yield
         finally:
             self._jobs[key] -= 1
             if not self._jobs[key]:

@@ -156,6 +156,11 @@ def authors_of(messages: Iterable[Message]) -> tuple[Person, ...]:
     return tuple({each.asker.id: each.asker for each in messages}.values())
 
 
+def humans_in(people: Iterable[Person]) -> tuple[Person, ...]:
+    """Those who can be pinged."""
+    return tuple(each for each in people if not each.is_bot)
+
+
 def without_message(messages: Iterable[Message], message_id: str) -> list[Message]:
     """These messages, less one that was deleted and all quotations of it."""
     rest = []

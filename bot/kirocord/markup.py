@@ -53,6 +53,11 @@ def amount(value: float) -> str:
     return f"{value:.2f}" if value >= 0.005 or not value else f"{value:.1g}"
 
 
+def dotted(parts: Iterable[str]) -> str:
+    """Facts on one line, with dots between them. Empty ones are left out."""
+    return " · ".join(filter(None, parts))
+
+
 def cost(spent: float | None, usd: float | None) -> str:
     """Credits and money, as far as they were reported."""
     amounts = {"credits": spent, "USD": usd}

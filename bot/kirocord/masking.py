@@ -48,6 +48,10 @@ class Secrets:
             text = text.replace(value, _MASK)
         return text
 
+    def mask_bytes(self, data: bytes) -> bytes:
+        """Mask a file's contents, whether or not they are text."""
+        return self.mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
     def mask_all(self, value: _T) -> _T:
         """Mask every string in a value that is made of dataclasses and tuples."""
         masked: Any = value

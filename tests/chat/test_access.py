@@ -1,6 +1,9 @@
 import pytest
 
 from kirocord.chat.access import Gate
+from kirocord.chat.command import Call
+from kirocord.entities import Message, Person
+from standins.commands import TABLE
 from standins.discord import payloads
 from standins.discord.guild import EPHEMERAL
 from standins.discord.payloads import GENERAL, OFF_LIMITS, OTHER_BOT, OWNER, STRANGER
@@ -84,6 +87,28 @@ async def test_owner_only_controls_leave_talking_and_listing_open(bot, discord):
         await discord.ask(thread, text, "not allowed")
     await discord.ask(thread, "!model", "model: auto")
     await discord.ask(thread, "!model opus", "model updated", by=OWNER)
+
+
+# With `owner_only_controls`, a member may do these and nothing else.
+OPEN_COMMANDS = {"model", "effort", "mode", "agent", "project", "ask", "answer", "mute", "unmute"}
+OPEN_COMMANDS |= {"diff", "log", "file", "run", "status", "threads", "usage", "scores", "help"}
+OPEN_BUTTONS = {"page", "diff", "answer", "skip"}
+
+
+async def test_the_table_decides_who_may_run_each_command_and_button(bot, discord):
+    await bot.start(discord={"owner_only_controls": True})
+    thread = await discord.converse()
+    commands = TABLE.commands(has_buttons=True)
+    for name in commands.keys() - OPEN_COMMANDS:
+        await discord.ask(thread, f"!{name}", "not allowed: only owners")
+    for name in ("model", "effort", "mode", "agent", "project"):
+        await discord.ask(thread, f"!{name} reset", "not allowed: only owners")
+    for option in ("model", "project"):
+        await discord.slash(thread, "ask", "not allowed: only owners", prompt="x", **{option: "x"})
+    call = Call(None, None, None, Message("", Person("1", "member", may_control=False), ""))
+    every = TABLE.commands(has_buttons=False)
+    assert {name for name, command in every.items() if command.permits(call)} == OPEN_COMMANDS
+    assert {name for name, e in TABLE.buttons.items() if e.command.permits(call)} == OPEN_BUTTONS
 
 
 async def test_of_a_team_only_its_owner_is_an_owner(bot, discord):

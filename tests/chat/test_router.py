@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kirocord.chat.features.help import commands_for
 from kirocord.chat.router import parse
+from standins.commands import TABLE
 
-COMMANDS = commands_for(has_buttons=True)
+COMMANDS = TABLE.commands(has_buttons=True)
 
 
 def read(text, prefix="!"):

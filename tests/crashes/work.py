@@ -5,7 +5,7 @@ import re
 from crashes.edits import edits_in
 from crashes.scene import eventually
 from crashes.talk import MODELS
-from kirocord.chat.features.compare.wording import ForkActivity
+from kirocord.chat.features.compare.summary import ForkActivity
 from standins.waiting import plain
 
 REWRITES = "undo", "redo", "retry", "keep"

@@ -52,4 +52,7 @@ async def test_its_ledger_is_whole(tmp_path):
     restore(tmp_path / "state")
     async with open_store(tmp_path / "state", Secrets(), 14) as store:
         month = await store.ledger.month_until(date(2026, 12, 31))
-    assert {each.model: round(each.credits[1], 2) for each in month} == {"auto": 1.26, OPUS: 0.42}
+    assert {each.model: round(each.month.credits, 2) for each in month} == {
+        "auto": 1.26,
+        OPUS: 0.42,
+    }

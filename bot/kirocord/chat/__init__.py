@@ -1,1 +1,1 @@
-"""The product: conversations, turns, commands and their wording. It knows no chat service."""
+"""The product: conversations, turns, and the features that people use. It knows no chat service."""

@@ -1,23 +1,23 @@
-"""The names that buttons and menus carry. Old messages keep theirs, so none may change."""
+"""The names that buttons and menus carry. Old messages keep theirs, so none may change.
 
-from enum import StrEnum
+These are the ones that a turn shows. A feature names its other buttons itself.
+"""
 
 
-class Action(StrEnum):
-    """The first part of a button's or a menu's action."""
+class Action(str):
+    """The first part of a button's or a menu's id."""
 
-    STOP = "stop"
-    APPROVE = "approve"
-    ANSWER = "answer"
-    SKIP = "skip"
-    PICK = "pick"
-    PAGE = "page"
-    DIFF = "diff"
-    UNDO = "undo"
-    REDO = "redo"
-    RETRY = "retry"
-    KEEP = "keep"
+    __slots__ = ()
 
     def on(self, *arguments: object) -> str:
-        """The whole action, with what it acts on."""
+        """The whole id, with what it acts on."""
         return ":".join(map(str, (self, *arguments)))
+
+
+STOP = Action("stop")
+APPROVE = Action("approve")
+ANSWER = Action("answer")
+SKIP = Action("skip")
+DIFF = Action("diff")
+UNDO = Action("undo")
+RETRY = Action("retry")

@@ -1,12 +1,15 @@
 """Daily limits on the credits and the money that agents report."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+from kirocord.chat import audit
+from kirocord.chat.ports import Reply
 from kirocord.config.schema import BudgetConfig
-from kirocord.entities import Person
-from kirocord.store.ledger import Ledger, today
+from kirocord.entities import Person, Place, humans_in
+from kirocord.markup import name
+from kirocord.store.ledger import Amounts, Ledger, Unit, today
 
 _log = logging.getLogger(__name__)
 
@@ -19,7 +22,7 @@ class Limit:
     """One daily limit, the authors that it covers, and how much of it they have spent."""
 
     amount: float
-    unit: str
+    unit: Unit
     is_shared: bool
     people: tuple[Person, ...] = ()
     spent: float = 0
@@ -30,32 +33,42 @@ class Limit:
 
 
 class Budget:
-    """Is checked when a turn starts, so the turn that crosses a limit still finishes."""
+    """The daily limits. They are checked when a turn starts, so one that crosses them finishes."""
 
     def __init__(self, config: BudgetConfig, ledger: Ledger) -> None:
-        self.config = config
-        every = (
-            Limit(config.daily_credits, "credits", is_shared=True),
-            Limit(config.user_daily_credits, "credits", is_shared=False),
-            Limit(config.daily_usd, "USD", is_shared=True),
-            Limit(config.user_daily_usd, "USD", is_shared=False),
-        )
-        self.limits = tuple(each for each in every if each.amount)
+        self._config = config
         self._ledger = ledger
         self._has_warned = False
 
+    @property
+    def limits(self) -> list[Limit]:
+        """The limits that are set, with no spending."""
+        config = self._config
+        every = (
+            Limit(config.daily_credits, Unit.CREDITS, is_shared=True),
+            Limit(config.user_daily_credits, Unit.CREDITS, is_shared=False),
+            Limit(config.daily_usd, Unit.USD, is_shared=True),
+            Limit(config.user_daily_usd, Unit.USD, is_shared=False),
+        )
+        return [each for each in every if each.amount]
+
     async def limits_for(self, authors: Sequence[Person]) -> list[Limit]:
         """Each limit that covers any of these people, with today's spending."""
-        return (
-            list(self._with_spending(authors, await self._ledger.by_person(today())))
-            if self.limits
-            else []
-        )
+        if not self.limits:
+            return []
+        return list(self._with_spending(authors, await self._ledger.by_person(today())))
+
+    async def refusal_for(self, person: Person, place: Place) -> Reply | None:
+        """The reply for somebody who is past a limit, if they are."""
+        limits = await self.limits_for([person])
+        if reached := [each for each in limits if each.has_reached()]:
+            return refuse(reached, place)
+        return None
 
     def calls_for_a_step_down(self, limits: Iterable[Limit]) -> bool:
         """Whether a cheaper model is set, and one of these limits is near."""
-        share = self.config.step_down_at
-        return bool(self.config.step_down) and any(each.has_reached(share) for each in limits)
+        share = self._config.step_down_at
+        return bool(self._config.step_down) and any(each.has_reached(share) for each in limits)
 
     def note_unmetered_turn(self) -> None:
         """Warn, once, of an agent that reports neither credits nor money."""
@@ -64,10 +77,31 @@ class Budget:
             _log.warning("A budget is set, but the agent reports no credits: it limits nothing.")
 
     def _with_spending(
-        self, authors: Sequence[Person], spent: dict[str, tuple[float, float]]
+        self, authors: Sequence[Person], by_person: Mapping[str, Amounts]
     ) -> Iterator[Limit]:
         for limit in self.limits:
-            column = {person: both[limit.unit == "USD"] for person, both in spent.items()}
-            for people in [tuple(authors)] if limit.is_shared else [(each,) for each in authors]:
-                total = sum(column.values()) if limit.is_shared else column.get(people[0].id, 0)
-                yield Limit(limit.amount, limit.unit, limit.is_shared, people, total)
+            spent = {person: each.amount_in(limit.unit) or 0 for person, each in by_person.items()}
+            if limit.is_shared:
+                yield replace(limit, people=tuple(authors), spent=sum(spent.values()))
+            else:
+                for author in authors:
+                    yield replace(limit, people=(author,), spent=spent.get(author.id, 0))
+
+
+def people_under(limits: Iterable[Limit]) -> tuple[Person, ...]:
+    """The people whom these limits cover, each once."""
+    return tuple({person.id: person for each in limits for person in each.people}.values())
+
+
+def refuse(reached: Sequence[Limit], place: Place) -> Reply:
+    """Log that these limits stop their people, and return the reply that tells them."""
+    people = people_under(reached)
+    for person in people:
+        audit.record("refusal", person, place, by="budget")
+    first = reached[0]
+    whose = "everyone" if first.is_shared else ", ".join(map(name, people))
+    return Reply(
+        f"budget reached for {whose}: {first.amount:g} {first.unit} a day. "
+        "It resets at 00:00 UTC. Commands still work.",
+        ping=humans_in(people),
+    )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pydantic import ConfigDict, TypeAdapter
 
 from kirocord.chat.ports import Mark, Outlet, Reply
+from kirocord.concurrency import completed
 from kirocord.entities import Message, Place
 from kirocord.store.serialization import parse_or_default
 
@@ -28,7 +29,7 @@ class OutboxItem:
             return outlet.retire(place, self.retires)
         if self.mark and self.about:
             outlet.mark(self.about, self.mark)
-            return asyncio.sleep(0)
+            return completed(None)
         return outlet.say(place, self.reply, self.about)
 
 
@@ -36,17 +37,17 @@ _ITEM = TypeAdapter(OutboxItem)
 
 
 def serialize(items: Iterable[OutboxItem]) -> list[str]:
-    """Letters as they are stored: with nothing of what people wrote."""
+    """The items as they are stored, with nothing of what people wrote."""
     bare = (replace(each, about=each.about and each.about.emptied()) for each in items)
     return [_ITEM.dump_json(each).decode() for each in bare]
 
 
 def deserialize(bodies: Iterable[str]) -> list[OutboxItem]:
-    """The letters that an earlier run stored, and may have begun to send."""
+    """The items that an earlier run stored, and may have begun to send."""
     items = (parse_or_default(_ITEM, each, OutboxItem()) for each in bodies)
     return [replace(each, reply=replace(each.reply, is_repeat=True)) for each in items]
 
 
 def send_all(items: Sequence[OutboxItem], outlet: Outlet, place: Place) -> Awaitable[object]:
-    """Send letters in order. Return what to await until all are delivered."""
+    """Send items in order. Return what to await until all are delivered."""
     return asyncio.gather(*(each.send(outlet, place) for each in items))

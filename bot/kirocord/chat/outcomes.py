@@ -1,22 +1,32 @@
-"""How a request ended. These are values: `wording` has the words."""
+"""A request to switch, and how requests end. These are values, and `replies` has their words."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from enum import StrEnum
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
 from typing import ClassVar, TypeAlias
 
-from kirocord.entities import Place
+from kirocord.entities import Person, Place
 from kirocord.models.offer import Offer
 from kirocord.models.pins import Pin, TemporarySwitch
-from kirocord.store.scores import Score
-from kirocord.store.turns import TurnChanges
-from kirocord.workspace.base import Rewound
 from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError
 
 
 class CannotError(Exception):
     """A command has changed nothing. The text says why, to follow "cannot undo: " and the like."""
+
+
+@dataclass(frozen=True, slots=True)
+class SwitchRequest:
+    """What somebody has asked to switch: a conversation's setting, or a channel's default."""
+
+    place: Place
+    person: Person
+    setting: Setting
+    typed: str
+    # The name comes from a menu, where an alias of the same spelling must not match.
+    is_exact: bool = False
+    temporary: TemporarySwitch | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,9 +39,6 @@ class Listed:
     missing: str
     is_for_channel: bool
     other_agents: tuple[str, ...] = ()
-    temporary_switch: TemporarySwitch | None = None
-    # By id, the models that have run often enough here for their cost to be known.
-    usual: Mapping[str, Score] = field(default_factory=dict)
 
 
 class Effect(StrEnum):
@@ -53,7 +60,7 @@ class Switched:
     before: str
     effect: Effect
     is_hidden: bool = False
-    temporary_switch: TemporarySwitch | None = None
+    temporary: TemporarySwitch | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,56 +164,23 @@ class NotUnderstood:
     why: str
 
 
-@dataclass(frozen=True, slots=True)
-class NotPassedOn:
-    """The agent has no such command, or the bot has one of its own for that."""
+class NotCompacted(Enum):
+    """Why a compaction did not start."""
 
-    typed: str
-    instead: str = ""
-
-
-@dataclass(frozen=True, slots=True)
-class Forked:
-    """A fork is open. Outside a repository it shares its parent's folder."""
-
-    link: str
-    model: str
-    shares: bool
-
-
-@dataclass(frozen=True, slots=True)
-class Kept:
-    """A fork's result has come home, as a turn of its parent's."""
-
-    parent: Place
-    model: str
-    turn_id: str
-    changes: TurnChanges | None
-
-
-@dataclass(frozen=True, slots=True)
-class TakenBack:
-    """What an `undo`, a `redo` or a `retry` did to the files."""
-
-    turn_id: str
-    rewound: Rewound
-    is_in_a_shared_folder: bool
-    # If the turn was a keep, the model that it kept.
-    kept_model: str = ""
-    # The other attempt at the same request, whose place a `redo` gave to this one.
-    replaced_turn: str = ""
+    BUSY = auto()
+    NO_SESSION = auto()
 
 
 @dataclass(frozen=True, slots=True)
 class Load:
     """How busy the bot is."""
 
-    queued: int
     sessions: int
     busy_sessions: int
     max_sessions: int
     # By agent and URL, whether each host can be reached.
     hosts: Mapping[str, Mapping[str, bool]]
+    queued: int = 0
 
 
 class Result(StrEnum):
@@ -227,4 +201,4 @@ Refusal: TypeAlias = (
 )
 SwitchOutcome: TypeAlias = Switched | NotSwitched | NotSaved | Refusal
 Undecided: TypeAlias = Expired | NotAllowed | NotUnderstood
-Outcome: TypeAlias = SwitchOutcome | Listed | Ambiguous | Cancelled | Undecided | NotPassedOn
+Outcome: TypeAlias = SwitchOutcome | Ambiguous | Undecided

@@ -1,13 +1,12 @@
 """What `chat` asks of a transport, and the values that pass between them."""
 
-import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
-from kirocord.chat.access import Gate as Gate
+from kirocord.concurrency import completed
 from kirocord.entities import Attachment, Message, Person, Place, Quote
 
 MAX_ENTRIES = 25
@@ -127,6 +126,11 @@ class Outlet(ABC):
     # People can go on talking in a thread that `open_thread` opens on no message.
     has_threads = False
 
+    @property
+    def prefix_without_buttons(self) -> str:
+        """The prefix, where people must type what a button would do. With buttons it is empty."""
+        return "" if self.has_buttons else self.prefix
+
     @abstractmethod
     def say(self, place: Place, reply: Reply, about: Message | None = None) -> Awaitable[None]:
         """Show a reply. Return what to await until it is delivered, refused, or a day old."""
@@ -143,7 +147,7 @@ class Outlet(ABC):
 
     def retire(self, place: Place, prefix: str) -> Awaitable[None]:
         """Take the buttons off the replies whose keys start so, those of an earlier run too."""
-        return asyncio.ensure_future(asyncio.sleep(0))
+        return completed(None)
 
     def rename(self, place: Place, title: str, may_replace: Callable[[str], bool]) -> None:  # noqa: B027
         """Rename a thread that the bot opened, if the name that it has by now may be replaced."""

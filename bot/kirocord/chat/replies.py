@@ -1,33 +1,74 @@
-"""The one reply for each outcome. A change is announced in the open; a refusal need not be."""
+"""The replies that many commands share. A change is announced in the open; a refusal is private."""
 
 from typing import assert_never
 
 from kirocord.chat import outcomes
-from kirocord.chat.choices import wording as choices
+from kirocord.chat.choices import wording as choice_words
 from kirocord.chat.ports import Reply
 from kirocord.entities import Person
-from kirocord.markup import cause, code, count, name
+from kirocord.markup import block, cause, code, count, last_lines, name, plain
+from kirocord.workspace.base import NoRepositoryError
+
+NOT_TAKEN = Reply("That message was not taken.", is_private=True)
+COMMAND_FAILED = Reply("That failed inside the bot. Its log has the cause.", is_private=True)
 
 
 def describe(outcome: outcomes.Outcome, asker: Person, prefix: str) -> Reply:
     """Put an outcome into words."""
-    match outcome:
-        case outcomes.Listed():
-            return choices.listing(outcome)
-        case outcomes.Switched():
-            return Reply(choices.switched(outcome, asker))
-        case outcomes.NotSwitched():
-            return Reply(choices.not_switched(outcome))
-        case outcomes.Cancelled():
-            return _cancelled(outcome, asker)
-        case outcomes.NotPassedOn(typed, instead):
-            text = (
-                f"{code(typed)} is not supported — send '{prefix}run' to list the agent's commands."
-            )
-            ours = f"{code(typed)} is not passed on to the agent. Use {code(prefix + instead)}."
-            return Reply(ours if instead else text, is_private=True)
-        case _:
-            return Reply(_refusal(outcome, prefix), is_private=True)
+    if isinstance(outcome, outcomes.Switched):
+        return Reply(choice_words.switched(outcome, asker))
+    if isinstance(outcome, outcomes.NotSwitched):
+        return Reply(choice_words.not_switched(outcome))
+    return Reply(_refusal(outcome, prefix), is_private=True)
+
+
+def lacks_option(noun: str, usage: str) -> Reply:
+    """The reply to a command that lacks a required option."""
+    return Reply(f"That needs a {noun}: {code(usage)}", is_private=True)
+
+
+def cannot(command: str, verb: str, error: Exception) -> Reply:
+    """The reply to a command that has failed, and changed nothing."""
+    if isinstance(error, NoRepositoryError):
+        text = f"{command} needs a git repository, and this folder is in none."
+    else:
+        text = f"cannot {verb}: {plain(str(error), 600).rstrip('.')}."
+    if printed := last_lines(getattr(error, "output", "")):
+        text += f"\n{block(printed)}"
+    return Reply(text, is_private=True)
+
+
+def forbidden(why: Exception) -> Reply:
+    """The reply for a path that is not served."""
+    return Reply(f"not allowed: {plain(str(why), 300).rstrip('.')}.", is_private=True)
+
+
+def no_thread(why: object) -> Reply:
+    """The reply when a thread could not be opened."""
+    return Reply(f"⚠️ No thread could be opened here: {cause(why)}.")
+
+
+def continued_in(link: str) -> Reply:
+    """The reply to a slash command that has opened a thread."""
+    return Reply(f"Continued in {link or 'a new thread'}.", is_private=True)
+
+
+def mention_needs_prompt(prefix: str) -> Reply:
+    """The reply to a mention with no words."""
+    return Reply(f"Mention me with a question to open a thread, or send {code(f'{prefix}help')}.")
+
+
+def asked(by: Person, prompt: str) -> Reply:
+    """Shows the others a prompt that came by a slash command."""
+    return Reply(f"{name(by)} asked: {plain(prompt, 800)}")
+
+
+def missed(number: int) -> Reply:
+    """The notice of messages that came too late to be run."""
+    return Reply(
+        f"missed {count(number, 'message')} while offline. Commands and old messages are not run "
+        "late: send again what you still want."
+    )
 
 
 def _refusal(
@@ -36,15 +77,15 @@ def _refusal(
 ) -> str:
     match outcome:
         case outcomes.Unknown():
-            return choices.unknown(outcome, prefix)
+            return choice_words.unknown(outcome, prefix)
         case outcomes.NothingOffered(setting):
-            return choices.nothing_offered(setting)
-        case outcomes.NotLoaded(why, default):
-            starts_on = f" The default is {code(default)}." if default else ""
-            return f"catalog not loaded yet: {cause(why)}.{starts_on}"
+            return choice_words.nothing_offered(setting)
+        case outcomes.NotLoaded():
+            return choice_words.not_loaded(outcome)
+        case outcomes.NotAllowed(""):
+            return "not allowed: only owners can do that."
         case outcomes.NotAllowed(restricted):
-            why = f"{code(restricted)} is restricted" if restricted else "only owners can do that"
-            return f"not allowed: {why}."
+            return f"not allowed: {code(restricted)} is restricted."
         case outcomes.Ambiguous(sessions):
             return (
                 f"ambiguous: {sessions} sessions in this channel fit, so nothing changed. "
@@ -53,7 +94,7 @@ def _refusal(
         case outcomes.NeedsConversation():
             return "This channel has no session of its own. Use that command in a thread."
         case outcomes.NotConfigured(setting, gone):
-            return choices.not_configured(setting, gone, prefix)
+            return choice_words.not_configured(setting, gone, prefix)
         case outcomes.NotUnderstood(why):
             return f"Not taken: {why}."
         case outcomes.Expired():
@@ -62,19 +103,3 @@ def _refusal(
             return f"Nothing changed: {cause(why)}."
         case _:
             assert_never(outcome)
-
-
-def _cancelled(outcome: outcomes.Cancelled, by: Person) -> Reply:
-    if not (outcome.had_turn or outcome.dropped):
-        return Reply("nothing to cancel.", is_private=True)
-    text = f"cancelled by {name(by)}."
-    if outcome.dropped:
-        text += f" {count(outcome.dropped, 'queued message')} dropped."
-    if outcome.still_queued:
-        text += f" {count(outcome.still_queued, 'queued message')} will still run."
-    if not outcome.is_lasting:
-        text += (
-            " ⚠️ This could not be saved yet. If the bot stops before its store recovers, "
-            "the messages may still run."
-        )
-    return Reply(text)

@@ -8,11 +8,11 @@ from tempfile import TemporaryDirectory
 
 from rich.console import Console
 
-from kirocord.chat.hub import Hub
 from kirocord.chat.ports import Meter
 from kirocord.cli import process
+from kirocord.cli.chat_parts import Chat
 from kirocord.cli.machine import as_demo
-from kirocord.cli.wiring import open_hub
+from kirocord.cli.wiring import open_chat
 from kirocord.concurrency import Tasks
 from kirocord.masking import Secrets
 from kirocord.transports.console.screen import Screen
@@ -33,15 +33,15 @@ async def main(arguments: Namespace) -> int:
         else:
             # It names the worktrees and the branches that stay.
             logging.getLogger("kirocord.workspace").setLevel(logging.INFO)
-        async with open_hub(config, None, secrets, Meter()) as (hub, _):
-            process.on_termination(hub.stop_requested.set)
-            await _session(hub, config.discord.prefix, secrets).run()
+        async with open_chat(config, None, secrets, Meter()) as chat:
+            process.on_termination(chat.hub.stop_requested.set)
+            await _session(chat, config.discord.prefix, secrets).run()
     return 0
 
 
-def _session(hub: Hub, prefix: str, secrets: Secrets) -> ConsoleSession:
+def _session(chat: Chat, prefix: str, secrets: Secrets) -> ConsoleSession:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        return ConsoleSession(hub, Screen(Console(), prefix, secrets), Tasks())
+        return ConsoleSession(chat.hub, chat.table, Screen(Console(), prefix, secrets), Tasks())
     from kirocord.transports.console.editor import Editor
 
-    return Editor(hub, prefix, secrets, Tasks())
+    return Editor(chat.hub, chat.table, prefix, secrets, Tasks())

@@ -7,17 +7,16 @@ from argparse import Namespace
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from kirocord.chat.hub import Hub
 from kirocord.chat.ports import ChatTransport, Meter
 from kirocord.cli import process
+from kirocord.cli.chat_parts import Chat
 from kirocord.cli.extras import require_buzz
 from kirocord.cli.machine import as_demo
-from kirocord.cli.wiring import open_hub
+from kirocord.cli.wiring import open_chat
 from kirocord.concurrency import first_of
 from kirocord.config import loading
 from kirocord.config.schema import Config
 from kirocord.masking import Secrets
-from kirocord.store.store import Store
 
 _log = logging.getLogger(__name__)
 
@@ -56,17 +55,17 @@ async def serve(config: Config, state: Path, secrets: Secrets, stop: asyncio.Eve
         from kirocord.transports.http.metrics import PrometheusMeter
 
         meter = PrometheusMeter()
-    async with open_hub(config, state, secrets, meter) as (hub, store), AsyncExitStack() as stack:
+    async with open_chat(config, state, secrets, meter) as chat, AsyncExitStack() as stack:
 
         async def run() -> None:
-            transports = await _transports(config, hub, store, secrets, meter, stack)
+            transports = await _transports(config, chat, secrets, meter, stack)
             # First on the way out, while the transports can still post its last words.
-            stack.push_async_callback(hub.close)
+            stack.push_async_callback(chat.hub.close)
             # Or each full collection would hold all threads up for 0.1 s, to walk the imports.
             gc.freeze()
             await first_of(*(each.run() for each in transports), _report_ready(transports))
 
-        await first_of(stop.wait(), hub.stop_requested.wait(), run())
+        await first_of(stop.wait(), chat.hub.stop_requested.wait(), run())
         _log.info("Shutting down")
 
 
@@ -77,7 +76,7 @@ async def _report_ready(transports: list[ChatTransport]) -> None:
 
 
 async def _transports(
-    config: Config, hub: Hub, store: Store, secrets: Secrets, meter: Meter, stack: AsyncExitStack
+    config: Config, chat: Chat, secrets: Secrets, meter: Meter, stack: AsyncExitStack
 ) -> list[ChatTransport]:
     """Make the configured transports. The libraries of the others are never imported."""
     transports: list[ChatTransport] = []
@@ -86,19 +85,21 @@ async def _transports(
         require_buzz()
         from kirocord.transports.buzz.transport import BuzzTransport
 
-        transports.append(BuzzTransport(hub, config.buzz, store, secrets))
+        transports.append(BuzzTransport(chat.hub, chat.table, config.buzz, chat.store, secrets))
     if "discord" in config.transports:
         from kirocord.transports.discord.account import fetch_application
         from kirocord.transports.discord.transport import DiscordTransport
 
         application = await fetch_application(config.discord)
-        discord = DiscordTransport(hub, config.discord, application, store, secrets, meter)
+        discord = DiscordTransport(
+            chat.hub, chat.table, config.discord, application, chat.store, secrets, meter
+        )
         transports.append(discord)
     if config.http.listen:
         from kirocord.transports.http import endpoints, interactions, metrics, server
 
         assert isinstance(meter, metrics.PrometheusMeter)
-        app = endpoints.application(hub, meter, transports)
+        app = endpoints.application(chat.hub, meter, transports)
         if discord and config.discord.interactions == "http":
             interactions.add_route(app, discord.public_key, discord.deliver)
         await stack.enter_async_context(server.listening(app, config.http.listen))

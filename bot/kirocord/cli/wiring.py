@@ -8,34 +8,14 @@ from pathlib import Path
 
 from kirocord.agents.catalog import KnownCatalog
 from kirocord.agents.launchers import RemoteLauncher
-from kirocord.chat.approvals.pending import PendingRequests
-from kirocord.chat.budget import Budget
-from kirocord.chat.choices.chooser import Chooser
-from kirocord.chat.choices.defaults import Defaults
+from kirocord.agents.profiles import Agent
 from kirocord.chat.choices.offers import Offers
-from kirocord.chat.conversation.registry import Registry
-from kirocord.chat.conversation.switching import Switching
-from kirocord.chat.features.changes.diffs import Diffs
-from kirocord.chat.features.changes.history import History
-from kirocord.chat.features.compare.comparisons import Comparisons
-from kirocord.chat.features.compare.forks import Forks
-from kirocord.chat.features.compare.keeping import Rewrites
-from kirocord.chat.features.compare.summary import SummaryReader
-from kirocord.chat.features.files import Files
-from kirocord.chat.features.handoff import Handoff
-from kirocord.chat.features.reports.commands import Reports
-from kirocord.chat.hub import Hub, Work
 from kirocord.chat.ports import Meter
-from kirocord.chat.turns.attempts import Attempts
-from kirocord.chat.turns.changes import ChangeTracker
-from kirocord.chat.turns.locations import Locations
-from kirocord.chat.turns.overrides import Overrides
-from kirocord.chat.turns.runner import Runner
-from kirocord.chat.turns.sessions import Sessions
+from kirocord.cli.chat_parts import Chat, Foundation, build_chat
 from kirocord.cli.machine import Machine, open_machine
 from kirocord.concurrency import Tasks
+from kirocord.config.aliases import AliasFile
 from kirocord.config.schema import Config
-from kirocord.entities import Place
 from kirocord.errors import SetupError
 from kirocord.masking import Secrets
 from kirocord.store.database import StoreError
@@ -53,9 +33,9 @@ _EXPIRY_SECONDS = 3600
 
 
 @asynccontextmanager
-async def open_hub(
+async def open_chat(
     config: Config, state: Path | None, secrets: Secrets, meter: Meter
-) -> AsyncIterator[tuple[Hub, Store]]:
+) -> AsyncIterator[Chat]:
     """Run `chat` and its agents. With no state folder, the state is in memory."""
     tasks = Tasks(StoreError)
 
@@ -75,16 +55,16 @@ async def open_hub(
                 await machine.clear_leftovers(await store.processes.recorded())
                 await store.processes.clear()
                 tasks.spawn(machine.keep_expiring())
-            hub = await _hub(config, machine, store, secrets, meter, tasks)
-            stack.push_async_callback(hub.close)
-            yield hub, store
+            chat = await _start(config, machine, store, secrets, meter, tasks)
+            stack.push_async_callback(chat.hub.close)
+            yield chat
     except StoreError as error:
         raise SetupError(f"In {state}, {error}. Check the disk, or set [state] dir.") from error
 
 
-async def _hub(
+async def _start(
     config: Config, machine: Machine, store: Store, secrets: Secrets, meter: Meter, tasks: Tasks
-) -> Hub:
+) -> Chat:
     launchers = {each.key: machine.launcher(each) for each in machine.agents}
     catalogs = {}
     openers = {}
@@ -98,53 +78,19 @@ async def _hub(
     pool = Pool(
         openers, Limits(limits.max_sessions, limits.spare_sessions, limits.idle_minutes * 60)
     )
-    offers = Offers(machine.agents, config.alias_file(), catalogs)
-    chooser = Chooser(config, offers, Defaults(config, offers, store.conversations), pool)
-    hub = _chat(chooser, Locations(launchers, chooser), store, secrets, meter)
+    aliases = config.alias_file()
+    offers = Offers(machine.agents, aliases, catalogs)
+    chat = build_chat(
+        Foundation(config, machine.agents, launchers, pool, aliases, offers, store, secrets, meter)
+    )
     await _log_folders(machine)
     pool.start()
-    tasks.spawn(_follow_aliases(offers))
+    tasks.spawn(_follow_aliases(aliases, offers, machine.agents.default))
     tasks.spawn(_expire_turns(store))
     for launcher in launchers.values():
         if isinstance(launcher, RemoteLauncher):
             tasks.spawn(launcher.hosts.watch())
-    return hub
-
-
-def _chat(
-    chooser: Chooser, locations: Locations, store: Store, secrets: Secrets, meter: Meter
-) -> Hub:
-    news: asyncio.Queue[Place] = asyncio.Queue()
-    limits = chooser.config.budget
-    tracker = ChangeTracker(locations, store.turns)
-    budget = Budget(limits, store.ledger)
-    requests = PendingRequests(news.put_nowait)
-    sessions = Sessions(chooser.pool, locations, tracker, chooser, secrets)
-    attempts = Attempts(sessions, store.turns, requests, secrets, meter, limits.turn_minutes)
-    runner = Runner(attempts, Overrides(chooser), tracker, budget, secrets, meter)
-    registry = Registry(store, chooser, sessions, runner, news.put_nowait)
-    diffs = Diffs(store.turns, locations, secrets)
-    history = History(
-        store.turns,
-        store.conversations,
-        store.rewrites,
-        locations,
-        tracker,
-        diffs,
-        secrets,
-        news.put_nowait,
-    )
-    forks = Forks(registry, store, sessions, tracker)
-    comparisons = Comparisons(
-        registry, store, forks, SummaryReader(registry, store, requests, locations)
-    )
-    comparisons.follow(news)
-    files = Files(store.conversations, locations, secrets)
-    rewrites = Rewrites(registry, store, tracker, history, forks, comparisons)
-    work = Work(diffs, history, files, forks, comparisons, rewrites, Handoff(store, sessions))
-    reports = Reports(registry, store, chooser, sessions, budget, requests, diffs)
-    switching = Switching(chooser, sessions)
-    return Hub(registry, store.conversations, switching, requests, work, reports, secrets, meter)
+    return chat
 
 
 async def _log_folders(machine: Machine) -> None:
@@ -159,9 +105,9 @@ async def _log_folders(machine: Machine) -> None:
         _log.info("The agent %s works in %s", agent.name, ", ".join(where))
 
 
-async def _follow_aliases(offers: Offers) -> None:
+async def _follow_aliases(aliases: AliasFile, offers: Offers, default_agent: Agent) -> None:
     def log_meanings() -> None:
-        meanings = offers.meanings(offers.agents.default)
+        meanings = offers.meanings(default_agent)
         listed = ", ".join(f"{name} = {each or 'nothing'}" for name, each in meanings.items())
         _log.info("Aliases: %s", listed or "none")
 
@@ -169,7 +115,7 @@ async def _follow_aliases(offers: Offers) -> None:
         await offers.wait()
         log_meanings()
 
-    await asyncio.gather(log_when_known(), offers.aliases.follow(log_meanings))
+    await asyncio.gather(log_when_known(), aliases.follow(log_meanings))
 
 
 async def _expire_turns(store: Store) -> None:

@@ -48,11 +48,11 @@ class StoredRewrites:
         """Forget one that has no effect left to store."""
         await self._database.write_or_retry(_ending(it))
 
-    async def unfinished(self, transport: str) -> list[Rewrite]:
-        """Those that the last run left."""
+    async def unfinished(self, transport: str, *commands: str) -> list[Rewrite]:
+        """Those of these commands that the last run left."""
         rows = await self._database.read("SELECT value FROM notes WHERE name GLOB 'rewrite:*'")
-        found = (parse_or_default(_REWRITE, value, None) for (value,) in rows)
-        return [each for each in found if each and each.place.transport == transport]
+        found = filter(None, (parse_or_default(_REWRITE, value, None) for (value,) in rows))
+        return [e for e in found if e.place.transport == transport and e.command in commands]
 
 
 def _ending(it: Rewrite) -> Statement:

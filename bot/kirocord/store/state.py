@@ -54,6 +54,10 @@ class Fork:
     # The parent's checkpoint that its worktree is made from.
     snapshot: str = ""
 
+    @property
+    def lacks_worktree(self) -> bool:
+        return bool(self.origin and not self.base)
+
 
 @dataclass(frozen=True, slots=True)
 class State:

@@ -72,7 +72,7 @@ class Cursor:
             self._is_saving = True
             self._tasks.spawn(self._save_all())
 
-    def done_with(self, work: asyncio.Task[None], event_id: str) -> None:
+    def done_with(self, work: asyncio.Future[None], event_id: str) -> None:
         """Count an event as handled when its work ends, unless a shutdown breaks that off."""
         work.add_done_callback(lambda _: None if work.cancelled() else self.done(event_id))
 

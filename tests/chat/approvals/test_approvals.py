@@ -3,9 +3,11 @@ import copy
 
 import pytest
 
-from kirocord.chat.approvals.pending import PendingRequests, Request
+from kirocord.chat.approvals.pending import Decision, PendingRequests, RequestScope
+from kirocord.chat.approvals.questions import PendingQuestion
 from kirocord.chat.outcomes import Expired
 from kirocord.entities import Person, Place
+from kirocord_acp.events import Field, Takes
 from standins.discord.payloads import MEMBER, OWNER, STRANGER, TOKEN, TRUSTED
 from standins.discord.rules import components
 from standins.frames import output, permission, say, tool, update
@@ -164,12 +166,14 @@ async def test_an_option_that_was_not_offered_decides_nothing(bot, discord):
 
 
 async def test_of_two_responses_in_one_instant_only_the_first_counts():
-    requests, taken, person = PendingRequests(lambda _: None), [], Person("1", "somebody")
-    request = Request(Place("discord", "1", "2"), False, lambda _, said: taken.append(said))
-    waiting = asyncio.create_task(requests.wait("key", request, 60))
-    await until(lambda: requests.waiting_in(request.place))
-    assert [requests.respond("key", person, said) for said in (False, True)] == [None, Expired()]
-    assert (await waiting, taken) == (True, [False])
+    requests, person = PendingRequests(lambda _: None), Person("1", "somebody")
+    place = Place("discord", "1", "2")
+    request = PendingQuestion("key", RequestScope(place, 60), Field("", takes=Takes.TEXT))
+    waiting = asyncio.create_task(requests.wait(request))
+    await until(lambda: requests.waiting_in(place))
+    assert [requests.respond("key", person, said) for said in ("a", "b")] == [None, Expired()]
+    await waiting
+    assert request.decision == Decision("a", person)
 
 
 async def test_secrets_are_masked_before_anything_is_clipped_or_attached(bot, discord, kiro):
@@ -206,3 +210,19 @@ async def test_stop_stays_on_show_during_an_approval_and_no_tool_is_listed_twice
     await until(lambda: {"Stop", "Yes"} <= set(discord.buttons_in(thread)))
     await discord.click(thread, "Yes")
     assert (await discord.see(thread, "First.*Tidy.*done.*-# ")).count("Tidy") == 1
+
+
+async def test_a_comparisons_thread_answers_the_request_that_waits_longest():
+    requests, home = PendingRequests(lambda _: None), Place("console", "channel", "home")
+    waiting = []
+    for fork in ("second", "first"):
+        scope = RequestScope(home.within(fork), 60, parent=home)
+        waiting.append(asyncio.create_task(requests.wait(PendingQuestion(fork, scope, Field("")))))
+    await until(lambda: len(requests.waiting_in(home.within(""))) == 2)
+    assert requests.oldest(home, is_question=True) == "second"
+    assert requests.oldest(home.within("first"), is_question=True) == "first"
+    assert not requests.oldest(home.within("other"), is_question=True)
+    for fork in ("second", "first"):
+        requests.respond(requests.oldest(home, is_question=True), Person("1", "somebody"), None)
+        assert not requests.waiting_in(home.within(fork))
+    await asyncio.gather(*waiting)

@@ -7,14 +7,16 @@ import re
 import sqlite3
 import sys
 from collections import Counter, defaultdict
-from contextlib import closing, suppress
+from contextlib import closing
 from math import inf
 
 import pytest
 
-from kirocord.chat.outcomes import CannotError, Effect, Switched
+from kirocord.chat.outcomes import Effect, Switched, SwitchRequest
 from kirocord.chat.ports import Mark, Meter, Outlet
+from kirocord.chat.router import Invocation, Router
 from kirocord.cli import machine, wiring
+from kirocord.concurrency import Tasks
 from kirocord.entities import Intent, Message, Person, Place, TurnOptions
 from kirocord.masking import Secrets
 from kirocord.models.pins import TemporarySwitch
@@ -36,7 +38,7 @@ class Witness(Outlet):
 
     def __init__(self, while_busy):
         self.winners = {}
-        self.while_busy, self.pool = while_busy, None
+        self.while_busy, self.pool, self.router = while_busy, None, None
         self.broken, self.done = [], Counter()
         # By message.
         self.marks, self.prompted, self.stopped = {}, set(), set()
@@ -141,6 +143,13 @@ def message(place, number, **fields):
     return Message(str(number), PERSON, f"message {number} in {name}", name, **fields)
 
 
+async def run(witness, place, name, number=0, **options):
+    """Run a command, and return its reply's text."""
+    invocation = Invocation(witness.router.commands[name], options)
+    reply = await witness.router.call(place, Message(str(number), PERSON, ""), invocation)
+    return reply.text
+
+
 async def send(hub, witness, place, number):
     await hub.submit(place, message(place, number))
 
@@ -152,7 +161,7 @@ async def steer(hub, witness, place, number):
 
 async def once(hub, witness, place, number):
     witness.once_on[number] = model = model_for(number)
-    turn_options = TurnOptions(Intent.ONCE, hub.name_model(place, PERSON, model))
+    turn_options = TurnOptions(Intent.ONCE, model)
     await hub.submit(place, message(place, number, turn_options=turn_options))
 
 
@@ -160,9 +169,8 @@ async def switch(hub, witness, place, number, temporary_switch=None):
     name, model = place.conversation, model_for(number)
     witness.switching[name].append(model)
     witness.may_repeat[name] = witness.while_busy == "supersede"
-    outcome = await hub.switch(
-        place, PERSON, Setting.MODEL, model, temporary_switch=temporary_switch
-    )
+    request = SwitchRequest(place, PERSON, Setting.MODEL, model, temporary=temporary_switch)
+    outcome = await (await hub.start_switch(request))
     witness.switching[name].remove(model)
     if isinstance(outcome, Switched):
         # A turn that had begun before this switch may not have sent its prompt yet.
@@ -170,58 +178,57 @@ async def switch(hub, witness, place, number, temporary_switch=None):
         witness.may_run_on[name] = {model, *(witness.may_run_on[name] if spares_a_turn else ())}
 
 
-async def lend(hub, witness, place, number):
+async def switch_for_a_turn(hub, witness, place, number):
     await switch(hub, witness, place, number, TemporarySwitch(float(number), turns=1))
 
 
 async def retry(hub, witness, place, number):
     asked, model = witness.retries[place.conversation], model_for(number)
     asked.append(model)
-    with suppress(CannotError):
-        if await hub.retry(place, PERSON, hub.name_model(place, PERSON, model)) is not None:
-            witness.done["retry"] += 1
-            return
-    asked.remove(model)
+    if "retrying" in await run(witness, place, "retry", model=model):
+        witness.done["retry"] += 1
+    else:
+        asked.remove(model)
 
 
 async def fork(hub, witness, place, number):
-    with suppress(CannotError):
-        opened = place.within((await hub.fork(place, PERSON, model_for(number))).link)
+    reply = await run(witness, place, "fork", model=model_for(number))
+    if link := re.search(r"forked by .*: (fork\d+)", reply):
         witness.done["fork"] += 1
-        witness.may_run_on[opened.conversation] = {model_for(number)}
-        await send(hub, witness, opened, number)
+        witness.may_run_on[link[1]] = {model_for(number)}
+        await send(hub, witness, place.within(link[1]), number)
 
 
 async def compare(hub, witness, place, number):
-    witness.contests[number], models = 2, (model_for(number), model_for(number + 1))
-    with suppress(CannotError):
-        await hub.compare(place, Message(str(number), PERSON, f"contest {number}"), models)
+    witness.contests[number] = 2
+    models = {"first": model_for(number), "second": model_for(number + 1)}
+    reply = await run(witness, place, "compare", number, prompt=f"contest {number}", **models)
+    if "cannot" not in reply:
         witness.done["compare"] += 1
 
 
 async def keep(hub, witness, place, number):
     for opened in [each for each, parent in witness.parent_of.items() if parent == place][-2:]:
-        with suppress(CannotError):
-            await hub.keep(opened, PERSON)
-            if comparison := hub.preferences(opened).comparison:
-                winner = witness.winners.setdefault(comparison, opened)
-                assert winner == opened, "a comparison has one winner"
+        is_kept = "🏆" in await run(witness, opened, "keep")
+        if is_kept and (comparison := hub.preferences(opened).comparison):
+            winner = witness.winners.setdefault(comparison, opened)
+            assert winner == opened, "a comparison has one winner"
 
 
 async def cancel(hub, witness, place, number):
     latest = witness.last_prompt[place.conversation]
-    await hub.cancel(place, PERSON)
+    await hub.cancel(place)
     witness.stopped.update(latest)
 
 
 async def rotate(hub, witness, place, number):
     latest = witness.last_prompt[place.conversation]
-    await hub.rotate(place)
+    await run(witness, place, "rotate")
     witness.stopped.update(latest)
 
 
 async def compact(hub, witness, place, number):
-    await hub.compact(place, PERSON)
+    await run(witness, place, "compact")
 
 
 async def withdraw(hub, witness, place, number):
@@ -243,7 +250,7 @@ async def crash(hub, witness, place, number):
 
 
 EVENTS = {send: 20, switch: 10, cancel: 3, rotate: 1, compact: 2, withdraw: 2, evict: 2, crash: 2}
-EVENTS |= {steer: 2, once: 3, lend: 2, retry: 1, fork: 1, compare: 1, keep: 2}
+EVENTS |= {steer: 2, once: 3, switch_for_a_turn: 2, retry: 1, fork: 1, compare: 1, keep: 2}
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -268,8 +275,10 @@ async def test_no_order_of_events_breaks_a_promise(seed, tmp_path, monkeypatch, 
     config = config_in(tmp_path, **sections)
 
     async def live(numbers, *, ends_idle):
-        opened = wiring.open_hub(config, None, Secrets(), Meter())
-        async with asyncio.TaskGroup() as events, opened as (hub, store):
+        opened = wiring.open_chat(config, None, Secrets(), Meter())
+        async with asyncio.TaskGroup() as events, opened as chat:
+            hub, store = chat.hub, chat.store
+            witness.router = Router(hub, chat.table, witness, Tasks())
             hub.attach("test", witness)
             await hub.until_ready()
             await hub.start("test")

@@ -8,8 +8,8 @@ from contextlib import closing
 import psutil
 import pytest
 
-from kirocord.chat.features.reports.commands import Reports
 from kirocord.store.database import FILE_NAME
+from kirocord.store.ledger import Ledger
 from standins.discord.payloads import GENERAL, OWNER, TOKEN, TRUSTED, WEBHOOK
 from standins.discord.people import MENTION
 from standins.waiting import until
@@ -136,7 +136,7 @@ async def test_bots_get_three_turns_in_a_row_and_no_command(bot, discord, kiro):
 
 
 async def test_a_command_that_crashes_gets_a_reply(bot, discord, monkeypatch, caplog):
-    monkeypatch.setattr(Reports, "usage", lambda *_: 1 / 0)
+    monkeypatch.setattr(Ledger, "month_until", lambda *_: 1 / 0)
     await bot.start()
     await discord.ask(GENERAL, "!usage", "failed inside the bot")
     await discord.slash(GENERAL, "usage", "failed inside the bot")

@@ -1,9 +1,9 @@
 import copy
 
-from kirocord.chat.features.help import commands_for
 from kirocord.chat.ports import File, Reply
 from kirocord.chat.router import Router
 from kirocord.transports.discord.inbound import interactions
+from standins.commands import TABLE
 from standins.discord.gateway import MESSAGE_CONTENT
 from standins.discord.guild import EPHEMERAL
 from standins.discord.payloads import GENERAL, MEMBER
@@ -16,7 +16,7 @@ from standins.waiting import until
 async def test_every_command_is_registered_for_servers_despite_a_failure(bot, discord):
     discord.faults = [Fault("PUT .*/commands", 500)]
     await bot.start()
-    assert {each["name"] for each in discord.commands} == set(commands_for(has_buttons=True))
+    assert {each["name"] for each in discord.commands} == set(TABLE.commands(has_buttons=True))
     assert all(each["integration_types"] == [0] for each in discord.commands)
 
 

@@ -116,7 +116,7 @@ async def test_what_starts_no_turn_costs_no_write(bot, discord, monkeypatch):
     await until(lambda: warmed)
     await discord.autocomplete(thread, "")
     assert not [each for each in said if each["id"] in str(writes)]
-    assert [(place.conversation, person.id) for place, person in warmed] == [(thread, TRUSTED)]
+    assert [place.conversation for (place,) in warmed] == [thread]
 
 
 async def test_a_voice_chat_is_a_conversation_and_unreadable_text_is_no_turn(bot, discord, kiro):

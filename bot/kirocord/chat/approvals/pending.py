@@ -1,69 +1,120 @@
 """The approvals and questions that wait for a person."""
 
 import asyncio
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar
 
+from kirocord.chat.approvals.wording import Audience
 from kirocord.chat.outcomes import Expired, Undecided
+from kirocord.chat.ports import Reply
 from kirocord.entities import Person, Place
 from kirocord_acp.events import Answer
+
+_T = TypeVar("_T")
 
 # To an approval, a plain yes or no will do too.
 Response: TypeAlias = Answer | bool
 
 
-@dataclass(frozen=True)
-class Request:
-    """Something that waits. `take` acts on a response, or says why it doesn't count."""
+class RequestDisplay(Protocol):
+    """Where a turn's requests are shown. `Transcript` says what each method does."""
+
+    @property
+    def audience(self) -> Audience: ...
+    def new_key(self) -> str: ...
+    def say(self, reply: Reply) -> None: ...
+    def drop_tool(self, tool_id: str) -> None: ...
+    def show_if_it_fails(self, tool_id: str) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class RequestScope:
+    """Where a turn's requests can be answered, and for how long."""
 
     place: Place
-    is_question: bool
-    take: Callable[[Person, Response], Undecided | None]
-    taken: asyncio.Event = field(default_factory=asyncio.Event)
+    timeout_seconds: float
+    # In a comparison, the thread that began it. People can respond from there too.
+    parent: Place | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Decision(Generic[_T]):
+    """A response that counts, and who gave it."""
+
+    value: _T
+    by: Person
+
+
+class PendingRequest(ABC, Generic[_T]):
+    """Something that the agent waits on. Its future ends with the first response that counts."""
+
+    is_question: ClassVar[bool]
+
+    def __init__(self, key: str, scope: RequestScope) -> None:
+        self.key = key
+        self.scope = scope
+        self.future: asyncio.Future[Decision[_T]] = asyncio.Future()
+
+    @property
+    def decision(self) -> Decision[_T] | None:
+        return self.future.result() if self.future.done() else None
+
+    @abstractmethod
+    def decide(self, person: Person, response: Response) -> Decision[_T] | Undecided:
+        """Make a decision of a response, or say why it doesn't count."""
 
 
 class PendingRequests:
-    """Holds requests by key, in memory: after a restart, no agent waits for a response."""
+    """All waiting requests, oldest first. They are in memory, as no agent outlives a restart."""
 
     def __init__(self, on_change: Callable[[Place], None]) -> None:
         self._on_change = on_change
-        self._open: dict[str, Request] = {}
+        self._waiting: dict[str, PendingRequest[Any]] = {}
 
-    async def wait(self, key: str, request: Request, seconds: float) -> bool:
-        """Wait until a response is taken. Return false if none came in time."""
-        self._open[key] = request
-        self._on_change(request.place)
+    async def wait(self, request: PendingRequest[Any]) -> None:
+        """Take responses to a request, until it has a decision or its time is up."""
+        self._waiting[request.key] = request
+        self._on_change(request.scope.place)
         try:
-            async with asyncio.timeout(seconds):
-                return await request.taken.wait()
-        except TimeoutError:
-            return request.taken.is_set()
+            await asyncio.wait([request.future], timeout=request.scope.timeout_seconds)
         finally:
-            self._open.pop(key, None)
-            self._on_change(request.place)
+            self._waiting.pop(request.key, None)
+            self._on_change(request.scope.place)
 
     def respond(self, key: str, person: Person, response: Response) -> Undecided | None:
-        """Respond to a request. The first response that counts wins."""
-        if not (request := self._open.get(key)):
+        """Respond to a request, or say why that doesn't count."""
+        if not (request := self._waiting.get(key)):
             return Expired()
-        if refusal := request.take(person, response):
-            return refusal
-        self._open.pop(key).taken.set()
+        decision = request.decide(person, response)
+        if not isinstance(decision, Decision):
+            return decision
+        del self._waiting[key]
+        request.future.set_result(decision)
         return None
 
     def reject_all(self, place: Place, person: Person) -> None:
         """Reject a conversation's approvals, and skip its questions."""
-        for key, request in self.waiting_in(place).items():
-            self.respond(key, person, None if request.is_question else False)
+        for request in self.waiting_in(place):
+            self.respond(request.key, person, None if request.is_question else False)
 
-    def waiting_in(self, place: Place) -> dict[str, Request]:
-        """The requests of a conversation or of a channel, oldest first."""
-        return {key: each for key, each in self._open.items() if place.holds(each.place)}
+    def waiting_in(self, place: Place) -> list[PendingRequest[Any]]:
+        """The requests of a conversation or of a channel."""
+        return [each for each in self._waiting.values() if place.holds(each.scope.place)]
 
     def oldest(self, place: Place, *, is_question: bool) -> str:
-        """The key of the request that a command means. In a channel, one thread must be asking."""
-        fitting = {
-            k: e.place for k, e in self.waiting_in(place).items() if e.is_question == is_question
-        }
-        return next(iter(fitting)) if len(set(fitting.values())) == 1 else ""
+        """The key of the request that a command means: the oldest here, or in a comparison's forks.
+
+        In a channel, there is one only if just one thread is asking.
+        """
+        fitting = [
+            request
+            for request in self._waiting.values()
+            if request.is_question == is_question
+            and (place.holds(request.scope.place) or place == request.scope.parent)
+        ]
+        threads = {each.scope.place for each in fitting}
+        if not fitting or (len(threads) > 1 and not place.conversation):
+            return ""
+        return fitting[0].key

@@ -1,10 +1,10 @@
-"""Approvals and questions, while they wait and once they are settled."""
+"""How approvals and questions look, while they wait and once they are settled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from kirocord.chat.actions import Action
+from kirocord.chat import actions
 from kirocord.chat.ports import MAX_ENTRIES, MAX_LABEL, Button, Entry, File, Menu, Reply, Style
-from kirocord.chat.turns.progress import tool_label
+from kirocord.chat.tool_labels import tool_label
 from kirocord.entities import Person
 from kirocord.markup import clip, code, name, plain
 from kirocord_acp.events import (
@@ -26,11 +26,16 @@ _STYLES = {
     "reject_once": Style.REFUSING,
     "reject_always": Style.REFUSING,
 }
+_TYPED_ANSWERS = {
+    Takes.TEXT: "your own words",
+    Takes.NUMBER: "a number",
+    Takes.INTEGER: "a whole number",
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Audience:
-    """Who is asked. With a prefix, they have no buttons and respond by command."""
+    """The people who are asked. With a prefix, they have no buttons and respond by command."""
 
     people: tuple[Person, ...]
     prefix: str
@@ -46,104 +51,73 @@ class Preview:
 
 def approval(key: str, request: PermissionRequest, preview: Preview, to: Audience) -> Reply:
     """A request that shows all that it would allow."""
-    tool = request.tool
-    options = request.options
-    title = "run a command" if tool.command else code(tool.title, _MAX_TITLE)
-    lines = [f"approval needed: {title}"]
-    if tool.reason:
-        lines.append(f"> {plain(tool.reason, 300)}")
-    effects = dict.fromkeys(tool.paths, "") | preview.effects
-    paths = [f"{effect} {path}".strip() for path, effect in effects.items()]
-    is_short = len(paths) <= _MAX_PATHS and all(len(each) <= _MAX_TITLE for each in paths)
-    lines += [f"{effects[path]} {code(path)}".strip() for path in effects if is_short]
-    # Some agents' titles are all that they say of a command.
-    is_cut = not tool.command and tool.title != clip(tool.title, _MAX_TITLE)
-    parts = {
-        "command.txt": (tool.title if is_cut else tool.command, "sh"),
-        "files.txt": ("" if is_short else "\n".join(paths), ""),
-        "arguments.json": (tool.arguments, "json"),
-        "request.md": ("" if tool.text == tool.reason else tool.text, "md"),
-        "request.diff": (preview.diff, "diff"),
-    }
-    how = [f"{number}. {plain(each.label)}" for number, each in enumerate(options, start=1)]
-    how.append(f"Answer {code(f'{to.prefix}allow [number]')} or {code(f'{to.prefix}deny')}.")
+    text, files = _tool_in_full(request.tool, preview)
+    buttons = tuple(
+        Button(option.label, actions.APPROVE.on(key, index), _STYLES.get(option.kind, Style.PLAIN))
+        for index, option in enumerate(request.options)
+    )
+    hints = []
+    if to.prefix:
+        hints = [f"{n}. {plain(option.label)}" for n, option in enumerate(request.options, start=1)]
+        hints.append(f"Answer {code(f'{to.prefix}allow [number]')} or {code(f'{to.prefix}deny')}.")
     return Reply(
-        "\n".join(lines),
-        small_print=tuple(how) if to.prefix else (),
-        files=tuple(
-            File(file, text.encode(), kind) for file, (text, kind) in parts.items() if text
-        ),
-        buttons=tuple(
-            Button(each.label, Action.APPROVE.on(key, index), _STYLES.get(each.kind, Style.PLAIN))
-            for index, each in enumerate(options)
-        ),
+        text,
+        small_print=tuple(hints),
+        files=files,
+        buttons=buttons,
         ping=to.people,
         is_request=True,
         key=key,
     )
 
 
-def verdict(key: str, tool: ToolCall, option: PermissionOption | None, by: Person | None) -> Reply:
-    """The one line that a settled approval shrinks to."""
-    if by:
-        mark = "✅" if option and option.kind.startswith("allow") else "🚫"
-        how = f"{plain(option.label, 40) if option else 'No'}, chosen by {name(by)}"
-    else:
-        mark = "⌛"
-        how = "expired: nobody decided"
-    return Reply(f"{mark} {tool_label(tool)} · {how}", key=key, is_update=True)
+def verdict(key: str, tool: ToolCall, option: PermissionOption | None, by: Person) -> Reply:
+    """The one line that a decided approval shrinks to."""
+    mark = "✅" if option and option.allows else "🚫"
+    label = plain(option.label, 40) if option else "No"
+    text = f"{mark} {tool_label(tool)} · {label}, chosen by {name(by)}"
+    return Reply(text, key=key, is_update=True)
+
+
+def approval_expired(key: str, tool: ToolCall) -> Reply:
+    """The one line that an approval shrinks to when nobody has decided."""
+    return Reply(f"⌛ {tool_label(tool)} · expired: nobody decided", key=key, is_update=True)
 
 
 def question(key: str, asked: Question, number: int, to: Audience) -> Reply:
     """One field of a question, with the ways to answer or skip it."""
     field = asked.fields[number]
-    count = len(asked.fields)
     labels = [label for label, _ in field.choices]
-    lines = [f"question{f' {number + 1} of {count}' * (count > 1)}:"]
-    lines += [plain(each, 1500) for each in asked.text.splitlines()[:40] if each and not number]
-    lines += [f"**{plain(field.label, 600)}**"] * bool(field.label)
-    is_menu = field.is_multiple or len(labels) > _MAX_BUTTONS
-    is_plain = all(len(label) <= _MAX_BUTTON_LABEL and not more for label, more in field.choices)
-    if to.prefix or not is_plain or len(labels) > MAX_ENTRIES:
-        lines += [
-            f"{index}. {plain(label)}{more and f': {plain(more)}'}"
-            for index, (label, more) in enumerate(field.choices[:100], start=1)
-        ]
-    entries = tuple(
-        Entry(clip(e, MAX_LABEL) or "…", str(n)) for n, e in enumerate(labels[:MAX_ENTRIES])
-    )
-    buttons = [Button(each, Action.ANSWER.on(key, index)) for index, each in enumerate(labels)]
-    way = (
-        f"Send {code(f'{to.prefix}answer')} with"
-        if to.prefix
-        else "Or reply with"
-        if labels
-        else "Reply with"
-    )
-    hint = f"{way} {_takes(field)}{', or skip' * bool(to.prefix)}."
-    is_hinted = to.prefix or field.takes is not Takes.NOTHING or len(labels) > MAX_ENTRIES
-    return Reply(
-        "\n".join(lines),
-        small_print=(hint,) if is_hinted else (),
-        buttons=(*([] if is_menu else buttons), Button("Skip", Action.SKIP.on(key))),
-        menu=Menu(Action.ANSWER.on(key), "Pick", entries, field.is_multiple)
-        if is_menu and labels
-        else None,
+    skip = Button("Skip", actions.SKIP.on(key))
+    reply = Reply(
+        _question_text(asked, number, to),
+        small_print=_how_to_answer(field, to),
+        buttons=(skip,),
         ping=to.people,
         is_request=True,
         key=key,
     )
+    if labels and (field.is_multiple or len(labels) > _MAX_BUTTONS):
+        entries = tuple(
+            Entry(clip(label, MAX_LABEL) or "…", str(index))
+            for index, label in enumerate(labels[:MAX_ENTRIES])
+        )
+        return replace(reply, menu=Menu(actions.ANSWER.on(key), "Pick", entries, field.is_multiple))
+    buttons = (Button(label, actions.ANSWER.on(key, index)) for index, label in enumerate(labels))
+    return replace(reply, buttons=(*buttons, skip))
 
 
 def answered(key: str, asked: Question, number: int, answer: Answer, by: Person | None) -> Reply:
     """The one line that a settled question shrinks to."""
     field = asked.fields[number]
-    what = plain(field.label if len(asked.fields) > 1 else asked.text or field.label, 120)
+    subject = field.label
+    if len(asked.fields) == 1 and asked.text:
+        subject = asked.text
     if isinstance(answer, tuple):
         answer = ", ".join(field.choices[index][0] for index in answer)
     how = f"**{plain(answer)}**" if answer else "skipped"
     who = f"by {name(by)}" if by else "as nobody answered"
-    return Reply(f"💬 {what} · {how}, {who}", key=key, is_update=True)
+    return Reply(f"💬 {plain(subject, 120)} · {how}, {who}", key=key, is_update=True)
 
 
 def what_it_takes(field: Field) -> str:
@@ -151,11 +125,69 @@ def what_it_takes(field: Field) -> str:
     return f"this question takes {_takes(field)}"
 
 
+def _tool_in_full(tool: ToolCall, preview: Preview) -> tuple[str, tuple[File, ...]]:
+    """A request's text, and the files that hold whatever is too long for that."""
+    title = "run a command" if tool.command else code(tool.title, _MAX_TITLE)
+    lines = [f"approval needed: {title}"]
+    if tool.reason:
+        lines.append(f"> {plain(tool.reason, 300)}")
+    parts = []
+    if tool.command:
+        parts.append(("command.txt", tool.command, "sh"))
+    elif tool.title != clip(tool.title, _MAX_TITLE):
+        # Some agents' titles are all that they say of a command.
+        parts.append(("command.txt", tool.title, "sh"))
+    effects = dict.fromkeys(tool.paths, "") | preview.effects
+    paths = [f"{effect} {path}".strip() for path, effect in effects.items()]
+    if len(paths) <= _MAX_PATHS and all(len(each) <= _MAX_TITLE for each in paths):
+        lines += [f"{effect} {code(path)}".strip() for path, effect in effects.items()]
+    else:
+        parts.append(("files.txt", "\n".join(paths), ""))
+    parts.append(("arguments.json", tool.arguments, "json"))
+    if tool.text != tool.reason:
+        parts.append(("request.md", tool.text, "md"))
+    parts.append(("request.diff", preview.diff, "diff"))
+    files = tuple(File(file, text.encode(), language) for file, text, language in parts if text)
+    return "\n".join(lines), files
+
+
+def _question_text(asked: Question, number: int, to: Audience) -> str:
+    field = asked.fields[number]
+    lines = ["question:"]
+    if len(asked.fields) > 1:
+        lines = [f"question {number + 1} of {len(asked.fields)}:"]
+    if number == 0:
+        lines += [plain(line, 1500) for line in asked.text.splitlines()[:40] if line]
+    if field.label:
+        lines.append(f"**{plain(field.label, 600)}**")
+    buttons_say_all = len(field.choices) <= MAX_ENTRIES and all(
+        len(label) <= _MAX_BUTTON_LABEL and not description for label, description in field.choices
+    )
+    if to.prefix or not buttons_say_all:
+        for index, (label, description) in enumerate(field.choices[:100], start=1):
+            line = f"{index}. {plain(label)}"
+            if description:
+                line += f": {plain(description)}"
+            lines.append(line)
+    return "\n".join(lines)
+
+
+def _how_to_answer(field: Field, to: Audience) -> tuple[str, ...]:
+    if to.prefix:
+        return (f"Send {code(f'{to.prefix}answer')} with {_takes(field)}, or skip.",)
+    if field.takes is Takes.NOTHING and len(field.choices) <= MAX_ENTRIES:
+        return ()
+    if field.choices:
+        return (f"Or reply with {_takes(field)}.",)
+    return (f"Reply with {_takes(field)}.",)
+
+
 def _takes(field: Field) -> str:
-    choices = "the numbers of your choices" if field.is_multiple else "a choice's number"
-    other = {
-        Takes.TEXT: "your own words",
-        Takes.NUMBER: "a number",
-        Takes.INTEGER: "a whole number",
-    }
-    return " or ".join(filter(None, [choices * bool(field.choices), other.get(field.takes)]))
+    ways = []
+    if field.choices and field.is_multiple:
+        ways.append("the numbers of your choices")
+    elif field.choices:
+        ways.append("a choice's number")
+    if field.takes in _TYPED_ANSWERS:
+        ways.append(_TYPED_ANSWERS[field.takes])
+    return " or ".join(ways)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from kirocord.agents.profiles import Agent
+from kirocord.agents.profiles import Agent, Agents
 from kirocord.chat.choices.offers import Offers
 from kirocord.config.schema import Config, ProjectConfig
 from kirocord.entities import Place
@@ -33,22 +33,36 @@ def moved_to(agent: Pin, model: Pin) -> Pins:
 class Defaults:
     """Ranks the defaults. `chosen` is what people have picked in the channel."""
 
-    def __init__(self, config: Config, offers: Offers, stored: Conversations) -> None:
+    def __init__(
+        self, config: Config, agents: Agents, offers: Offers, stored: Conversations
+    ) -> None:
         self.projects = config.all_projects
-        self.stored = stored
+        self._stored = stored
         self._models = config.models
         self._offers = offers
-        self._agents = offers.agents
+        self._agents = agents
 
     def preferences(self, place: Place) -> Preferences:
         """What a conversation has, or if it isn't stored yet, what it would start with."""
-        if stored := self.stored.preferences(place):
+        if stored := self._stored.preferences(place):
             return stored
-        chosen = self.stored.channel_choices(place)
+        chosen = self._stored.channel_choices(place)
         project = self.project(place, chosen)
         agent, source = self.agent(place, project.value, chosen)
         model = next(self.models(place, project.value, agent, chosen), Pin())
         return Preferences({Setting.PROJECT: project, **moved_to(Pin(agent.key, source), model)})
+
+    def chosen_in_channel(self, place: Place) -> Chosen:
+        """What people have picked for the new threads of a place's channel."""
+        return self._stored.channel_choices(place)
+
+    async def choose_in_channel(self, place: Place, chosen: Chosen) -> None:
+        """Replace what people have picked for the new threads of a place's channel."""
+        await self._stored.set_channel_choices(place, chosen)
+
+    def inherited_by(self, place: Place) -> Chosen:
+        """The channel's choices, which are defaults for its threads but not for itself."""
+        return self.chosen_in_channel(place) if place.conversation else {}
 
     def is_usable(self, project: str, place: Place) -> bool:
         """Whether a project may be picked in a place's channel."""
@@ -60,8 +74,9 @@ class Defaults:
         if self.is_usable(name := chosen.get(Setting.PROJECT, ""), place):
             return Pin(name, Source.CHANNEL)
         own = (name for name, table in self.projects.items() if place.channel in table.channels)
-        name = next(own, "")
-        return Pin(name, Source.CHANNEL_DEFAULTS) if name else Pin(DEFAULT_PROJECT, Source.DEFAULT)
+        if name := next(own, ""):
+            return Pin(name, Source.CHANNEL_DEFAULTS)
+        return Pin(DEFAULT_PROJECT, Source.DEFAULT)
 
     def agent(self, place: Place, project: str, chosen: Chosen) -> tuple[Agent, Source]:
         """The first agent that is named, by itself or by a default model."""

@@ -16,23 +16,28 @@ NO_NAMING = Naming()
 class Offers:
     """The agents' known catalogs, and the aliases as they are now."""
 
-    agents: Agents
-    aliases: AliasFile
-    catalogs: Mapping[str, KnownCatalog]
+    _agents: Agents
+    _aliases: AliasFile
+    _catalogs: Mapping[str, KnownCatalog]
 
     async def wait(self, typed: str = "", own: Agent | None = None) -> None:
         """Wait until the agent that a model's name means has given its catalog, or failed to."""
-        own = own or self.agents.default
-        await self.catalogs[(self.locate(typed, own)[0] or own).key].wait()
+        own = own or self._agents.default
+        named, _name = self.locate(typed, own)
+        await self.known_catalog(named or own).wait()
+
+    def known_catalog(self, agent: Agent) -> KnownCatalog:
+        """The catalog that an agent last gave."""
+        return self._catalogs[agent.key]
 
     def of(self, agent: Agent, setting: Setting, choices: Choices) -> Offer:
         """An agent's choices as people see them."""
-        naming = self.aliases.naming if setting is Setting.MODEL else NO_NAMING
+        naming = self._aliases.naming if setting is Setting.MODEL else NO_NAMING
         return Offer.of(choices, naming, agent.name)
 
     def models(self, agent: Agent) -> Offer | None:
         """An agent's models, if it has ever listed them."""
-        choices = self.catalogs[agent.key].choices(Setting.MODEL)
+        choices = self._catalogs[agent.key].choices(Setting.MODEL)
         return None if choices is None else self.of(agent, Setting.MODEL, choices)
 
     def locate(self, typed: str, own: Agent | None) -> tuple[Agent | None, str]:
@@ -42,19 +47,21 @@ class Offers:
         if offer and offer.by_id(text):
             return None, text
         name, _, suffix = text.rpartition("@")
-        if name and (named := self.agents.named(suffix)):
+        if name and (named := self._agents.named(suffix)):
             return named, name
-        for entry in self.aliases.naming.aliases.get(text.casefold(), ()):
-            named = self.agents.named(entry.rpartition("@")[2]) if "@" in entry else None
-            there = self.models(named) if named else offer
-            if there.meaning([entry]) if there else named:
+        for entry in self._aliases.naming.aliases.get(text.casefold(), ()):
+            _, at_sign, suffix = entry.rpartition("@")
+            named = self._agents.named(suffix) if at_sign else None
+            entrys_offer = self.models(named) if named else offer
+            # An agent that has listed nothing yet is taken at the entry's word.
+            if (entrys_offer and entrys_offer.meaning([entry])) or (named and not entrys_offer):
                 return named, text
         return None, text
 
     def meanings(self, own: Agent) -> dict[str, str]:
         """What each alias comes to in a conversation on this agent."""
         found = {}
-        for alias in self.aliases.naming.aliases:
+        for alias in self._aliases.naming.aliases:
             agent = self.locate(alias, own)[0] or own
             choice = (offer := self.models(agent)) and offer.aliases[alias]
             found[alias] = agent.label(choice.id) if choice else ""

@@ -1,1 +1,1 @@
-"""A conversation's one owner, its stored row, and the register of those that are awake."""
+"""One conversation with its queue and its stored record, and the registry of those awake."""

@@ -1,4 +1,4 @@
-"""The owner of one conversation: the only thing that starts, cancels or switches its turn."""
+"""One conversation: the only thing that starts, cancels or switches its turn."""
 
 import asyncio
 from collections import deque
@@ -7,15 +7,15 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from kirocord.chat.choices.chooser import Chooser
+from kirocord.chat.choices.chooser import Switch
+from kirocord.chat.choices.settings import Settings
 from kirocord.chat.conversation import titles
 from kirocord.chat.conversation.mailbox import Mailbox
 from kirocord.chat.conversation.queue import MAX_QUEUED, Queue
 from kirocord.chat.conversation.record import ConversationRecord
-from kirocord.chat.features import wording as command_words
 from kirocord.chat.outbox import OutboxItem, send_all
-from kirocord.chat.outcomes import Cancelled, CannotError, Result
-from kirocord.chat.ports import Mark, Outlet, Reply
+from kirocord.chat.outcomes import Cancelled, CannotError, NotCompacted, Result
+from kirocord.chat.ports import Mark, Outlet
 from kirocord.chat.turns import wording as words
 from kirocord.chat.turns.reconciler import Reconciler
 from kirocord.chat.turns.runner import Runner
@@ -56,34 +56,46 @@ def _shielded(task: asyncio.Task[_T]) -> Awaitable[_T]:
 
 
 class Conversation:
-    """Does one thing at a time: a turn, or an errand between turns. Errands go first."""
+    """One thread's state, queue and turn.
+
+    Every change is a *step*. Steps run one at a time, and wait only for the store. Besides them, a
+    conversation runs either a turn or an *exclusive job*, such as `undo`. Jobs go first.
+    """
 
     def __init__(
         self,
-        row: ConversationRecord,
+        record: ConversationRecord,
         mailbox: Mailbox,
         outlet: Outlet,
-        chooser: Chooser,
+        settings: Settings,
         sessions: Sessions,
         runner: Runner,
         *,
         on_event: Callable[[Event], None],
         may_run: Callable[[], bool],
     ) -> None:
-        self.place = row.place
-        self.row = row
+        self.place = record.place
+        self._record = record
         self.outlet = outlet
         self.on_event = on_event
         self.turn: Turn | None = None
         self.queue = Queue()
         self._mailbox = mailbox
-        self._chooser = chooser
+        self._settings = settings
         self._sessions = sessions
         self._runner = runner
         self._may_run = may_run
         self._is_loaded = False
         self._is_refusing = False
         self._jobs: deque[asyncio.Event] = deque()
+
+    @property
+    def state(self) -> State:
+        return self._record.state
+
+    @property
+    def preferences(self) -> Preferences:
+        return self._record.preferences
 
     @property
     def is_running(self) -> bool:
@@ -102,7 +114,7 @@ class Conversation:
     def has_jobs(self) -> bool:
         return bool(self._jobs)
 
-    # Steps and errands
+    # Steps and exclusive jobs
 
     def in_order(self, step: Callable[[], Awaitable[_T]]) -> Awaitable[_T]:
         """Run a step, which waits for the store alone. Giving up on it doesn't break it off."""
@@ -114,41 +126,50 @@ class Conversation:
 
         return _shielded(self._mailbox.post(loaded))
 
-    def schedule_exclusive(self, job: Callable[[], Awaitable[_T]]) -> Awaitable[_T]:
-        """Line up work that no turn may overlap. Call this in a step."""
+    def add_job(self, job: Callable[[], Awaitable[_T]]) -> Awaitable[_T]:
+        """Queue an exclusive job, from inside a step. Return what to await for its result."""
+        may_start = asyncio.Event()
 
         async def finish() -> None:
             self._jobs.popleft()
             await self._advance()
 
         async def run() -> _T:
-            await its_turn.wait()
+            await may_start.wait()
             try:
                 return await job()
             finally:
                 self.in_order(finish)
 
-        self._jobs.append(its_turn := asyncio.Event())
+        self._jobs.append(may_start)
         if not self.turn:
             self._jobs[0].set()
         return _shielded(self._mailbox.spawn(run()))
 
+    @_step
+    async def schedule_exclusive(
+        self, job: Callable[[], Awaitable[_T]], *, may_wait: bool = False
+    ) -> Awaitable[_T]:
+        """Queue an exclusive job. During a turn, that raises `CannotError` unless it may wait."""
+        if self.is_running and not may_wait:
+            raise CannotError("a turn is running. Wait for it, or cancel it")
+        return self.add_job(job)
+
     async def run_exclusive(
         self, job: Callable[[], Awaitable[_T]], *, may_wait: bool = False
     ) -> _T:
-        """Run an errand. While a turn runs, wait for its end or raise `CannotError`."""
+        """Schedule an exclusive job, and wait for its result."""
+        running = await self.schedule_exclusive(job, may_wait=may_wait)
+        return await running
 
-        async def step() -> Awaitable[_T]:
-            if self.is_running and not may_wait:
-                raise CannotError("a turn is running. Wait for it, or cancel it")
-            return self.schedule_exclusive(job)
-
-        return await (await self.in_order(step))
+    async def store_switch(self, switch: Switch, *, is_accepted: bool) -> None:
+        """Store a switch, from inside a step."""
+        await self._record.pin(switch, is_accepted=is_accepted)
 
     @_step
     async def record(self, change: Callable[[State], State], *also: Statement) -> None:
-        """Store what a turn or an errand has done."""
-        await self.row.record(change(self.row.state), *also)
+        """Store what a turn or a job has done."""
+        await self._record.record(change(self.state), *also)
 
     # Messages
 
@@ -156,42 +177,33 @@ class Conversation:
     async def take(self, message: Message, *, steers: bool = False) -> bool:
         """Store a message and queue it, or steer the turn with it. A refusal is said once."""
         bot_turns = self._bot_turns_with(message)
+        if await self._refuses_bot(message, bot_turns) or self._refuses_for_a_full_queue(message):
+            return False
         turn = self.turn
-        if bot_turns > _MAX_BOT_TURNS:
-            if self.row.preferences.bot_turns == _MAX_BOT_TURNS:
-                await self.row.count_bot_turns(bot_turns)
-                self.outlet.say(self.place, words.ENOUGH_FROM_BOTS, message)
-            return False
-        is_full = self.queue.is_full or bool(turn and len(turn.steering.pending) >= MAX_QUEUED)
-        was_refusing = self._is_refusing
-        self._is_refusing = is_full
-        if is_full:
-            if not was_refusing:
-                self.outlet.say(self.place, words.queue_full(MAX_QUEUED), message)
-            return False
-        steered = turn if steers and turn and turn.can_be_steered else None
-        await self.row.add(message, bot_turns, is_started=bool(steered))
-        if steered:
-            steered.steering.add(message)
-        else:
-            self.queue.waiting.append(message)
-            if steers and turn and turn.kind is TurnKind.ANSWER and not turn.has_prompted:
-                turn.stop(Result.SUPERSEDED)
-            await self._advance()
-        if steered or self.queue.find(message.id):
+        if steers and turn and turn.can_be_steered:
+            await self._record.add(message, bot_turns, is_started=True)
+            turn.steering.add(message)
+            self.outlet.mark(message, Mark.QUEUED)
+            return True
+        await self._record.add(message, bot_turns, is_started=False)
+        self.queue.waiting.append(message)
+        if steers and turn and turn.kind is TurnKind.ANSWER and not turn.has_prompted:
+            turn.stop(Result.SUPERSEDED)
+        await self._advance()
+        if self.queue.find(message.id):
             self.outlet.mark(message, Mark.QUEUED)
         return True
 
     @_step
     async def start_over(
         self,
-        state: Callable[[State], State],
+        change: Callable[[State], State],
         messages: Sequence[Message],
         also: Sequence[Statement],
-        wants: Preferences | None = None,
+        preferences: Preferences | None = None,
     ) -> None:
         """Put messages at the head of the queue, in one write with what leads up to them."""
-        await self.row.put_first(state(self.row.state), messages, also, wants)
+        await self._record.put_first(change(self.state), messages, also, preferences)
         self.queue.waiting[:0] = messages
         await self._advance()
 
@@ -204,9 +216,8 @@ class Conversation:
     async def amend(self, message_id: str, now: Message) -> None:
         """Give a message that waits its new text."""
         for messages in self._message_lists():
-            await self._replace(
-                messages, [e.edited(now) if e.id == message_id else e for e in messages]
-            )
+            edited = [each.edited(now) if each.id == message_id else each for each in messages]
+            await self._replace(messages, edited)
 
     @_step
     async def withdraw(self, message_id: str) -> None:
@@ -217,12 +228,12 @@ class Conversation:
     @_step
     async def note_person(self) -> None:
         """Take messages from bots again, as a person has written."""
-        await self.row.count_bot_turns(0)
+        await self._record.count_bot_turns(0)
 
     @_step
     async def warm(self) -> None:
         """Have the session loaded, as a message is on its way."""
-        if self._may_run() and not (self.is_busy or self.row.state.is_released):
+        if self._may_run() and not (self.is_busy or self.state.is_released):
             self._sessions.warm(self)
 
     # Commands
@@ -230,12 +241,12 @@ class Conversation:
     @_step
     async def join(self) -> None:
         """Make the thread the bot's."""
-        await self.row.join()
+        await self._record.join()
 
     @_step
     async def mute(self, *, is_muted: bool) -> None:
         """Set whether each message needs a mention."""
-        await self.row.mute(is_muted=is_muted)
+        await self._record.mute(is_muted=is_muted)
 
     @_step
     async def cancel(self, *, drop_queue: bool = False, turn_id: str = "") -> Cancelled:
@@ -247,26 +258,26 @@ class Conversation:
     @_step
     async def rotate(self) -> None:
         """Cancel, and forget the session."""
-        await self.row.rotate()
+        await self._record.rotate()
         await self._cancel(drop_queue=False)
         self._sessions.discard(self.place)
 
     @_step
-    async def compact(self, person: Person) -> Reply | None:
+    async def compact(self, person: Person) -> NotCompacted | None:
         """Start the agent's own compaction as a turn, or say why not."""
         if self.is_busy:
-            return command_words.TOO_BUSY_TO_COMPACT
-        if not self.row.state.session or self.row.state.is_broken:
-            return command_words.NOTHING_TO_COMPACT
+            return NotCompacted.BUSY
+        if not self.state.session or self.state.is_broken:
+            return NotCompacted.NO_SESSION
         self._start(Turn(TurnKind.COMPACTION, (person,)))
         return None
 
     async def delete(self) -> None:
-        """Stop everything, and remove the session, the folder and the row."""
+        """Stop everything, and remove the session, the folder and the stored record."""
 
         async def remove() -> None:
-            await self._sessions.remove(self.place, self.row.state)
-            await self.in_order(self.row.remove)
+            await self._sessions.remove(self.place, self.state)
+            await self.in_order(self._record.remove)
 
         self.cancel(drop_queue=True)
         await self.run_exclusive(remove, may_wait=True)
@@ -274,8 +285,8 @@ class Conversation:
     # The bot's own life
 
     @_step
-    async def recover(self) -> None:
-        """Do what is due: what the last process left, or the end of a loan."""
+    async def do_what_is_due(self) -> None:
+        """Start on what the last run left, or end a temporary switch whose time is up."""
         await self._advance()
 
     @_step
@@ -289,31 +300,31 @@ class Conversation:
     @_step
     async def hear(self, event: Event) -> None:
         """Take what the session reports between turns, or its title."""
-        state = self.row.state
-        agent = self._chooser.agent(self.row.preferences.pins)
+        state = self.state
+        agent = self._settings.agent(self.preferences.pins)
         match event:
             case ModelChanged():
                 self.outlet.say(self.place, words.model_changed(event))
             # The next turn takes it out of a mode that no owner chose.
             case ModeChanged(after=mode) if agent and not agent.is_for_owners(mode):
                 self.outlet.say(self.place, words.mode_changed(event))
-                await self.row.keep_mode(mode)
+                await self._record.keep_mode(mode)
             case Usage(credits=spent, total_cost=total) if spent or total:
                 usd = total.since(state.total_cost).usd if total else None
                 charge = Charge(state.last_authors, state.last_model, spent or 0, usd)
-                await self.row.spend(charge, total)
+                await self._record.spend(charge, total)
             case Titled(title) if named := titles.rename(self.outlet, self.place, state, title):
-                await self.row.record(named)
+                await self._record.record(named)
         await self._advance()
 
     @_step
     async def begin(self, turn: Turn, session: SessionRef, reconciler: Reconciler) -> bool:
         """Mark the turn as started, unless the conversation wants something else by now."""
-        if turn.stop_cause or reconciler.wanted != self.row.preferences.pins:
+        if turn.stop_cause or reconciler.wanted != self.preferences.pins:
             return False
         turn.tally.session = session
-        turn.temporary_switch = self.row.preferences.temporary_switch
-        await self.row.begin(turn, reconciler)
+        turn.temporary_switch = self.preferences.temporary_switch
+        await self._record.begin(turn, reconciler)
         turn.enter(Phase.PROMPTED)
         return True
 
@@ -327,16 +338,18 @@ class Conversation:
     @_step
     async def spend(self, charge: Charge, total: Cost | None = None) -> None:
         """Store a charge, and with it the session's total if that has grown."""
-        await self.row.spend(charge, total)
+        await self._record.spend(charge, total)
 
     @_step
     async def keep_mode(self, mode: str) -> None:
         """Make a mode that the agent has entered the conversation's."""
-        await self.row.keep_mode(mode)
+        await self._record.keep_mode(mode)
 
     def _message_lists(self) -> list[list[Message]]:
-        queued = [self.queue.waiting, self.queue.to_repeat]
-        return [*queued, self.turn.messages, self.turn.steering.pending] if self.turn else queued
+        lists = [self.queue.waiting, self.queue.to_repeat]
+        if self.turn:
+            lists += [self.turn.messages, self.turn.steering.pending]
+        return lists
 
     async def _replace(self, messages: list[Message], new: list[Message]) -> None:
         """Change one of the lists of messages. A turn that has not begun starts again."""
@@ -345,19 +358,19 @@ class Conversation:
         dropped = [each for each in messages if each.id not in {one.id for one in new}]
         edited = [each for each in new if each not in messages]
         messages[:] = new
-        await self.row.forget(dropped)
+        await self._record.forget(dropped)
         for message in edited:
-            await self.row.edit(message)
+            await self._record.edit(message)
         if self.turn and messages is self.turn.messages and not self.turn.has_prompted:
             self.turn.stop(Result.SUPERSEDED)
 
     async def _load(self) -> None:
-        self.queue.waiting, held = await self.row.load()
+        self.queue.waiting, held = await self._record.load()
         self._is_loaded = True
         for turn_id, items in held.items():
             self._deliver(turn_id, items)
         if left := list(self.queue):
-            self.schedule_exclusive(lambda: asyncio.gather(*map(self._recheck, left)))
+            self.add_job(lambda: asyncio.gather(*map(self._recheck, left)))
 
     async def _recheck(self, message: Message) -> None:
         """Put a message that an earlier run queued through the gate, and read it anew."""
@@ -373,50 +386,69 @@ class Conversation:
         if not message.author.is_bot:
             return 0
         shares_a_turn = any(each.author.is_bot for each in self.queue)
-        return self.row.preferences.bot_turns + (not shares_a_turn)
+        if shares_a_turn:
+            return self.preferences.bot_turns
+        return self.preferences.bot_turns + 1
+
+    async def _refuses_bot(self, message: Message, bot_turns: int) -> bool:
+        if bot_turns <= _MAX_BOT_TURNS:
+            return False
+        if self.preferences.bot_turns == _MAX_BOT_TURNS:
+            await self._record.count_bot_turns(bot_turns)
+            self.outlet.say(self.place, words.ENOUGH_FROM_BOTS, message)
+        return True
+
+    def _refuses_for_a_full_queue(self, message: Message) -> bool:
+        steering_is_full = bool(self.turn and len(self.turn.steering.pending) >= MAX_QUEUED)
+        is_full = self.queue.is_full or steering_is_full
+        if is_full and not self._is_refusing:
+            self.outlet.say(self.place, words.queue_full(MAX_QUEUED), message)
+        self._is_refusing = is_full
+        return is_full
 
     async def _advance(self) -> None:
+        """Start the next job or turn, unless a turn is under way."""
         if self.turn:
             return
-        if (
-            (temporary_switch := self.row.preferences.temporary_switch)
-            and temporary_switch.is_over
-            and self._may_run()
-        ):
-            await self.row.end_temporary_switch(temporary_switch)
-            self.outlet.say(
-                self.place, words.back_on(self._chooser.current(self.place, Setting.MODEL))
-            )
-        state = self.row.state
+        await self._end_temporary_switch_if_due()
         if self._jobs:
             self._jobs[0].set()
-        elif self._may_run() and self._sessions.has_unprompted(self.place, state):
-            self._start(Turn(TurnKind.UNPROMPTED, state.last_authors))
+        elif self._may_run() and self._sessions.has_unprompted(self.place, self.state):
+            self._start(Turn(TurnKind.UNPROMPTED, self.state.last_authors))
         elif self._may_run() and self.queue:
             messages = self.queue.take_next()
             for message in messages:
                 self.outlet.mark(message, Mark.RUNNING)
-            self._start(
-                Turn(TurnKind(messages[0].turn_options.intent), authors_of(messages), messages)
-            )
+            kind = TurnKind(messages[0].turn_options.intent)
+            self._start(Turn(kind, authors_of(messages), messages))
+
+    async def _end_temporary_switch_if_due(self) -> None:
+        switch = self.preferences.temporary_switch
+        if switch and switch.is_over and self._may_run():
+            await self._record.end_temporary_switch(switch)
+            model = self._settings.current(self.place, Setting.MODEL)
+            self.outlet.say(self.place, words.back_on(model))
 
     async def _cancel(self, *, drop_queue: bool) -> Cancelled:
         queue = self.queue
-        turn = self.turn if self.turn and self.turn.can_be_cancelled else None
-        had_turn = bool(turn or queue.to_repeat)
-        dropped = queue.waiting if drop_queue else []
-        unwanted = [*queue.to_repeat, *dropped]
+        had_turn = bool(queue.to_repeat)
+        unwanted = queue.to_repeat
         queue.to_repeat = []
-        queue.waiting = [] if drop_queue else queue.waiting
-        if turn:
-            unwanted += [*turn.messages, *turn.steering.pending]
-            turn.stop(Result.CANCELLED)
-        return Cancelled(had_turn, len(dropped), len(queue.waiting), await self._drop(unwanted))
+        dropped = 0
+        if drop_queue:
+            dropped = len(queue.waiting)
+            unwanted = [*unwanted, *queue.waiting]
+            queue.waiting = []
+        if self.turn and self.turn.can_be_cancelled:
+            had_turn = True
+            unwanted = [*unwanted, *self.turn.messages, *self.turn.steering.pending]
+            self.turn.stop(Result.CANCELLED)
+        return Cancelled(had_turn, dropped, len(queue.waiting), await self._drop(unwanted))
 
     async def _drop(self, messages: Sequence[Message]) -> bool:
         for message in messages:
             self.outlet.mark(message, Mark.DROPPED)
-        return await self.row.forget(messages)
+        return await self._record.forget(messages)
 
     def _start(self, turn: Turn) -> None:
         async def run() -> None:
@@ -428,7 +460,7 @@ class Conversation:
 
         self.turn = turn
         transcript = Transcript(self.outlet, self.place, turn)
-        turn.follows = self.row.state.retry_at
+        turn.follows = self.state.retry_at
         self._mailbox.spawn(run())
 
     @_step
@@ -436,24 +468,24 @@ class Conversation:
         untaken = [] if turn.stop_cause is Result.CANCELLED else turn.steering.pending
         self.queue.waiting[:0] = untaken
         turn.steering.pending = []
-        await self.row.end(turn, transcript, untaken)
+        await self._record.end(turn, transcript, untaken)
         if turn.breaks_session:
             self._sessions.discard(self.place)
 
     @_step
     async def _finish(self, turn: Turn, transcript: Transcript) -> None:
-        self._deliver(turn.id, await self.row.finish(turn, transcript), transcript.delivered())
+        self._deliver(turn.id, await self._record.finish(turn, transcript), transcript.delivered())
         if turn.fate_of_input is Result.SUPERSEDED:
             self.queue.to_repeat = turn.messages
         self.turn = None
         await self._advance()
 
     def _deliver(self, turn_id: str, items: Sequence[OutboxItem], *also: Awaitable[object]) -> None:
-        """Send stored letters, and delete them once people have them."""
+        """Send stored outbox items, and delete them once people have them."""
         delivery = asyncio.gather(send_all(items, self.outlet, self.place), *also)
 
         async def wait() -> None:
             await delivery
-            await self.row.delivered(turn_id, items)
+            await self._record.delivered(turn_id, items)
 
         self._mailbox.spawn(wait())

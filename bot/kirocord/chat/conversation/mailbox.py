@@ -1,4 +1,4 @@
-"""What makes a conversation its state's one owner: steps that run one at a time, in order."""
+"""Runs a conversation's steps one at a time, in order, so that its state needs no lock."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine

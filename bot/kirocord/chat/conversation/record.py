@@ -1,4 +1,4 @@
-"""The stored half of one conversation. Only its owner calls what writes."""
+"""What is stored of one conversation. Only that conversation's steps write it."""
 
 from collections.abc import Callable, Collection, Coroutine, Sequence
 from dataclasses import replace
@@ -24,7 +24,7 @@ from kirocord_acp.events import Cost
 
 
 class ConversationRecord:
-    """Reads and writes it.
+    """Reads and writes one conversation's state, preferences, messages and turns.
 
     What people ask for shows here once it is on disk, so a failure changes nothing. What has
     happened anyway shows at once, and is written as soon as the store allows.
@@ -51,38 +51,29 @@ class ConversationRecord:
         return self._preferences()
 
     async def load(self) -> tuple[list[Message], dict[str, list[OutboxItem]]]:
-        """Return the queued messages, and by turn the letters that people have yet to get."""
+        """Return the queued messages, and by turn the replies that people have yet to get."""
         if not self._conversations.preferences(self.place):
             return [], {}
-        self.state = state = await self._conversations.state(self.place)
+        self.state = await self._conversations.state(self.place)
         queued, started = await self._conversations.messages(self.place)
         held = await self._store.outbox.held(self.place)
-        items = {turn: deserialize(bodies) for turn, bodies in held.items()}
-        if (unended := await self._turns.unended(self.place)) or started:
-            turn = next(reversed(unended), state.last_turn) or started[-1].id
-            may_retry = self._is_kept and turn == state.last_turn
-            notice = endings.interrupted(turn, started, state.retry_at, may_retry=may_retry)
-            items[turn] = [*items.get(turn, ()), *notice]
-            note = state.interruption or (interruption_note() if state.session else "")
-            await self.record(
-                replace(state, interruption=note, retry_at=turn if may_retry else ""),
-                self._turns.interrupting(self.place),
-                *self._removing(started),
-                *self._holding(turn, items[turn]),
-            )
+        items = {turn_id: deserialize(bodies) for turn_id, bodies in held.items()}
+        unended = await self._turns.unended(self.place)
+        if unended or started:
+            turn_id = next(reversed(unended), self.state.last_turn) or started[-1].id
+            items[turn_id] = await self._end_interrupted(turn_id, started, items.get(turn_id, []))
         return queued, items
 
     async def record(
-        self, state: State | None = None, *also: Statement, wants: Preferences | None = None
+        self, state: State | None = None, *also: Statement, preferences: Preferences | None = None
     ) -> bool:
         """Store what has happened anyway. Return false if it is not on disk yet."""
         self.state = state or self.state
-        wants = wants or self.preferences
-        if not (
-            is_written := await self._conversations.write_or_retry(
-                self.place, wants, self.state, also
-            )
-        ):
+        preferences = preferences or self.preferences
+        is_written = await self._conversations.write_or_retry(
+            self.place, preferences, self.state, also
+        )
+        if not is_written:
             # Asleep, it would be loaded again from a store that is behind.
             self._stay_awake(self._store.until_flushed())
         return is_written
@@ -95,20 +86,21 @@ class ConversationRecord:
         if title := message.turn_options.thread_title:
             state = replace(state, titles=(title,))
         queueing = self._conversations.queueing(self.place, message)
-        queueing += [self._conversations.starting(self.place, message)] * is_started
-        wants = replace(self.preferences, is_joined=True, bot_turns=bot_turns)
-        await self._save(state, *queueing, wants=wants)
+        if is_started:
+            queueing.append(self._conversations.starting(self.place, message))
+        preferences = replace(self.preferences, is_joined=True, bot_turns=bot_turns)
+        await self._save(state, *queueing, preferences=preferences)
 
     async def put_first(
         self,
         state: State,
         messages: Sequence[Message],
         also: Sequence[Statement],
-        wants: Preferences | None,
+        preferences: Preferences | None,
     ) -> None:
         """Store messages that a command has made, with what it did for them."""
         queueing = (s for each in messages for s in self._conversations.queueing(self.place, each))
-        await self._save(state, *also, *queueing, wants=wants)
+        await self._save(state, *also, *queueing, preferences=preferences)
 
     async def edit(self, message: Message) -> None:
         """Store a queued message's new text."""
@@ -122,60 +114,64 @@ class ConversationRecord:
 
     async def count_bot_turns(self, number: int) -> None:
         """Store how many turns bots have asked for in a row."""
-        await self.record(wants=replace(self.preferences, bot_turns=number))
+        await self.record(preferences=replace(self.preferences, bot_turns=number))
 
     async def join(self) -> None:
         """Make the thread the bot's."""
-        await self._save(wants=replace(self.preferences, is_joined=True))
+        await self._save(preferences=replace(self.preferences, is_joined=True))
 
     async def mute(self, *, is_muted: bool) -> None:
         """Set whether each message needs a mention."""
-        await self._save(wants=replace(self.preferences, is_muted=is_muted))
+        await self._save(preferences=replace(self.preferences, is_muted=is_muted))
 
     async def pin(self, switch: Switch, *, is_accepted: bool) -> None:
         """Store a switch."""
-        state, wants = self._pinned(switch.pins, is_accepted=is_accepted)
+        state, preferences = self._pinned(switch.pins, is_accepted=is_accepted)
         if switch.setting not in (Setting.EFFORT, Setting.MODE):
             before = self.preferences.pins
-            earlier = wants.temporary_switch.back if wants.temporary_switch else {}
+            earlier = preferences.temporary_switch.back if preferences.temporary_switch else {}
             back = {**{each: before.get(each, Pin()) for each in switch.pins}, **earlier}
-            wants = replace(
-                wants,
-                temporary_switch=switch.temporary_switch
-                and replace(switch.temporary_switch, back=back),
+            preferences = replace(
+                preferences,
+                temporary_switch=switch.temporary and replace(switch.temporary, back=back),
             )
-        await self._save(state, wants=wants)
+        await self._save(state, preferences=preferences)
 
     async def end_temporary_switch(self, temporary_switch: TemporarySwitch) -> None:
-        """Go back to the choices from before a loan."""
-        state, wants = self._pinned(temporary_switch.back, is_accepted=False)
-        await self.record(state, wants=replace(wants, temporary_switch=None))
+        """Go back to the choices from before a temporary switch."""
+        state, preferences = self._pinned(temporary_switch.back, is_accepted=False)
+        await self.record(state, preferences=replace(preferences, temporary_switch=None))
 
     async def keep_mode(self, mode: str) -> None:
         """Store a mode that the agent has entered."""
-        state, wants = self._pinned(
+        state, preferences = self._pinned(
             {Setting.MODE: Pin(mode, Source.CONVERSATION)}, is_accepted=True
         )
-        await self.record(state, wants=wants)
+        await self.record(state, preferences=preferences)
 
     # Turns
 
     async def begin(self, turn: Turn, reconciler: Reconciler) -> None:
         """Store that a turn has started, on which session, and how that was set up."""
         state = replace(self.state, has_prompted=True, last_turn=turn.id)
-        wants = self.preferences
+        preferences = self.preferences
         if Setting.AGENT not in turn.override:
+            if turn.tally.session != state.session:
+                state = state.without_session()
+            if not turn.override:
+                state = replace(state, missing=tuple(reconciler.missing.values()))
             state = replace(
-                state if turn.tally.session == state.session else state.without_session(),
+                state,
                 session=turn.tally.session,
-                session_of=(agent_key_of(wants.pins), turn.project),
+                session_of=(agent_key_of(preferences.pins), turn.project),
                 is_released=False,
                 accepted={**state.accepted, **reconciler.kept},
-                missing=state.missing if turn.override else tuple(reconciler.missing.values()),
             )
-            wants = replace(wants, pins={**wants.pins, **reconciler.kept})
+            preferences = replace(preferences, pins={**preferences.pins, **reconciler.kept})
         started = (self._conversations.starting(self.place, each) for each in turn.messages)
-        await self._save(state, *started, *self._saving(turn, Phase.PROMPTED), wants=wants)
+        await self._save(
+            state, *started, *self._saving(turn, Phase.PROMPTED), preferences=preferences
+        )
 
     async def spend(self, charge: Charge, total: Cost | None) -> None:
         """Store a charge in the ledger and in the conversation's sums."""
@@ -186,11 +182,17 @@ class ConversationRecord:
 
     async def end(self, turn: Turn, transcript: Transcript, untaken: Sequence[Message]) -> None:
         """Store how a turn ended, its last replies, and the corrections that wait again."""
-        wants = self.preferences
+        preferences = self.preferences
         is_superseded = turn.fate_of_input is Result.SUPERSEDED
         counts = turn.kind in (TurnKind.ANSWER, TurnKind.COMMAND) and not is_superseded
-        if counts and turn.temporary_switch and turn.temporary_switch == wants.temporary_switch:
-            wants = replace(wants, temporary_switch=turn.temporary_switch.after_a_turn())
+        if (
+            counts
+            and turn.temporary_switch
+            and turn.temporary_switch == preferences.temporary_switch
+        ):
+            preferences = replace(
+                preferences, temporary_switch=turn.temporary_switch.after_a_turn()
+            )
         is_done_with = not (is_superseded or turn.fate_of_input is Result.INTERRUPTED)
         await self._store_ending(
             turn,
@@ -198,19 +200,20 @@ class ConversationRecord:
             _after(turn, self.state),
             *self._removing(turn.messages if is_done_with else ()),
             *(self._conversations.requeueing(self.place, each) for each in untaken),
-            wants=wants,
+            preferences=preferences,
         )
 
     async def finish(self, turn: Turn, transcript: Transcript) -> list[OutboxItem]:
-        """Store what the last checkpoint has added. Return the letters that end the turn."""
+        """Store what the last checkpoint has added. Return the items that end the turn."""
         if turn.changes:
             await self._store_ending(turn, transcript, self.state)
         return transcript.ending(is_kept=self._is_kept)
 
     async def delivered(self, turn: str, items: Sequence[OutboxItem]) -> None:
-        """Delete the letters that people have by now, and the receipts that are done with."""
+        """Delete the items that people have by now, and the receipts that are done with."""
         settled = [each.retires for each in items if each.retires]
-        settled += [] if endings.has_only_retry(items) else [turn]
+        if not endings.has_only_retry(items):
+            settled.append(turn)
         await self._store.outbox.delivered(self.place, turn, settled)
         self._stay_awake(self._store.until_flushed())
 
@@ -221,8 +224,28 @@ class ConversationRecord:
 
     async def remove(self) -> None:
         """Delete the conversation and its text."""
-        receipts = [dropping_receipts(self.state.retry_at)] if self.state.retry_at else []
-        await self._conversations.remove(self.place, self._turns.forgetting(self.place), *receipts)
+        statements = [self._turns.forgetting(self.place)]
+        if self.state.retry_at:
+            statements.append(dropping_receipts(self.state.retry_at))
+        await self._conversations.remove(self.place, *statements)
+
+    async def _end_interrupted(
+        self, turn_id: str, started: Sequence[Message], undelivered: Sequence[OutboxItem]
+    ) -> list[OutboxItem]:
+        """End the turn that a restart cut short. Return all that people have yet to get of it."""
+        state = self.state
+        may_retry = self._is_kept and turn_id == state.last_turn
+        notice = endings.interrupted(turn_id, started, state.retry_at, may_retry=may_retry)
+        items = [*undelivered, *notice]
+        if state.session and not state.interruption:
+            state = replace(state, interruption=interruption_note())
+        await self.record(
+            replace(state, retry_at=turn_id if may_retry else ""),
+            self._turns.interrupting(self.place),
+            *self._removing(started),
+            *self._holding(turn_id, items),
+        )
+        return items
 
     def _pinned(self, pins: Pins, *, is_accepted: bool) -> tuple[State, Preferences]:
         before = self.preferences.pins
@@ -237,7 +260,7 @@ class ConversationRecord:
         transcript: Transcript,
         state: State,
         *also: Statement,
-        wants: Preferences | None = None,
+        preferences: Preferences | None = None,
     ) -> None:
         items = transcript.ending(is_kept=self._is_kept)
         await self.record(
@@ -245,7 +268,7 @@ class ConversationRecord:
             *also,
             *self._saving(turn, Phase.ENDED, transcript.answer),
             *self._holding(turn.id, [*transcript.undelivered(), *items]),
-            wants=wants,
+            preferences=preferences,
         )
 
     def _removing(self, messages: Collection[Message]) -> list[Statement]:
@@ -259,10 +282,10 @@ class ConversationRecord:
         return self._turns.saving(record, turn.to_text(answer), turn.changes)
 
     async def _save(
-        self, state: State | None = None, *also: Statement, wants: Preferences | None = None
+        self, state: State | None = None, *also: Statement, preferences: Preferences | None = None
     ) -> None:
         state = state or self.state
-        await self._conversations.save(self.place, wants or self.preferences, state, also)
+        await self._conversations.save(self.place, preferences or self.preferences, state, also)
         self.state = state
 
 
@@ -276,14 +299,14 @@ def _after(turn: Turn, state: State) -> State:
     if turn.kind in ASKED and (result is not Result.FAILED or tally.has_output):
         state = replace(state, interruption="", notes=())
     tools = [each.title for each in tally.tools.values()]
-    is_cut_short = result is not Result.FINISHED and (result is not Result.FAILED or tools)
-    percent = tally.context_percent
+    if result is not Result.FINISHED and (result is not Result.FAILED or tools):
+        state = replace(state, interruption=interruption_note(tools))
+    if tally.context_percent is not None:
+        state = replace(state, context_percent=tally.context_percent)
     return replace(
         state,
-        interruption=interruption_note(tools) if is_cut_short else state.interruption,
         last_failure=turn.failure,
         is_broken=turn.breaks_session,
         last_authors=turn.authors,
         last_model=turn.model_label,
-        context_percent=state.context_percent if percent is None else percent,
     )

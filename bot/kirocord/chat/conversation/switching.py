@@ -1,60 +1,97 @@
-"""Applies a switch to a conversation: at once, by restarting its turn, or for its next."""
+"""The one path of every switch: at once, by restarting the turn, or for the next turn."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from functools import partial
 
+from kirocord.chat import audit
 from kirocord.chat.choices.chooser import Chooser, Switch
+from kirocord.chat.choices.settings import Settings
 from kirocord.chat.conversation.conversation import Conversation
-from kirocord.chat.outcomes import Effect, NotSwitched, Refusal, Result, Switched, SwitchOutcome
+from kirocord.chat.conversation.registry import Registry
+from kirocord.chat.outcomes import (
+    Effect,
+    NotSaved,
+    NotSwitched,
+    Result,
+    Switched,
+    SwitchOutcome,
+    SwitchRequest,
+)
+from kirocord.chat.ports import Meter
 from kirocord.chat.turns.sessions import Sessions
 from kirocord.chat.turns.turn import Turn, TurnKind
+from kirocord.concurrency import completed
+from kirocord.config.schema import Config
+from kirocord.store.database import StoreError
 from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError
 
 
 @dataclass(frozen=True)
 class Switching:
-    """The name is resolved in the conversation's own order, after the switches ahead of it."""
+    """Applies switches. A name is resolved in its conversation's order, after those ahead of it."""
 
-    chooser: Chooser
-    sessions: Sessions
+    _config: Config
+    _registry: Registry
+    _settings: Settings
+    _chooser: Chooser
+    _sessions: Sessions
+    _meter: Meter
 
-    async def apply(
-        self, conversation: Conversation, resolve: Callable[[], Switch | Refusal]
+    async def start(self, request: SwitchRequest) -> Awaitable[SwitchOutcome]:
+        """Store a switch, or schedule it for the agent. Return what to await for its outcome."""
+        try:
+            if request.place.conversation:
+                conversation = self._registry.wake(request.place)
+                pending = await conversation.in_order(partial(self._decide, conversation, request))
+            else:
+                pending = completed(await self._set_channel_default(request))
+        except StoreError as error:
+            pending = completed(NotSaved(str(error)))
+        return self._finish(request, pending)
+
+    async def _finish(
+        self, request: SwitchRequest, pending: Awaitable[SwitchOutcome]
     ) -> SwitchOutcome:
-        """Store a choice, or first have the agent agree to it."""
-        decided = await conversation.in_order(partial(self._decide, conversation, resolve))
-        return await decided if isinstance(decided, Awaitable) else decided
+        try:
+            outcome = await pending
+        except StoreError as error:
+            outcome = NotSaved(str(error))
+        self._meter.switch_ended(request.setting, outcome.status)
+        if isinstance(outcome, Switched):
+            facts = {"setting": request.setting, "before": outcome.before, "after": outcome.after}
+            audit.record("switch", request.person, request.place, **facts)
+        return outcome
+
+    async def _set_channel_default(self, request: SwitchRequest) -> SwitchOutcome:
+        switch = self._chooser.resolve_request(request)
+        if not isinstance(switch, Switch):
+            return switch
+        return await self._chooser.set_channel_default(request.place, switch)
 
     async def _decide(
-        self, conversation: Conversation, resolve: Callable[[], Switch | Refusal]
-    ) -> SwitchOutcome | Awaitable[SwitchOutcome]:
-        if not isinstance(switch := resolve(), Switch):
-            return switch
+        self, conversation: Conversation, request: SwitchRequest
+    ) -> Awaitable[SwitchOutcome]:
+        """Decide when a switch takes hold. This is a step of its conversation."""
+        switch = self._chooser.resolve_request(request)
+        if not isinstance(switch, Switch):
+            return completed(switch)
+        before = self._settings.current(request.place, switch.setting)
         turn = conversation.turn
         is_first = not conversation.has_jobs
-        before = self.chooser.current(conversation.place, switch.setting)
-        if not (is_first and turn and turn.is_running):
-            if is_first and switch.needs_new_session:
-                return await _pin(conversation, switch, before, Effect.NOW)
-        elif self._supersedes(switch, before, turn):
+        if is_first and turn and turn.is_running:
+            if not self._supersedes(switch, before, turn):
+                return completed(await _store_beside(turn, conversation, switch, before))
             turn.stop(Result.SUPERSEDED)
-        else:
-            is_late = turn.has_prompted and switch.label != before
-            effect = Effect.NEXT_TURN if is_late else Effect.NOW
-            switched = await _pin(conversation, switch, before, effect)
-            # Whether it steps down was decided for the model that it had.
-            if turn.is_near_a_limit and not turn.has_prompted:
-                turn.stop(Result.SUPERSEDED)
-            return switched
-        return conversation.schedule_exclusive(
-            partial(self._send, conversation, switch, is_first=is_first)
-        )
+        elif is_first and switch.needs_new_session:
+            await conversation.store_switch(switch, is_accepted=False)
+            return completed(switch.outcome(before, Effect.NOW))
+        return conversation.add_job(partial(self._send, conversation, switch, is_first=is_first))
 
     def _supersedes(self, switch: Switch, before: str, turn: Turn) -> bool:
         return (
-            self.chooser.config.models.while_busy == "supersede"
+            self._config.models.while_busy == "supersede"
             and switch.setting is Setting.MODEL
             and turn.kind is TurnKind.ANSWER
             and turn.has_prompted
@@ -64,24 +101,25 @@ class Switching:
     async def _send(
         self, conversation: Conversation, switch: Switch, *, is_first: bool
     ) -> SwitchOutcome:
-        before = self.chooser.current(conversation.place, switch.setting)
+        """Have the agent agree to a switch, and then store it. This is an exclusive job."""
+        before = self._settings.current(conversation.place, switch.setting)
         restarts = is_first and bool(conversation.queue.to_repeat)
         try:
-            is_accepted = await self.sessions.choose(conversation.place, switch)
+            is_accepted = await self._sessions.choose(conversation.place, switch)
         except AgentError as error:
             return NotSwitched(switch.setting, switch.label, error, before, restarts)
-        effect = Effect.RESTARTS if restarts else Effect.NOW
-        pin = partial(_pin, conversation, switch, before, effect, is_accepted=is_accepted)
-        return await conversation.in_order(pin)
+        store = partial(conversation.store_switch, switch, is_accepted=is_accepted)
+        await conversation.in_order(store)
+        return switch.outcome(before, Effect.RESTARTS if restarts else Effect.NOW)
 
 
-async def _pin(
-    conversation: Conversation,
-    switch: Switch,
-    before: str,
-    effect: Effect,
-    *,
-    is_accepted: bool = False,
+async def _store_beside(
+    turn: Turn, conversation: Conversation, switch: Switch, before: str
 ) -> Switched:
-    await conversation.row.pin(switch, is_accepted=is_accepted)
-    return switch.made(before, effect)
+    """Store a switch while a turn runs. The turn takes it up if it has not prompted yet."""
+    is_too_late = turn.has_prompted and switch.label != before
+    await conversation.store_switch(switch, is_accepted=False)
+    # Whether it steps down was decided for the model that it had.
+    if turn.is_near_a_limit and not turn.has_prompted:
+        turn.stop(Result.SUPERSEDED)
+    return switch.outcome(before, Effect.NEXT_TURN if is_too_late else Effect.NOW)

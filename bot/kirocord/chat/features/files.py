@@ -1,15 +1,19 @@
-"""Serves the files of a conversation's working folder."""
+"""`file`, which attaches a file of a conversation's working folder."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from kirocord.chat.ports import File
+from kirocord.chat.command import Call, Command, Group, Option
+from kirocord.chat.ports import MAX_LABEL, Entry, File, Reply
+from kirocord.chat.table import Feature
 from kirocord.chat.turns.locations import Locations
-from kirocord.entities import Person, Place
+from kirocord.entities import Place
 from kirocord.masking import Secrets
+from kirocord.models.offer import bare
 from kirocord.store.conversations import Conversations
+from kirocord.store.state import Location
 from kirocord.workspace.base import WorkspaceError
 
 # Discord waits three seconds for suggestions.
@@ -17,28 +21,45 @@ _COMPLETION_SECONDS = 2
 
 
 @dataclass(frozen=True)
-class Files:
-    """What git ignores, and what is named like a secret, is for owners alone."""
+class FilesFeature(Feature):
+    """Serves files. What git ignores, and what is named like a secret, is for owners alone."""
 
-    stored: Conversations
-    locations: Locations
-    secrets: Secrets
+    _conversations: Conversations
+    _locations: Locations
+    _secrets: Secrets
 
-    async def read(self, place: Place, person: Person, path: str) -> File:
-        """A file, with the bot's secrets masked."""
-        at = self.locations.of(place, await self.stored.state(place))
-        workspace = self.locations.workspace(at)
-        data = await workspace.read(at.site, path, place.key, for_an_owner=person.is_owner)
-        text = self.secrets.mask(data.decode(errors="surrogateescape"))
-        return File(PurePosixPath(path).name, text.encode(errors="surrogateescape"))
+    def commands(self) -> Iterator[Command]:
+        summary = "Its path in the working folder"
+        yield Command(
+            "file",
+            "Attach a file",
+            Group.WORK,
+            self._attach,
+            (Option("path", summary, is_required=True, suggest=self._complete),),
+            needs_conversation=True,
+            is_read_only=True,
+            verb="attach that",
+        )
 
-    async def complete(self, place: Place, person: Person, typed: str) -> list[str]:
+    async def _attach(self, call: Call) -> Reply:
+        path = bare(call["path"])
+        location = await self._location(call.place)
+        data = await self._locations.workspace(location).read(
+            location.site, path, call.place.key, for_an_owner=call.person.is_owner
+        )
+        return Reply(files=(File(PurePosixPath(path).name, self._secrets.mask_bytes(data)),))
+
+    async def _complete(self, call: Call, typed: str) -> Iterable[Entry]:
         """The paths that fit what has been typed, if they can be had at once."""
-        with suppress(WorkspaceError, TimeoutError):
+        try:
             async with asyncio.timeout(_COMPLETION_SECONDS):
-                at = self.locations.of(place, await self.stored.state(place))
-                workspace = self.locations.workspace(at)
-                return await workspace.complete(
-                    at.site, typed, place.key, for_an_owner=person.is_owner
+                location = await self._location(call.place)
+                paths = await self._locations.workspace(location).complete(
+                    location.site, typed, call.place.key, for_an_owner=call.person.is_owner
                 )
-        return []
+        except (WorkspaceError, TimeoutError):
+            return []
+        return (Entry(path, path) for path in paths if len(path) <= MAX_LABEL)
+
+    async def _location(self, place: Place) -> Location:
+        return self._locations.of(place, await self._conversations.state(place))

@@ -1,34 +1,32 @@
-"""The one table of commands, grouped by job as `help` shows them."""
+"""`help`."""
 
-from kirocord.chat.command import Call, Command
-from kirocord.chat.features import choosing, talking
-from kirocord.chat.features import wording as words
-from kirocord.chat.features.changes import commands as working
-from kirocord.chat.features.compare import commands as comparing
-from kirocord.chat.features.reports import status as reporting
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from kirocord.chat.command import Call, Command, Group
 from kirocord.chat.ports import Reply
+from kirocord.chat.table import CommandTable, Feature
+from kirocord.markup import code
 
 
-async def _help(call: Call) -> Reply:
-    shown = commands_for(has_buttons=call.outlet.has_buttons)
-    groups = {
-        job: [(each.usage, each.summary) for each in group if each.name in shown]
-        for job, group in GROUPS.items()
-    }
-    return words.help_for(groups, call.outlet.prefix)
+@dataclass(frozen=True)
+class HelpFeature(Feature):
+    """Lists the other features' commands, and its own."""
 
+    _others: Sequence[Feature]
 
-GROUPS = {
-    "Choose": choosing.COMMANDS,
-    "Compare": comparing.COMMANDS,
-    "Talk": talking.COMMANDS,
-    "Work": working.COMMANDS,
-    "Look": (*reporting.COMMANDS, Command("help", "List the commands", _help)),
-    "Owners": (*working.OWNERS, talking.SHUTDOWN),
-}
+    def commands(self) -> Iterator[Command]:
+        yield Command("help", "List the commands", Group.LOOK, self._help, is_read_only=True)
 
-
-def commands_for(*, has_buttons: bool) -> dict[str, Command]:
-    """The commands of a transport, by name."""
-    every = (command for group in GROUPS.values() for command in group)
-    return {each.name: each for each in every if not (has_buttons and each.replaces_a_button)}
+    async def _help(self, call: Call) -> Reply:
+        table = CommandTable([*self._others, self])
+        commands = table.commands(has_buttons=call.outlet.has_buttons).values()
+        lines = []
+        for group in Group:
+            lines.append(f"**{group}**")
+            lines += [
+                f"{code(call.outlet.prefix + command.usage)} {command.summary}"
+                for command in commands
+                if command.group is group
+            ]
+        return Reply("\n".join(lines), is_private=True)

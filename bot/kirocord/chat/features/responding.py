@@ -1,50 +1,89 @@
-"""What buttons and menus do: the same as commands, in the place where they are pressed."""
+"""Responds to the agent's approvals and questions: `allow`, `deny`, `answer` and their buttons."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import islice
+from collections.abc import Iterator
 
-from kirocord.chat import outcomes
-from kirocord.chat.actions import Action
-from kirocord.chat.choices import wording as choices
-from kirocord.chat.command import Call
-from kirocord.chat.features.changes import wording as work
-from kirocord.chat.features.help import commands_for
-from kirocord.chat.ports import MAX_ENTRIES, Reply
-from kirocord_acp.catalog import Setting
+from kirocord.chat import actions
+from kirocord.chat.approvals.pending import Response
+from kirocord.chat.command import Access, Call, Command, Group, Option
+from kirocord.chat.ports import Reply
+from kirocord.chat.table import ButtonHandler, Feature
+
+_MAX_DIGITS = 4
+_NO_OPTION = -1
 
 
-async def press(call: Call, action: str, values: Sequence[str]) -> Reply | None:
-    """Act on a button or a menu. With no reply, the message that has it shows the effect."""
-    hub = call.hub
-    place = call.place
-    person = call.person
-    match action.split(":"):
-        case [Action.STOP, turn_id]:
-            return call.reply(await hub.cancel(place, person, turn_id=turn_id))
-        case [Action.PICK, setting]:
-            outcome = await hub.switch(place, person, Setting(setting), values[0], is_exact=True)
-            return call.reply(outcome)
-        case [Action.PAGE, setting, page]:
-            listing = await hub.listing(place, Setting(setting))
-            if isinstance(listing, outcomes.Listed):
-                return replace(choices.listing(listing, int(page)), is_update=True)
-            return call.reply(listing)
-        case [Action.APPROVE | Action.ANSWER, key, *index]:
-            return call.respond(key, tuple(map(int, index or values)))
-        case [Action.SKIP, key]:
-            return call.respond(key, None)
-        case [Action.RETRY, turn_id] if not values and person.may_control:
-            if models := list(
-                islice(hub.suggestions(place, person, Setting.MODEL, ""), MAX_ENTRIES)
-            ):
-                return work.retry_menu(turn_id, models)
-    return await _as_a_command(call, action, values)
+class RespondingFeature(Feature):
+    """Passes people's responses to the requests that wait for them."""
+
+    def commands(self) -> Iterator[Command]:
+        text = Option("text", "A choice's number, your own words, or skip", is_required=True)
+        yield Command(
+            "answer",
+            "Answer the agent's question",
+            Group.TALK,
+            _answer,
+            (text,),
+            is_for_anyone=True,
+        )
+        yield Command(
+            "allow",
+            "Let the waiting tool run",
+            Group.TALK,
+            _allow,
+            (Option("number", "The option to pick"),),
+            access=Access.CONTROL,
+            replaces_a_button=True,
+        )
+        yield Command(
+            "deny",
+            "Refuse the waiting tool",
+            Group.TALK,
+            _deny,
+            access=Access.CONTROL,
+            replaces_a_button=True,
+        )
+
+    def buttons(self) -> Iterator[ButtonHandler]:
+        approve = Command("approve", "Decide on a tool", Group.TALK, _pick, access=Access.CONTROL)
+        yield ButtonHandler(actions.APPROVE, approve, ("key", "index"))
+        choose = Command("choose", "Pick an answer", Group.TALK, _pick)
+        yield ButtonHandler(actions.ANSWER, choose, ("key", "index"))
+        yield ButtonHandler(actions.SKIP, Command("skip", "Skip it", Group.TALK, _skip), ("key",))
 
 
-async def _as_a_command(call: Call, action: str, values: Sequence[str]) -> Reply | None:
-    name, _, target = action.partition(":")
-    if name not in (Action.DIFF, Action.UNDO, Action.REDO, Action.RETRY, Action.KEEP):
-        return call.reply(outcomes.Expired())
-    options = {"fork" if name == Action.KEEP else "turn": target, "model": "".join(values[:1])}
-    return await commands_for(has_buttons=True)[name].run(replace(call, options=options))
+async def _answer(call: Call) -> Reply | None:
+    key = call["question"] or call.hub.oldest_request(call.place, is_question=True)
+    refusal = _respond(call, key, call["text"])
+    if refusal or call.is_visible:
+        return refusal
+    return Reply("Your answer is passed on.", is_private=True)
+
+
+async def _allow(call: Call) -> Reply | None:
+    key = call.hub.oldest_request(call.place, is_question=False)
+    number = call["number"]
+    if not number:
+        return _respond(call, key, True)
+    is_a_number = number.isdecimal() and len(number) <= _MAX_DIGITS
+    return _respond(call, key, (int(number) - 1 if is_a_number else _NO_OPTION,))
+
+
+async def _deny(call: Call) -> Reply | None:
+    return _respond(call, call.hub.oldest_request(call.place, is_question=False), False)
+
+
+async def _pick(call: Call) -> Reply | None:
+    """Respond with the index that a button carries, or with those picked from a menu."""
+    indexes = [call["index"]] if call["index"] else call.picked
+    return _respond(call, call["key"], tuple(map(int, indexes)))
+
+
+async def _skip(call: Call) -> Reply | None:
+    return _respond(call, call["key"], None)
+
+
+def _respond(call: Call, key: str, response: Response) -> Reply | None:
+    """Respond to a request. If that counts, the request's own message shows it."""
+    if refusal := call.hub.respond(key, call.person, response):
+        return call.reply(refusal)
+    return None

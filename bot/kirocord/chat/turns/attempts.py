@@ -1,6 +1,8 @@
-"""One try at a turn: one session, one prompt, and all that the agent does about it."""
+"""One attempt at a turn: one session, one prompt, and all that the agent does about it."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,108 +16,124 @@ from kirocord.chat.turns.reporter import Reporter
 from kirocord.chat.turns.sessions import Lease, Sessions
 from kirocord.chat.turns.transcript import Transcript
 from kirocord.chat.turns.turn import Phase, StoppedError, Turn, TurnKind
+from kirocord.config.schema import Config
 from kirocord.masking import Secrets
 from kirocord.store.turns import Turns
 from kirocord_acp.errors import RefusedError, UnsupportedError
 from kirocord_acp.events import Content, StopReason
+from kirocord_acp.session import Session
 
 
 @dataclass(frozen=True)
 class Attempts:
-    """Makes them. A fallback is another attempt at the same turn."""
+    """Runs one attempt at a turn. A fallback is another attempt at the same turn."""
 
-    sessions: Sessions
-    turns: Turns
-    requests: PendingRequests
-    secrets: Secrets
-    meter: Meter
-    turn_minutes: float
+    _config: Config
+    _sessions: Sessions
+    _turns: Turns
+    _requests: PendingRequests
+    _secrets: Secrets
+    _meter: Meter
 
-    async def make(
+    async def run(
         self, turn: Turn, context: TurnContext, transcript: Transcript, prompt: Prompt
     ) -> Result:
         """Run the turn on a session. A failure is raised, and any other flaw noted in the turn."""
         is_prompted = turn.kind is not TurnKind.UNPROMPTED
-        leasing = (
-            self.sessions.lease(turn, context, transcript)
-            if is_prompted
-            else self.sessions.hold(turn, context, transcript)
-        )
-        async with leasing as lease:
-            parts = await self._parts(context, lease, transcript, prompt) if prompt.messages else []
+        get_session = self._sessions.lease if is_prompted else self._sessions.hold
+        minutes = self._config.budget.turn_minutes
+        async with get_session(turn, context, transcript) as lease:
+            parts = await self._write_prompt(context, lease, transcript, prompt)
             if turn.stop_cause and is_prompted:
                 raise StoppedError
             turn.enter(Phase.PROMPTED, lease.session.cancel)
             transcript.open()
             reporter = Reporter(
-                turn, context, lease, transcript, self.requests, self.secrets, self.meter
+                turn, context, lease, transcript, self._requests, self._secrets, self._meter
             )
-            loop = asyncio.get_running_loop()
-            seconds = self.turn_minutes * 60
-            timer = loop.call_later(seconds, turn.stop, Result.OVERTIME) if seconds else None
+            steering = turn.steering.through(lease.session, partial(turn.stop, Result.CORRECTED))
             try:
-                async with turn.steering.through(
-                    lease.session, partial(turn.stop, Result.CORRECTED)
-                ):
-                    reason = await _exchange(turn, lease, parts, reporter, transcript)
+                with _time_limit(turn, minutes):
+                    async with steering:
+                        reason = await _converse(turn, lease.session, parts, reporter, transcript)
             finally:
-                if timer:
-                    timer.cancel()
                 await reporter.close()
         if reason is not StopReason.CANCELLED:
             return Result.FINISHED
         if turn.stop_cause is Result.OVERTIME:
-            turn.problem = words.overtime(self.turn_minutes)
+            turn.problem = words.overtime(minutes)
         return turn.stop_cause or Result.CANCELLED
 
-    async def _parts(
+    async def _write_prompt(
         self, context: TurnContext, lease: Lease, transcript: Transcript, prompt: Prompt
     ) -> list[Content]:
         """Write the prompt for this session, and tell people what it will lack."""
+        if not prompt.messages:
+            return []
         session = lease.session
-        state = context.row.state
-        unheard = await self.turns.unheard(
-            context.place, session.ref.id, state.recap_after, MAX_RECAP
-        )
+        state = context.state
+        place = context.place
+        unheard = await self._turns.unheard(place, session.ref.id, state.recap_after, MAX_RECAP)
         recap = recap_of(unheard)
         await prompt.fetch_earlier_files(context.outlet, unheard)
-        had_one = lease.earlier and lease.earlier.id
+        is_fresh = lease.earlier != session.ref
+        had_a_session = lease.earlier and lease.earlier.id
         # A fork has said already where it goes on from.
-        if (
-            lease.is_own
-            and lease.earlier != session.ref
-            and (had_one or (recap and not state.fork))
-        ):
+        if lease.is_own and is_fresh and (had_a_session or (recap and not state.fork)):
             transcript.say(words.fresh_session(has_recap=bool(recap)))
-        if skipped := await prompt.attachments.hand_over(
-            lease.workspace, session.site, context.place.key, takes_images=session.takes_images
-        ):
+        skipped = await prompt.attachments.hand_over(
+            lease.workspace, session.site, place.key, takes_images=session.takes_images
+        )
+        if skipped:
             transcript.say(words.skipped(skipped))
-        notes = [recap, state.interruption if lease.is_own else "", *state.notes]
-        origin = state.fork.origin if state.fork else None
-        is_in_the_fork = origin and origin.site.project == session.site.project
-        if origin and is_in_the_fork and (recap or lease.earlier != session.ref):
+        notes = [recap]
+        if lease.is_own:
+            notes.append(state.interruption)
+        notes += state.notes
+        origin = state.fork and state.fork.origin
+        if origin and origin.site.project == session.site.project and (recap or is_fresh):
             notes.append(fork_note(session.folder, origin.path))
         return prompt.parts(notes)
 
 
-async def _exchange(
-    turn: Turn, lease: Lease, parts: list[Content], reporter: Reporter, transcript: Transcript
+@contextmanager
+def _time_limit(turn: Turn, minutes: float) -> Iterator[None]:
+    """Stop a turn that runs for longer than this. Zero means no limit."""
+    if not minutes:
+        yield
+        return
+    timer = asyncio.get_running_loop().call_later(minutes * 60, turn.stop, Result.OVERTIME)
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+async def _converse(
+    turn: Turn, session: Session, parts: list[Content], reporter: Reporter, transcript: Transcript
 ) -> StopReason:
-    session = lease.session
+    """Send what this kind of turn sends, and follow the agent until it stops."""
     if turn.kind is TurnKind.UNPROMPTED:
         if turn.stop_cause:
             session.cancel()
         return await session.follow(reporter)
-    if turn.kind is not TurnKind.COMPACTION:
-        reason = await session.prompt(parts, reporter)
-        turn.problem = "" if reason is StopReason.CANCELLED else words.flaw(reason, turn.tally)
-        return reason
+    if turn.kind is TurnKind.COMPACTION:
+        return await _compact(turn, session, reporter, transcript)
+    reason = await session.prompt(parts, reporter)
+    if reason is not StopReason.CANCELLED:
+        turn.problem = words.flaw(reason, turn.tally)
+    return reason
+
+
+async def _compact(
+    turn: Turn, session: Session, reporter: Reporter, transcript: Transcript
+) -> StopReason:
     try:
         reason = await session.compact(reporter)
     except RefusedError as error:
         turn.problem = words.not_compacted(error)
-        turn.tally.session = None if isinstance(error, UnsupportedError) else turn.tally.session
+        if isinstance(error, UnsupportedError):
+            turn.tally.session = None
         return StopReason.FINISHED
     if reason is StopReason.FINISHED:
         transcript.say(words.COMPACTED)

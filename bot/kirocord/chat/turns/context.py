@@ -3,24 +3,30 @@
 from collections.abc import Awaitable, Callable, Collection
 from typing import Protocol
 
-from kirocord.chat.conversation.record import ConversationRecord
 from kirocord.chat.ports import Outlet
 from kirocord.chat.turns.reconciler import Reconciler
 from kirocord.chat.turns.turn import Turn
 from kirocord.entities import Place
 from kirocord.store.ledger import Charge
-from kirocord.store.state import State
+from kirocord.store.state import Preferences, State
 from kirocord_acp.events import Cost, Event
 from kirocord_acp.session import SessionRef
 
 
 class TurnContext(Protocol):
-    """A turn's conversation. The turn reads its row, and asks it for every change."""
+    """A turn's conversation. The turn reads its state, and asks it for every change."""
 
     place: Place
-    row: ConversationRecord
     outlet: Outlet
     on_event: Callable[[Event], None]
+
+    @property
+    def state(self) -> State:
+        """What has happened in the conversation so far."""
+
+    @property
+    def preferences(self) -> Preferences:
+        """What people have asked for in the conversation."""
 
     def begin(self, turn: Turn, session: SessionRef, reconciler: Reconciler, /) -> Awaitable[bool]:
         """Mark the turn as started, unless the conversation wants something else by now."""

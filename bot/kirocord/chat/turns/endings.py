@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kirocord.chat.actions import Action
-from kirocord.chat.approvals.wording import Audience
-from kirocord.chat.features.changes import wording as work
+from kirocord.chat import actions
 from kirocord.chat.outbox import OutboxItem
 from kirocord.chat.outcomes import Result
 from kirocord.chat.ports import Button, Mark, Reply
 from kirocord.chat.turns.turn import ASKED, Turn
 from kirocord.chat.turns.wording import warning
-from kirocord.entities import Message, Person, authors_of
-from kirocord.markup import amount, block, cause, clip, duration, last_lines
+from kirocord.entities import Message, authors_of, humans_in
+from kirocord.markup import amount, block, cause, clip, count, dotted, duration, last_lines
+from kirocord.store.turns import TurnChanges
+from kirocord.workspace.base import Changes
 from kirocord_acp.events import Cost
 
 LONG_TURN_SECONDS = 60
@@ -33,59 +33,66 @@ _MARKS: dict[Result | None, Mark] = {
     Result.CANCELLED: Mark.DROPPED,
     Result.CORRECTED: Mark.DROPPED,
 }
+# After these, the turn's request is still being worked on.
+_GOES_ON = (Result.SUPERSEDED, Result.CORRECTED, Result.INTERRUPTED)
 
 
-def ended(last: Reply, turn: Turn, to: Audience, prefix: str, *, is_kept: bool) -> list[OutboxItem]:
+def ended(last: Reply, turn: Turn, prefix: str, *, is_kept: bool) -> list[OutboxItem]:
     """A turn's last stretch with its closing line, a notice if people should be told, and marks.
 
     Only a turn that is kept can be looked at, undone or retried.
     """
-    last = _closed(last, turn, prefix)
-    notice = _notice(turn, to.people)
-    if turn.warnings:
-        warnings = (warning(each).text for each in turn.warnings)
-        last = replace(last, text="\n\n".join(filter(None, [last.text, *warnings])))
-    if (left := turn.changes) and left.count and not left.is_overlapped:
-        text = "\n\n".join(filter(None, [last.text, f"📝 **{work.totals(left)}**"]))
-        last = replace(last, text=text, buttons=work.buttons(turn.id) if is_kept else ())
-    goes_on = turn.fate_of_input in (Result.SUPERSEDED, Result.CORRECTED, Result.INTERRUPTED)
-    if is_kept and turn.kind in ASKED and turn.messages and not goes_on:
+    last = _with_changes(_with_closing_line(last, turn, prefix), turn, is_kept=is_kept)
+    notice = _notice(turn)
+    if is_kept and turn.kind in ASKED and turn.messages and turn.fate_of_input not in _GOES_ON:
         if notice and turn.problem:
-            notice = replace(notice, buttons=(_retry(turn.id),))
+            notice = replace(notice, buttons=(_retry_button(turn.id),))
         elif not last.is_empty:
-            last = replace(last, buttons=(*last.buttons, _retry(turn.id)))
-    replies = [last, replace(notice, key=f"{turn.id}/end")] if notice else [last]
-    mark = _MARKS.get(turn.fate_of_input)
-    return [
-        *(OutboxItem(each, next(reversed(turn.messages), None)) for each in replies),
-        *(OutboxItem(about=each, mark=mark) for each in turn.messages if mark),
-        *([OutboxItem(retires=turn.follows)] if turn.follows else []),
-    ]
+            last = replace(last, buttons=(*last.buttons, _retry_button(turn.id)))
+    about = next(reversed(turn.messages), None)
+    items = [OutboxItem(last, about)]
+    if notice:
+        items.append(OutboxItem(replace(notice, key=f"{turn.id}/end"), about))
+    if mark := _MARKS.get(turn.fate_of_input):
+        items += [OutboxItem(about=each, mark=mark) for each in turn.messages]
+    if turn.follows:
+        items.append(OutboxItem(retires=turn.follows))
+    return items
 
 
 def interrupted(
     turn_id: str, messages: Sequence[Message], follows: str, *, may_retry: bool
 ) -> list[OutboxItem]:
-    """For a turn that a restart cut short."""
+    """What ends a turn that a restart cut short."""
     notice = Reply(
         "⚠️ The last turn was interrupted by a restart. It is not run again unasked, as its tools "
         "may have had effects.",
-        buttons=(_retry(turn_id),) if may_retry and messages else (),
-        ping=tuple(each for each in authors_of(messages) if not each.is_bot),
+        ping=humans_in(authors_of(messages)),
         key=f"{turn_id}-interrupted",
     )
-    return [
-        OutboxItem(retires=f"{turn_id}/"),
-        OutboxItem(notice, next(reversed(messages), None)),
-        *(OutboxItem(about=each, mark=Mark.FAILED) for each in messages),
-        *([OutboxItem(retires=follows)] if follows not in ("", turn_id) else []),
-    ]
+    if may_retry and messages:
+        notice = replace(notice, buttons=(_retry_button(turn_id),))
+    items = [OutboxItem(retires=f"{turn_id}/"), OutboxItem(notice, next(reversed(messages), None))]
+    items += [OutboxItem(about=each, mark=Mark.FAILED) for each in messages]
+    if follows not in ("", turn_id):
+        items.append(OutboxItem(retires=follows))
+    return items
 
 
 def has_only_retry(items: Sequence[OutboxItem]) -> bool:
     """Whether a turn ends with one button, which is of no use after the next turn."""
     buttons = (button for each in items for button in each.reply.buttons)
-    return {each.action.partition(":")[0] for each in buttons} == {Action.RETRY}
+    return {each.action.partition(":")[0] for each in buttons} == {actions.RETRY}
+
+
+def totals(changes: Changes | TurnChanges) -> str:
+    """How much has changed, in a line."""
+    return f"{count(changes.count, 'file')} changed, +{changes.added} −{changes.removed}"
+
+
+def change_buttons(turn_id: str) -> tuple[Button, ...]:
+    """The buttons of a turn that changed files."""
+    return Button("Diff", actions.DIFF.on(turn_id)), Button("Undo", actions.UNDO.on(turn_id))
 
 
 def money(cost: Cost) -> str:
@@ -93,44 +100,61 @@ def money(cost: Cost) -> str:
     return f"{amount(cost.amount)} {clip(cost.currency, 10)}"
 
 
-def _retry(turn_id: str) -> Button:
-    return Button("Retry", Action.RETRY.on(turn_id))
+def _retry_button(turn_id: str) -> Button:
+    return Button("Retry", actions.RETRY.on(turn_id))
 
 
-def _closed(last: Reply, turn: Turn, prefix: str) -> Reply:
+def _with_closing_line(last: Reply, turn: Turn, prefix: str) -> Reply:
+    if not turn.tally.session:
+        return last
+    lines = list(last.small_print)
+    if turn.unchecked:
+        lines.append(f"⚠️ no checkpoint, so no diff or undo: {cause(turn.unchecked)}")
+    has_stopped = turn.result in (Result.FAILED, Result.CANCELLED)
+    if (turn.tally.has_output or not has_stopped) and (line := _closing_line(turn, prefix)):
+        lines.append(line)
+    return replace(last, small_print=tuple(lines))
+
+
+def _with_changes(last: Reply, turn: Turn, *, is_kept: bool) -> Reply:
+    paragraphs = [last.text, *(warning(each).text for each in turn.warnings)]
+    changes = turn.changes
+    if changes and changes.count and not changes.is_overlapped:
+        paragraphs.append(f"📝 **{totals(changes)}**")
+        if is_kept:
+            last = replace(last, buttons=change_buttons(turn.id))
+    return replace(last, text="\n\n".join(filter(None, paragraphs)))
+
+
+def _closing_line(turn: Turn, prefix: str) -> str:
     tally = turn.tally
-    has_stopped_early = turn.result in (Result.FAILED, Result.CANCELLED) and not tally.has_output
-    lines = [
-        turn.unchecked and f"⚠️ no checkpoint, so no diff or undo: {cause(turn.unchecked)}",
-        "" if has_stopped_early else _closing(turn, prefix),
-    ]
-    return (
-        replace(last, small_print=(*last.small_print, *filter(None, lines)))
-        if tally.session
-        else last
-    )
-
-
-def _closing(turn: Turn, prefix: str) -> str:
-    tally = turn.tally
-    model = f"{turn.model_label} ({tally.real_model})" if tally.real_model else turn.model_label
+    model = turn.model_label
+    if tally.real_model:
+        model += f" ({tally.real_model})"
     parts = [_STOPS.get(turn.result, ""), clip(model, 160)]
     if tally.credits is not None:
         parts.append(f"{amount(tally.credits)} credits")
     if tally.cost:
         parts.append(money(tally.cost))
-    if (percent := tally.context_percent) is not None:
-        parts.append(f"{percent:.0f}% of context")
-        if percent > _CROWDED_PERCENT:
+    if tally.context_percent is not None:
+        parts.append(f"{tally.context_percent:.0f}% of context")
+        if tally.context_percent > _CROWDED_PERCENT:
             parts.append(f"{prefix}compact makes room")
-    return " · ".join(filter(None, parts))
+    return dotted(parts)
 
 
-def _notice(turn: Turn, people: tuple[Person, ...]) -> Reply | None:
+def _notice(turn: Turn) -> Reply | None:
+    """A message that pings the turn's authors, if it went wrong or took long."""
+    people = humans_in(turn.authors)
     if not turn.problem:
-        is_long = turn.result is Result.FINISHED and turn.seconds > LONG_TURN_SECONDS
-        return Reply(f"finished after {duration(turn.seconds)}.", ping=people) if is_long else None
-    lead = "The turn failed: " if turn.result is Result.FAILED else ""
-    healing = " The next message starts a fresh session." if turn.breaks_session else ""
-    printed = f"\n{block(end)}" if (end := last_lines(turn.printed)) else ""
-    return Reply(f"⚠️ {lead}{cause(turn.problem)}.{healing}{printed}", ping=people)
+        if turn.result is Result.FINISHED and turn.seconds > LONG_TURN_SECONDS:
+            return Reply(f"finished after {duration(turn.seconds)}.", ping=people)
+        return None
+    text = f"{cause(turn.problem)}."
+    if turn.result is Result.FAILED:
+        text = f"The turn failed: {text}"
+    if turn.breaks_session:
+        text += " The next message starts a fresh session."
+    if printed := last_lines(turn.printed):
+        text += f"\n{block(printed)}"
+    return Reply(f"⚠️ {text}", ping=people)

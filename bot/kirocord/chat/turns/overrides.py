@@ -1,75 +1,127 @@
-"""Picks the model that one turn runs on in place of its conversation's own."""
+"""Decides which model a turn runs on. Each of these overlays the ones before it:
+
+1. The conversation's own choice.
+2. A temporary switch, such as `model opus for 2 turns`.
+3. The model that the turn's message names, as `once` and `retry` do.
+4. The operator's cheaper model, near a budget's limit.
+5. A fallback, after the model has failed.
+
+The first two are the conversation's `Preferences.pins`. The others are overrides, which last for
+one turn. None of them changes what lies below it, so nothing has to be put back.
+"""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import AsyncGenerator, Collection, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
 
 from kirocord.agents.profiles import Agent
 from kirocord.chat.choices.chooser import Chooser, Switch
+from kirocord.chat.choices.offers import Offers
+from kirocord.chat.choices.settings import Settings
 from kirocord.chat.outcomes import NotAllowed
 from kirocord.chat.turns.turn import Turn
+from kirocord.config.schema import Config
 from kirocord.entities import Person, Place
-from kirocord.models.pins import Pins
 from kirocord_acp.catalog import Choice, Setting
 from kirocord_acp.errors import AgentError
 
 _log = logging.getLogger(__name__)
 
 
+class Reason(Enum):
+    """Why a turn runs on another model than its conversation's."""
+
+    REQUESTED = auto()
+    STEP_DOWN = auto()
+
+
+class Override(NamedTuple):
+    """A model for one turn, and the reason for it."""
+
+    switch: Switch
+    reason: Reason
+
+
+class Failure(NamedTuple):
+    """A model that has failed a turn. With no model, its agent's whole plan is used up."""
+
+    agent: Agent | None
+    model: str
+
+
 @dataclass(frozen=True)
 class Overrides:
-    """Each name is resolved when its turn starts, as the conversation may have moved by then."""
+    """Resolves each name when its turn starts, as the conversation may have moved by then."""
 
-    chooser: Chooser
+    _config: Config
+    _offers: Offers
+    _settings: Settings
+    _chooser: Chooser
 
-    async def asked_for(self, turn: Turn, place: Place) -> Pins:
-        """The pins of the model that `once` or `retry` named, if any."""
+    async def at_start(self, turn: Turn, place: Place) -> Override | None:
+        """The override that a turn starts with, if any."""
+        override = None
+        for rule in (self._requested, self._stepped_down):
+            override = await rule(turn, place, override) or override
+        return override
+
+    async def fallbacks(
+        self, people: Sequence[Person], place: Place, failures: Collection[Failure]
+    ) -> AsyncGenerator[Switch, None]:
+        """The fallbacks that these people may choose, apart from those that have failed by then."""
+        for name in self._config.models.fallback:
+            switch = await self._chooser.find_model(place, people, name)
+            if isinstance(switch, Switch):
+                agent = self._chooser.agent_after(place, switch)
+                if Failure(agent, switch.id) not in failures and Failure(agent, "") not in failures:
+                    yield switch
+
+    async def _requested(
+        self, turn: Turn, place: Place, _below: Override | None
+    ) -> Override | None:
         if not (name := turn.messages[0].turn_options.model):
-            return {}
-        found = await self.chooser.find_model(place, turn.authors, name)
-        if not isinstance(found, Switch):
-            why = "not allowed" if isinstance(found, NotAllowed) else "no longer available"
-            raise AgentError(f"the model {name} is {why}")
-        return found.pins
+            return None
+        switch = await self._chooser.find_model(place, turn.authors, name)
+        if isinstance(switch, NotAllowed):
+            raise AgentError(f"the model {name} is not allowed")
+        if not isinstance(switch, Switch):
+            raise AgentError(f"the model {name} is no longer available")
+        return Override(switch, Reason.REQUESTED)
 
-    async def step_down(self, turn: Turn, place: Place) -> Switch | None:
+    async def _stepped_down(
+        self, turn: Turn, place: Place, below: Override | None
+    ) -> Override | None:
         """The operator's cheaper model, unless the turn's is no dearer."""
-        name = self.chooser.config.budget.step_down
-        if not isinstance(cheaper := await self.chooser.find_model(place, (), name), Switch):
+        if not turn.is_near_a_limit:
+            return None
+        name = self._config.budget.step_down
+        switch = await self._chooser.find_model(place, (), name)
+        if not isinstance(switch, Switch):
             _log.warning("[budget] step_down = %r matches no model here, and is not used", name)
             return None
-        own = self._model(place, turn.override)
-        other = self._model(place, cheaper.pins)
-        rate, lower = (choice.rate if choice else None for _, choice in (own, other))
-        is_no_dearer = rate is not None and lower is not None and rate <= lower
-        return None if own == other or is_no_dearer else cheaper
+        agent, model = self._model(place, below.switch if below else None)
+        cheaper_agent, cheaper_model = self._model(place, switch)
+        is_the_same = agent is cheaper_agent and model == cheaper_model
+        if is_the_same or _is_no_dearer(model, cheaper_model):
+            return None
+        return Override(switch, Reason.STEP_DOWN)
 
-    def fallbacks(self) -> list[str]:
-        """The names that `fallback` goes through."""
-        return list(self.chooser.config.models.fallback)
+    def _model(self, place: Place, switch: Switch | None) -> tuple[Agent | None, Choice | None]:
+        """The agent and the model after a switch, or with none the conversation's own."""
+        if switch:
+            agent = self._chooser.agent_after(place, switch)
+            model_id = switch.id
+        else:
+            agent = self._settings.agent(self._settings.pins(place))
+            model_id = self._settings.current(place, Setting.MODEL)
+        if agent and (offer := self._offers.models(agent)):
+            return agent, offer.choices.get(model_id)
+        return agent, None
 
-    async def fallback(
-        self,
-        people: Sequence[Person],
-        place: Place,
-        names: list[str],
-        tried: Collection[tuple[Agent | None, str]],
-    ) -> Switch | None:
-        """Take the first name that they may choose. An agent tried with no model is spent."""
-        while names:
-            switch = await self.chooser.find_model(place, people, names.pop(0))
-            if isinstance(switch, Switch):
-                agent = self.chooser.agent({**self.chooser.pins(place), **switch.pins})
-                if (agent, switch.id) not in tried and (agent, "") not in tried:
-                    return switch
-        return None
 
-    def _model(self, place: Place, override: Pins) -> tuple[Agent | None, Choice | None]:
-        agent = self.chooser.agent({**self.chooser.pins(place), **override})
-        name = (
-            override[Setting.MODEL].value
-            if override
-            else self.chooser.current(place, Setting.MODEL)
-        )
-        offer = agent and self.chooser.offers.models(agent)
-        return agent, offer.choices.get(name) if offer else None
+def _is_no_dearer(model: Choice | None, other: Choice | None) -> bool:
+    if not (model and other) or model.rate is None or other.rate is None:
+        return False
+    return model.rate <= other.rate

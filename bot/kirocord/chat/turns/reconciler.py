@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kirocord.agents.profiles import Agent
 from kirocord.chat.choices import wording as words
-from kirocord.chat.choices.chooser import Chooser
+from kirocord.chat.choices.settings import Settings
 from kirocord.chat.outcomes import NotSwitched
 from kirocord.chat.ports import Reply
 from kirocord.entities import Place
@@ -26,12 +26,12 @@ class Reconciler:
     """
 
     def __init__(
-        self, chooser: Chooser, place: Place, agent: Agent, override: Pins, state: State
+        self, settings: Settings, place: Place, agent: Agent, override: Pins, state: State
     ) -> None:
         self.wanted: Pins = {}
         self.kept: dict[Setting, Pin] = {}
         self.missing: dict[Setting, str] = {}
-        self._chooser = chooser
+        self._settings = settings
         self._place = place
         self._agent = agent
         self._override = override
@@ -77,15 +77,14 @@ class Reconciler:
 
     async def _apply(self, session: Session, setting: Setting, wanted: Pin) -> None:
         """Fall back to the last accepted pin. If that is refused too, the wanted one stands."""
-        attempts = [
-            (pin, *self._available(session, setting, pin))
-            for pin in (wanted, self._state.accepted.get(setting, Pin()))
-        ]
-        pin, used, missing = attempts[0]
-        for attempt in attempts:
-            if await self._choose(session, setting, attempt[1].value):
-                pin, used, missing = attempt
+        accepted = self._state.accepted.get(setting, Pin())
+        meanings = {each: self._available(session, setting, each) for each in (wanted, accepted)}
+        pin = wanted
+        for candidate, (used, _missing) in meanings.items():
+            if await self._choose(session, setting, used.value):
+                pin = candidate
                 break
+        used, missing = meanings[pin]
         # Another model's efforts are no reason to say that this conversation's is gone.
         if missing and not self._override:
             self.missing[setting] = missing
@@ -102,7 +101,7 @@ class Reconciler:
             )
 
     def _available(self, session: Session, setting: Setting, pin: Pin) -> tuple[Pin, str]:
-        return self._chooser.available(self._place, self._agent, setting, pin, session.catalog)
+        return self._settings.available(self._place, self._agent, setting, pin, session.catalog)
 
     async def _choose(self, session: Session, setting: Setting, choice_id: str) -> bool:
         if (setting, choice_id) in self._failures:

@@ -1,12 +1,12 @@
 """Follows what the agent does in a turn: masks it, counts it, and has it shown or asked."""
 
 import asyncio
-from contextlib import suppress
 from dataclasses import replace
 
-from kirocord.chat.approvals import previews, questions
-from kirocord.chat.approvals.pending import PendingRequests
-from kirocord.chat.approvals.tools import Approvals
+from kirocord.chat.approvals import previews
+from kirocord.chat.approvals.pending import PendingRequests, RequestScope
+from kirocord.chat.approvals.questions import Questions
+from kirocord.chat.approvals.tools import ToolApprovals
 from kirocord.chat.approvals.wording import Preview
 from kirocord.chat.ports import Mark, Meter
 from kirocord.chat.turns import wording as words
@@ -41,12 +41,13 @@ class Reporter:
         self._owner = context
         self._lease = lease
         self._transcript = transcript
-        self._requests = requests
         self._secrets = secrets
         self._meter = meter
-        self._approvals = Approvals(requests, lease.agent, transcript, self._preview)
+        scope = _request_scope(context, lease)
+        self._approvals = ToolApprovals(requests, scope, lease.agent, transcript, self._preview)
+        self._questions = Questions(requests, scope, transcript)
         self._stream = MaskedStream(secrets)
-        self._total = context.row.state.total_cost if lease.is_own else None
+        self._total = context.state.total_cost if lease.is_own else None
         self._starts_message = False
         self._corrections: list[asyncio.Task[None]] = []
 
@@ -63,19 +64,16 @@ class Reporter:
         else:
             self._show(self._secrets.mask_all(event))
 
-    async def permit(self, request: events.PermissionRequest) -> int | None:
+    async def permit(self, request: events.PermissionRequest) -> events.PermissionOption | None:
         """Have a tool approved or refused."""
-        self._note((request := self._secrets.mask_all(request)).tool)
-        return await self._approvals.decide(request)
+        masked = self._secrets.mask_all(request)
+        self._note(masked.tool)
+        option = await self._approvals.decide(masked)
+        return request.options[masked.options.index(option)] if option else None
 
     async def ask(self, question: events.Question) -> list[events.Answer] | None:
         """Put a question to the thread."""
-        self._transcript.drop_tool(question.tool_id)
-        self._transcript.show_if_it_fails(question.tool_id)
-        seconds = self._lease.agent.config.approval_timeout_minutes * 60
-        return await questions.put(
-            self._secrets.mask_all(question), self._requests, self._transcript, seconds
-        )
+        return await self._questions.ask(self._secrets.mask_all(question))
 
     async def close(self) -> None:
         """Show what was held back in case it grew into a secret, and let corrections land."""
@@ -89,7 +87,8 @@ class Reporter:
                 self._tally.has_output = True
                 self._transcript.attach(event)
             case events.ToolCall():
-                self._approvals.follows_an_owner &= event.id in self._tally.tools
+                if event.id not in self._tally.tools:
+                    self._approvals.follows_an_owner = False
                 self._transcript.show_tool(self._note(event))
             case events.Checklist():
                 self._transcript.show_checklist(event)
@@ -145,9 +144,10 @@ class Reporter:
             self._owner.keep_mode(change.after)
 
     async def _go_back_to(self, mode: str) -> None:
-        with suppress(AgentError):
-            return await self._lease.session.choose(Setting.MODE, mode)
-        return self._lease.session.cancel()
+        try:
+            await self._lease.session.choose(Setting.MODE, mode)
+        except AgentError:
+            self._lease.session.cancel()
 
     def _count(self, usage: events.Usage) -> None:
         tally = self._tally
@@ -168,3 +168,10 @@ class Reporter:
         if cost or usage.credits is not None:
             total = self._total if self._lease.is_own else None
             self._owner.spend(self._turn.charge(usage.credits, cost), total)
+
+
+def _request_scope(context: TurnContext, lease: Lease) -> RequestScope:
+    scope = RequestScope(context.place, lease.agent.config.approval_timeout_minutes * 60)
+    if context.preferences.comparison and context.state.fork:
+        return replace(scope, parent=context.state.fork.parent)
+    return scope

@@ -7,13 +7,13 @@ from collections.abc import Awaitable
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from kirocord.chat.actions import Action
+from kirocord.chat import actions
 from kirocord.chat.approvals.wording import Audience
 from kirocord.chat.outbox import OutboxItem
 from kirocord.chat.ports import Button, File, Outlet, Reply
 from kirocord.chat.turns import endings, progress
 from kirocord.chat.turns.turn import Phase, Turn
-from kirocord.entities import Place
+from kirocord.entities import Place, humans_in
 from kirocord.markup import plain
 from kirocord_acp.events import Checklist, Image, ToolCall
 
@@ -70,8 +70,7 @@ class Transcript:
 
     @property
     def audience(self) -> Audience:
-        people = tuple(each for each in self._turn.authors if not each.is_bot)
-        return Audience(people, "" if self._outlet.has_buttons else self._outlet.prefix)
+        return Audience(humans_in(self._turn.authors), self._outlet.prefix_without_buttons)
 
     def new_key(self) -> str:
         """A key for one more of this turn's replies."""
@@ -154,7 +153,7 @@ class Transcript:
     def ending(self, *, is_kept: bool) -> list[OutboxItem]:
         """What ends the turn, as far as that is known. It is stored before it is sent."""
         last = self._with_overlap(self._stretches[-1].reply(self._checklist, is_over=True))
-        return endings.ended(last, self._turn, self.audience, self._outlet.prefix, is_kept=is_kept)
+        return endings.ended(last, self._turn, self._outlet.prefix, is_kept=is_kept)
 
     def undelivered(self) -> list[OutboxItem]:
         """What was sent during the turn, and has not arrived yet."""
@@ -184,7 +183,7 @@ class Transcript:
 
     def _refresh(self, stretch: _Stretch) -> None:
         def look() -> Reply:
-            stop = Button("Stop", Action.STOP.on(self._turn.id))
+            stop = Button("Stop", actions.STOP.on(self._turn.id))
             # Only once the turn is stored, as no later run would take the button off otherwise.
             is_stored = self._turn.tally.session and self._turn.phase is not Phase.SETTING_UP
             buttons = (stop,) if is_stored else ()

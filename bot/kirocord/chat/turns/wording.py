@@ -1,11 +1,10 @@
 """What the bot says around a turn."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from kirocord.chat.budget import Limit
 from kirocord.chat.ports import Reply
 from kirocord.chat.turns.turn import Tally
-from kirocord.markup import cause, code, count, name, plain
+from kirocord.markup import cause, code, plain
 from kirocord_acp.events import ModeChanged, ModelChanged, StopReason
 
 A_FREE_AGENT = "a free agent"
@@ -24,7 +23,7 @@ def waiting(what: str) -> Reply:
 
 
 def back_on(model: str) -> Reply:
-    """For a loan that has ended."""
+    """Says that a temporary switch has ended."""
     return Reply(
         f"back on {code(model) if model else 'the default model'}, as that switch has ended."
     )
@@ -61,18 +60,6 @@ def overtime(minutes: float) -> str:
 def not_compacted(error: Exception) -> str:
     """Why a compaction didn't happen."""
     return f"could not compact: {error}"
-
-
-def budget_reached(limits: Sequence[Limit]) -> Reply:
-    """For the authors whom a limit stops."""
-    first = limits[0]
-    people = tuple({p.id: p for e in limits for p in e.people}.values())
-    whose = "everyone" if first.is_shared else ", ".join(map(name, people))
-    return Reply(
-        f"budget reached for {whose}: {first.amount:g} {first.unit} a day. "
-        "It resets at 00:00 UTC. Commands still work.",
-        ping=tuple(each for each in people if not each.is_bot),
-    )
 
 
 def mode_changed(change: ModeChanged) -> Reply:
@@ -135,11 +122,3 @@ def queue_full(limit: int) -> Reply:
 def not_taken(why: str) -> Reply:
     """For a message that could not be stored."""
     return Reply(f"⚠️ That message was not taken: {cause(why)}. Send it again later.")
-
-
-def missed(number: int) -> Reply:
-    """For messages that came too late to be run."""
-    return Reply(
-        f"missed {count(number, 'message')} while offline. Commands and old messages are not run "
-        "late: send again what you still want."
-    )

@@ -4,6 +4,7 @@ import itertools
 import json
 import logging
 import time
+from collections.abc import Awaitable
 from datetime import UTC, datetime
 from functools import partial
 from typing import Literal
@@ -11,9 +12,16 @@ from typing import Literal
 from nostr_sdk import NostrSdkError, PublicKey
 from pydantic import BaseModel, Field, ValidationError
 
-from kirocord.chat.hub import Ambiguous, Cancelled, Hub, Switched, Unknown
+from kirocord.chat.hub import Hub
+from kirocord.chat.outcomes import (
+    Ambiguous,
+    Cancelled,
+    Switched,
+    SwitchOutcome,
+    SwitchRequest,
+    Unknown,
+)
 from kirocord.concurrency import Tasks
-from kirocord.entities import Person, Place
 from kirocord.transports.buzz.events import Draft, Event, EventKind
 from kirocord.transports.buzz.identity import Identity
 from kirocord.transports.buzz.messages import BuzzMessages
@@ -76,29 +84,24 @@ class Frames:
         assert owner
         place = self._messages.place(control.channel)
         if control.type == "cancel_turn":
-            await self._tasks.start(self._cancel(control, place, owner))
+            self._tasks.spawn(self._report(control, _cancel_status(await self._hub.cancel(place))))
         elif control.model:
             target = await self._hub.only_session_in(place)
-            await self._tasks.start(self._switch(control, control.model, target, owner))
+            if isinstance(target, Ambiguous):
+                self._tasks.spawn(self._report(control, target.status))
+                return
+            request = SwitchRequest(target, owner, Setting.MODEL, control.model)
+            switching = await self._hub.start_switch(request)
+            self._tasks.spawn(self._report_switch(control, request, switching))
 
-    async def _switch(
-        self, control: _Control, model: str, target: Place | Ambiguous, owner: Person
+    async def _report_switch(
+        self, control: _Control, request: SwitchRequest, switching: Awaitable[SwitchOutcome]
     ) -> None:
-        if isinstance(target, Ambiguous):
-            await self._report(control, target.status)
-            return
-        outcome = await self._hub.switch(target, owner, Setting.MODEL, model)
+        outcome = await switching
         if isinstance(outcome, Switched):
-            self._hub.announce(target, owner, outcome)
+            self._hub.announce(request.place, request.person, outcome)
         status = outcome.status if isinstance(outcome, _KNOWN_TO_THE_APP) else "failure"
         await self._report(control, status)
-
-    async def _cancel(self, control: _Control, place: Place, owner: Person) -> None:
-        outcome = await self._hub.cancel(place, owner)
-        if isinstance(outcome, Cancelled):
-            await self._report(control, "sent" if outcome.had_turn else "no_active_turn")
-        else:
-            await self._report(control, outcome.status)
 
     async def _report(self, control: _Control, status: str) -> None:
         echoed = control.model_dump(by_alias=True, exclude_none=True, exclude={"channel"})
@@ -115,3 +118,9 @@ class Frames:
         sealed = identity.keys.nip44_encrypt(self._owner_key, json.dumps(frame))
         tags = [["p", identity.owner], ["agent", identity.agent], ["frame", "telemetry"]]
         await self._relay.try_to_publish(Draft(EventKind.FRAME, sealed, tags), MAX_AGE_SECONDS)
+
+
+def _cancel_status(outcome: Cancelled | Ambiguous) -> str:
+    if isinstance(outcome, Ambiguous):
+        return outcome.status
+    return "sent" if outcome.had_turn else "no_active_turn"

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from kirocord.chat.access import Gate
 from kirocord.chat.hub import Hub
-from kirocord.chat.ports import Gate
-from kirocord.chat.router import Line, Router, Words
+from kirocord.chat.router import Line, PromptText, Router
 from kirocord.concurrency import Lanes, Tasks
 from kirocord.entities import Message, Person, Place, Quote, Relation
 from kirocord.transports.buzz.events import Event
@@ -100,7 +100,7 @@ class BuzzMessages:
             self._hub.report_missed(place, 1, message)
             self._cursor.done(event.id)
             return
-        if isinstance(route, Words):
+        if isinstance(route, PromptText):
             place = self.place(channel, event.root or event.id)
             message = replace(message, quotes=await self._pointed_at(place, event))
         self._cursor.done_with(await self._router.take(place, message, route), event.id)

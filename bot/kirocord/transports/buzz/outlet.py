@@ -9,8 +9,9 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from kirocord.chat.ports import Gate, Mark, Outlet, Reply
-from kirocord.concurrency import Lanes, Tasks
+from kirocord.chat.access import Gate
+from kirocord.chat.ports import Mark, Outlet, Reply
+from kirocord.concurrency import Lanes, Tasks, completed
 from kirocord.entities import Message, Place
 from kirocord.markup import cause
 from kirocord.masking import Secrets
@@ -60,7 +61,7 @@ class BuzzOutlet(Outlet):
     def say(self, place: Place, reply: Reply, about: Message | None = None) -> Awaitable[None]:
         """Post a reply as text, behind the place's earlier ones."""
         if reply.is_interim:
-            return self._tasks.spawn(asyncio.sleep(0))
+            return completed(None)
         if typing := self._typing.pop(reply.key, None):
             typing.cancel()
         # A closing line alone isn't worth a message.

@@ -3,9 +3,10 @@
 import asyncio
 import logging
 
+from kirocord.chat.access import Gate
 from kirocord.chat.hub import Hub
-from kirocord.chat.ports import Gate
 from kirocord.chat.router import Router
+from kirocord.chat.table import CommandTable
 from kirocord.concurrency import Tasks, first_of
 from kirocord.config.schema import BuzzConfig
 from kirocord.masking import Secrets
@@ -29,7 +30,9 @@ _LAST_POSTS_SECONDS = 1.5
 class BuzzTransport:
     """Buzz, as a transport. The connection outlives `run`, for a shutdown's last words."""
 
-    def __init__(self, hub: Hub, config: BuzzConfig, store: Store, secrets: Secrets) -> None:
+    def __init__(
+        self, hub: Hub, table: CommandTable, config: BuzzConfig, store: Store, secrets: Secrets
+    ) -> None:
         self._hub = hub
         self._tasks = tasks = Tasks()
         self._keeper = Tasks()
@@ -41,7 +44,7 @@ class BuzzTransport:
         gate = Gate([identity.owner], identity.users, owner_only_controls=True)
         reactions = BuzzReactions(identity, relay, tasks)
         outlet = BuzzOutlet(relay, reactions, gate, config.channels, store.receipts, secrets, tasks)
-        router = Router(hub, outlet, tasks, channel_means_session=True)
+        router = Router(hub, table, outlet, tasks, channel_means_session=True)
         self._messages = messages = BuzzMessages(
             hub,
             router,

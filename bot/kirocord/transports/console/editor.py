@@ -18,6 +18,7 @@ from rich.text import Text
 from kirocord.chat.hub import Hub
 from kirocord.chat.ports import Entry
 from kirocord.chat.router import Router, parse
+from kirocord.chat.table import CommandTable
 from kirocord.concurrency import Tasks
 from kirocord.masking import Secrets
 from kirocord.transports.console.screen import printable
@@ -32,9 +33,11 @@ _APPROVALS = {"y": "allow", "yes": "allow", "n": "deny", "no": "deny"}
 class Editor(ConsoleSession):
     """Takes lines at any time, while the turn is drawn above them."""
 
-    def __init__(self, hub: Hub, prefix: str, secrets: Secrets, tasks: Tasks) -> None:
+    def __init__(
+        self, hub: Hub, table: CommandTable, prefix: str, secrets: Secrets, tasks: Tasks
+    ) -> None:
         self._terminal = Terminal(Console(), prefix, secrets, lambda: get_app().invalidate())
-        super().__init__(hub, self._terminal, tasks)
+        super().__init__(hub, table, self._terminal, tasks)
 
     async def read(self) -> None:
         """Take what is typed, until Ctrl-D."""

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from kirocord.chat.ports import Mark, Outlet, Reply
+from kirocord.concurrency import completed
 from kirocord.entities import Message, Place
 from kirocord.masking import Secrets
 from kirocord.transports import plain
@@ -59,7 +60,7 @@ class Screen(Outlet):
             rest = Reply(files=reply.files) if is_streamed else replace(reply, answer="")
             self._line(plain.as_text(rest), "yellow" if reply.is_request else "")
         self._note_request(reply)
-        return asyncio.ensure_future(asyncio.sleep(0))
+        return completed(None)
 
     def stream(
         self, place: Place, key: str, look: Callable[[], Reply], about: Message | None

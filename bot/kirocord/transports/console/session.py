@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from kirocord.chat.hub import Hub
 from kirocord.chat.router import Line, Router
+from kirocord.chat.table import CommandTable
 from kirocord.concurrency import Tasks, first_of
 from kirocord.entities import Message, Person
 from kirocord.transports.console.screen import TRANSPORT, Screen
@@ -21,11 +22,11 @@ PERSON = Person(TRANSPORT, os.environ.get("USER", "you"), is_owner=True)
 class ConsoleSession:
     """One conversation, read from a pipe. Each line waits for the reply to the one before."""
 
-    def __init__(self, hub: Hub, screen: Screen, tasks: Tasks) -> None:
+    def __init__(self, hub: Hub, table: CommandTable, screen: Screen, tasks: Tasks) -> None:
         self._hub = hub
         self._screen = screen
         self._tasks = tasks
-        self._router = Router(hub, screen, tasks)
+        self._router = Router(hub, table, screen, tasks)
 
     async def run(self) -> None:
         """Converse until the input ends, and leave no process or clean worktree behind."""
@@ -50,10 +51,10 @@ class ConsoleSession:
                 await (await self.take(line))
                 await first_of(hub.until_idle(screen.place), screen.is_asking.wait())
         # Nobody is left to answer a question.
-        await hub.cancel(screen.place, PERSON, drop_queue=True)
+        await hub.cancel(screen.place, drop_queue=True)
         await hub.until_idle(screen.place)
 
-    async def take(self, text: str) -> asyncio.Task[None]:
+    async def take(self, text: str) -> asyncio.Future[None]:
         """Start on a line. The task ends with its reply, or once it is queued for the agent."""
         place = self._screen.place
         route = self._router.route(place, Line(text))

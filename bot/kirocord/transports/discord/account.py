@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager, contextmanager
 
 import hikari
 
-from kirocord.chat.ports import Gate
+from kirocord.chat.access import Gate
 from kirocord.config import tokens
 from kirocord.config.schema import DiscordConfig
 from kirocord.errors import ConfigError, DiscordRefusedError, SetupError

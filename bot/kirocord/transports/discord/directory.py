@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import hikari
 
-from kirocord.chat.ports import Gate
+from kirocord.chat.access import Gate
 from kirocord.chat.router import PlaceKind
 from kirocord.entities import Person, Place
 from kirocord.transports.discord.pacer import Pacer, is_passing

@@ -10,6 +10,7 @@ import lightbulb
 from kirocord.chat.hub import Hub
 from kirocord.chat.ports import Meter
 from kirocord.chat.router import Router
+from kirocord.chat.table import CommandTable
 from kirocord.concurrency import Lanes, Tasks
 from kirocord.config.schema import DiscordConfig
 from kirocord.masking import Secrets
@@ -43,6 +44,7 @@ class DiscordTransport:
     def __init__(
         self,
         hub: Hub,
+        table: CommandTable,
         config: DiscordConfig,
         application: hikari.Application,
         store: Store,
@@ -72,7 +74,7 @@ class DiscordTransport:
         threads = Threads(rest, pacer, directory, secrets)
         outlet = DiscordOutlet(poster, reactions, threads, directory, archive, config.prefix)
 
-        router = Router(hub, outlet, tasks)
+        router = Router(hub, table, outlet, tasks)
         messages = DiscordMessages(
             hub, router, outlet, directory, archive, reactions, said, clock, catch_up
         )

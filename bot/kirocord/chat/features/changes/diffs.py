@@ -19,17 +19,17 @@ UNCHECKPOINTED = "that turn has no checkpoint, so what it changed is not known"
 class Diffs:
     """Compares the stored turns' checkpoints. It shows no other thread's work as a thread's own."""
 
-    turns: Turns
-    locations: Locations
-    secrets: Secrets
+    _turns: Turns
+    _locations: Locations
+    _secrets: Secrets
 
     async def of_turn(self, place: Place, state: State, turn_id: str = "") -> Changes:
         """What a turn changed: with no id, the last one that changed anything and stands."""
-        for turn in await self.turns.changing(place):
+        for turn in await self._turns.changing(place):
             is_meant = turn.record.id == turn_id if turn_id else not turn.fate
             if is_meant and (turn_changes := turn.changes):
                 at = turn_changes.location
-                await self.locations.workspace(at).restore(at.site)
+                await self._locations.workspace(at).restore(at.site)
                 changes = await self.so_far(turn_changes, with_patch=True)
                 if changes.count or turn_id:
                     return changes
@@ -40,8 +40,8 @@ class Diffs:
 
     async def in_all(self, place: Place, state: State) -> Changes:
         """The diff of all that has changed since a conversation began."""
-        at = self.locations.of(place, state)
-        await self.locations.workspace(at).restore(at.site)
+        at = self._locations.of(place, state)
+        await self._locations.workspace(at).restore(at.site)
         return await self.since_the_start(place, state, with_patch=True)
 
     async def since_the_start(self, place: Place, state: State, *, with_patch: bool) -> Changes:
@@ -49,22 +49,22 @@ class Diffs:
 
         In a shared folder, that is only in the files which its own turns changed.
         """
-        first = await self.turns.first_in(place, self.locations.of(place, state).site.project)
+        first = await self._turns.first_in(place, self._locations.of(place, state).site.project)
         if not (first and first.changes):
             await self.check_repository(place, state)
             return Changes()
         at = first.changes.location
         own = None
         if not at.site.worktree:
-            every = (each.changes for each in await self.turns.changing(place))
+            every = (each.changes for each in await self._turns.changing(place))
             here = [each for each in every if each and each.location.site == at.site]
             own = [span_of(each) for each in here if each.before and not each.is_overlapped]
             if not own and any(each.is_overlapped for each in here):
                 raise CannotError(OVERLAPPED)
-        changes = await self.locations.workspace(at).changes(
+        changes = await self._locations.workspace(at).changes(
             at.site, Span(first.changes.before), with_patch=with_patch, only=own
         )
-        return self.secrets.mask_all(changes)
+        return self._secrets.mask_all(changes)
 
     async def so_far(self, turn_changes: TurnChanges, *, with_patch: bool = False) -> Changes:
         """What a turn has changed, or while it runs what it has changed by now."""
@@ -73,14 +73,14 @@ class Diffs:
         if not turn_changes.before:
             raise CannotError(UNCHECKPOINTED)
         at = turn_changes.location
-        workspace = self.locations.workspace(at)
+        workspace = self._locations.workspace(at)
         changes = await workspace.changes(at.site, span_of(turn_changes), with_patch=with_patch)
-        return self.secrets.mask_all(changes)
+        return self._secrets.mask_all(changes)
 
     async def check_repository(self, place: Place, state: State) -> None:
         """Raise why there are no checkpoints here, if there can be none."""
-        at = self.locations.of(place, state)
-        if not (await self.locations.workspace(at).describe(at.site)).is_in_a_repository:
+        at = self._locations.of(place, state)
+        if not (await self._locations.workspace(at).describe(at.site)).is_in_a_repository:
             # A server that does no file work says so itself.
-            await self.locations.workspace(at).restore(at.site)
+            await self._locations.workspace(at).restore(at.site)
             raise NoRepositoryError("the working folder is in no git repository")

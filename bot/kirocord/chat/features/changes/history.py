@@ -7,76 +7,94 @@ from functools import partial
 from kirocord.chat import audit
 from kirocord.chat.conversation.conversation import Conversation
 from kirocord.chat.features.changes.diffs import OVERLAPPED, UNCHECKPOINTED, Diffs
-from kirocord.chat.outcomes import CannotError, TakenBack
+from kirocord.chat.outcomes import CannotError
 from kirocord.chat.turns import prompt
 from kirocord.chat.turns.changes import ChangeTracker, span_of
 from kirocord.chat.turns.locations import Locations
 from kirocord.chat.turns.turn import ASKED, TurnKind
 from kirocord.entities import Intent, Person, Place, TurnOptions
 from kirocord.masking import Secrets
-from kirocord.store.conversations import Conversations
-from kirocord.store.rewrites import Rewrite, StoredRewrites
+from kirocord.store.rewrites import Rewrite
 from kirocord.store.state import State
-from kirocord.store.turns import Fate, StoredTurn, TurnChanges, Turns, TurnText
+from kirocord.store.store import Store
+from kirocord.store.turns import Fate, StoredTurn, TurnChanges, TurnText
 from kirocord.workspace.base import Rewound
+
+
+@dataclass(frozen=True, slots=True)
+class TakenBack:
+    """What an `undo`, a `redo` or a `retry` did to the files."""
+
+    turn_id: str
+    rewound: Rewound
+    is_in_a_shared_folder: bool
+    # If the turn was a keep, the model that it kept.
+    kept_model: str = ""
+    # The other attempt at the same request, whose place a `redo` gave to this one.
+    replaced_turn: str = ""
 
 
 @dataclass(frozen=True)
 class History:
-    """Works from the stored turns. A refusal is a `CannotError` or a `WorkspaceError`."""
+    """Undoes, redoes and retries stored turns, each as an exclusive job of its conversation.
 
-    turns: Turns
-    conversations: Conversations
-    rewrites: StoredRewrites
-    locations: Locations
-    tracker: ChangeTracker
-    diffs: Diffs
-    secrets: Secrets
+    A refusal is a `CannotError` or a `WorkspaceError`.
+    """
+
+    _store: Store
+    _locations: Locations
+    _tracker: ChangeTracker
+    _diffs: Diffs
+    _secrets: Secrets
     # Is told of a fork whose keep was undone or redone.
-    on_fork_change: Callable[[Place], None]
+    _on_fork_change: Callable[[Place], None]
 
     async def undo(
-        self, conversation: Conversation, person: Person, turn_id: str
+        self, person: Person, turn_id: str, conversation: Conversation
     ) -> TakenBack | None:
         """Take back the last changing turn that stands, if any. With an id, it must be that one."""
         place = conversation.place
         if not (turn := await self._last_standing(place, turn_id)):
-            await self.diffs.check_repository(place, conversation.row.state)
+            await self._diffs.check_repository(place, conversation.state)
             return None
         undoing = Rewrite("undo", place, person, turn.record.id)
-        async with self.rewrites.under_way(undoing) as ending:
+        async with self._store.rewrites.under_way(undoing) as ending:
             rewound = await self._rewind(undo=[turn])
             note = partial(State.with_note, note=prompt.undo_note(_paths(rewound)))
-            await conversation.record(note, self.turns.marking(turn, Fate.UNDONE), ending)
+            await conversation.record(note, self._store.turns.marking(turn, Fate.UNDONE), ending)
         return self._report("undo", person, place, turn, rewound)
 
     async def redo(
-        self, conversation: Conversation, person: Person, turn_id: str
+        self, person: Person, turn_id: str, conversation: Conversation
     ) -> TakenBack | None:
         """Make again what was last taken back, or a named turn, in place of any other attempt."""
         place = conversation.place
         if not (turn := await self._last_taken_back(place, turn_id)):
-            await self.diffs.check_repository(place, conversation.row.state)
+            await self._diffs.check_repository(place, conversation.state)
             return None
         await self._check_for_another_winner(place, turn)
         others = [each for each in await self._attempts_like(place, turn) if not each.fate]
         redoing = Rewrite("redo", place, person, turn.record.id)
-        async with self.rewrites.under_way(redoing) as ending:
+        async with self._store.rewrites.under_way(redoing) as ending:
             rewound = await self._rewind(undo=await self._changing(others), redo=[turn])
             note = partial(State.with_note, note=prompt.redo_note(_paths(rewound)))
             # A further `redo` goes further back. Only their own button brings these again.
-            replaced = [self.turns.marking(e, Fate.RETRIED, is_redoable=False) for e in others]
-            await conversation.record(note, self.turns.marking(turn, None), *replaced, ending)
+            replaced = [
+                self._store.turns.marking(e, Fate.RETRIED, is_redoable=False) for e in others
+            ]
+            await conversation.record(
+                note, self._store.turns.marking(turn, None), *replaced, ending
+            )
         report = self._report("redo", person, place, turn, rewound)
         return replace(report, replaced_turn=others[0].record.id) if others else report
 
-    async def last_asked(self, place: Place) -> str:
+    async def last_requested_model(self, place: Place) -> str:
         """The model that the last turn's message named for itself, if any."""
         found = await self._retriable(place)
         return found[1].messages[0].turn_options.model if found else ""
 
     async def retry(
-        self, conversation: Conversation, person: Person, model: str, turn_id: str
+        self, person: Person, turn_id: str, model: str, conversation: Conversation
     ) -> TakenBack | None:
         """Take the last turn back, and queue its messages again. With none, return None."""
         place = conversation.place
@@ -92,18 +110,18 @@ class History:
         changing = await self._changing(standing)
         turn_options = TurnOptions(Intent.RETRY, model, sponsor=person)
         retrying = Rewrite("retry", place, person, (changing or [turn])[0].record.id)
-        async with self.rewrites.under_way(retrying) as ending:
+        async with self._store.rewrites.under_way(retrying) as ending:
             rewound = await self._rewind(undo=changing)
             discarded = reversed(standing or [turn])
             await conversation.start_over(
                 partial(State.with_note, note=prompt.retry_note(_paths(rewound))),
                 [replace(each, turn_options=turn_options) for each in turn_text.messages],
-                [*(self.turns.marking(each, Fate.RETRIED) for each in discarded), ending],
+                [*(self._store.turns.marking(each, Fate.RETRIED) for each in discarded), ending],
             )
         return self._report("retry", person, place, turn, rewound, model=model)
 
     async def _last_standing(self, place: Place, turn_id: str) -> StoredTurn | None:
-        for turn in await self.turns.changing(place):
+        for turn in await self._store.turns.changing(place):
             if turn_id == turn.record.id and turn.fate:
                 raise CannotError("that turn is undone already")
             if not turn.fate and (turn.record.fork or await self._changing([turn])):
@@ -113,14 +131,14 @@ class History:
         return None
 
     async def _last_taken_back(self, place: Place, turn_id: str) -> StoredTurn | None:
-        turn = await self.turns.taken_back(place, turn_id)
+        turn = await self._store.turns.taken_back(place, turn_id)
         if turn_id and not turn:
             raise CannotError("that turn is redone already, or its checkpoints are no longer kept")
         return turn
 
     async def _retriable(self, place: Place) -> tuple[StoredTurn, TurnText] | None:
-        for turn in await self.turns.latest(place, 1):
-            turn_text = await self.turns.text_of(turn)
+        for turn in await self._store.turns.latest(place, 1):
+            turn_text = await self._store.turns.text_of(turn)
             if turn.record.kind in ASKED and turn_text and turn_text.messages:
                 return turn, turn_text
         return None
@@ -128,7 +146,7 @@ class History:
     async def _attempts_like(self, place: Place, turn: StoredTurn) -> list[StoredTurn]:
         """A turn and the other attempts at its request, newest first. Retries follow the first."""
         attempts: list[StoredTurn] = []
-        for each in await self.turns.latest(place):
+        for each in await self._store.turns.latest(place):
             attempts.append(each)
             if each.record.kind != TurnKind.RETRY:
                 if any(one.record.id == turn.record.id for one in attempts):
@@ -138,11 +156,13 @@ class History:
 
     async def _check_for_another_winner(self, place: Place, turn: StoredTurn) -> None:
         def comparison_of(fork: str) -> str:
-            preferences = self.conversations.preferences(place.within(fork))
+            preferences = self._store.conversations.preferences(place.within(fork))
             return preferences.comparison if preferences else ""
 
         if turn.record.fork and (comparison := comparison_of(turn.record.fork)):
-            for fork in {each.record.fork for each in await self.turns.standing_keeps(place)}:
+            for fork in {
+                each.record.fork for each in await self._store.turns.standing_keeps(place)
+            }:
                 if fork != turn.record.fork and comparison_of(fork) == comparison:
                     raise CannotError("another model has been kept since. Undo that first")
 
@@ -157,8 +177,8 @@ class History:
         if turn_changes.after or turn_changes.is_overlapped or not turn_changes.before:
             return True
         at = turn_changes.location
-        await self.locations.workspace(at).restore(at.site)
-        return bool((await self.diffs.so_far(turn_changes)).count)
+        await self._locations.workspace(at).restore(at.site)
+        return bool((await self._diffs.so_far(turn_changes)).count)
 
     async def _rewind(
         self, *, undo: Sequence[StoredTurn], redo: Sequence[StoredTurn] = ()
@@ -172,11 +192,11 @@ class History:
         at = (undone or redone)[0].location
         if any(each.location.site != at.site for each in (*undone, *redone)):
             raise CannotError("those attempts worked in different projects")
-        with self.tracker.rewriting(at):
-            rewound = await self.locations.workspace(at).rewind(
+        with self._tracker.rewriting(at):
+            rewound = await self._locations.workspace(at).rewind(
                 at.site, [span_of(each) for each in undone], [span_of(each) for each in redone]
             )
-        return self.secrets.mask_all(rewound)
+        return self._secrets.mask_all(rewound)
 
     def _report(
         self,
@@ -190,7 +210,7 @@ class History:
         record = turn.record
         audit.record(command, person, place, turn=record.id, files=rewound.changes.count, **what)
         if record.fork:
-            self.on_fork_change(place.within(record.fork))
+            self._on_fork_change(place.within(record.fork))
         is_shared = bool(turn.changes and not turn.changes.location.site.worktree)
         return TakenBack(record.id, rewound, is_shared, record.model if record.fork else "")
 

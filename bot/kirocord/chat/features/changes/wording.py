@@ -1,17 +1,20 @@
-"""Changes, logs, the agent's own commands, and sessions that move to and from a terminal."""
+"""The words for a diff, a log, and changes that were taken back."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kirocord.chat import actions
 from kirocord.chat.actions import Action
-from kirocord.chat.outcomes import TakenBack
+from kirocord.chat.features.changes.history import TakenBack
 from kirocord.chat.ports import Button, Entry, File, Menu, Reply
+from kirocord.chat.turns.endings import totals
 from kirocord.chat.turns.log import MAX_LOG_BYTES
 from kirocord.entities import Person
-from kirocord.markup import as_many_as_fit, code, count, name, plain, shorten
-from kirocord.store.turns import TurnChanges, TurnText
+from kirocord.markup import as_many_as_fit, code, name, shorten
+from kirocord.store.turns import TurnText
 from kirocord.workspace.base import Change, Changes
-from kirocord_acp.catalog import Choice
+
+REDO = Action("redo")
 
 NO_CHANGES = Reply("no changes.")
 NOTHING_TO_UNDO = Reply("nothing to undo.", is_private=True)
@@ -21,16 +24,6 @@ NO_LOG = Reply("There is no turn whose log is kept.", is_private=True)
 
 _MAX_FILES = 10
 _EFFECTS = {"added": "new", "deleted": "deleted"}
-
-
-def totals(changes: Changes | TurnChanges) -> str:
-    """How much has changed, in a line."""
-    return f"{count(changes.count, 'file')} changed, +{changes.added} −{changes.removed}"
-
-
-def buttons(turn_id: str) -> tuple[Button, ...]:
-    """For a turn that changed files."""
-    return Button("Diff", Action.DIFF.on(turn_id)), Button("Undo", Action.UNDO.on(turn_id))
 
 
 def diff(changes: Changes) -> Reply:
@@ -48,7 +41,7 @@ def undone(outcome: TakenBack, by: Person) -> Reply:
     return Reply(
         "\n".join([f"↩️ undone by {name(by)}: {what}.", *_caveats(outcome)]),
         small_print=_shared_folder_note(outcome),
-        buttons=(Button("Redo", Action.REDO.on(outcome.turn_id)),),
+        buttons=(Button("Redo", REDO.on(outcome.turn_id)),),
     )
 
 
@@ -58,7 +51,7 @@ def redone(outcome: TakenBack, by: Person) -> Reply:
     buttons: tuple[Button, ...] = ()
     if outcome.replaced_turn:
         lines.append("That attempt is back, in place of the other one.")
-        buttons = (Button("Use the other attempt", Action.REDO.on(outcome.replaced_turn)),)
+        buttons = (Button("Use the other attempt", REDO.on(outcome.replaced_turn)),)
     return Reply("\n".join([*lines, *_caveats(outcome)]), buttons=buttons)
 
 
@@ -82,7 +75,7 @@ def retrying(outcome: TakenBack, model: str, by: Person) -> Reply:
 
 def retry_menu(turn_id: str, models: Sequence[Entry]) -> Reply:
     """What the Retry button offers."""
-    menu = Menu(Action.RETRY.on(turn_id), "Pick a model", tuple(models))
+    menu = Menu(actions.RETRY.on(turn_id), "Pick a model", tuple(models))
     return Reply("Retry on which model? The thread keeps its own.", menu=menu, is_private=True)
 
 
@@ -95,40 +88,6 @@ def log(turn_text: TurnText) -> Reply:
     while len(data := shorten(text, length).encode(errors="replace")) > MAX_LOG_BYTES:
         length = min(length, len(text)) * MAX_LOG_BYTES // len(data) - 100
     return Reply("The last turn, in full.", files=(File("turn.md", data),))
-
-
-def agent_commands(commands: Sequence[Choice], prefix: str) -> Reply:
-    """What `run` takes."""
-    if not commands:
-        return Reply("The agent has listed no commands of its own.", is_private=True)
-    rows = (f"{code(each.id)} {plain(each.description, 60)}" for each in commands)
-    heading = f"The agent's own commands, for {code(f'{prefix}run <name>')}:"
-    return Reply("\n".join([heading, *as_many_as_fit(rows, len(commands), 40)]), is_private=True)
-
-
-def sessions(listed: Sequence[Choice], prefix: str) -> Reply:
-    """What `resume` takes. Each description is when that session was last used."""
-    if not listed:
-        return Reply("The agent has no sessions for this folder.", is_private=True)
-    rows = (
-        f"{plain(e.name, 60) or 'untitled'} {plain(e.description[:10])}\n{code(e.id)}"
-        for e in sorted(listed, key=lambda each: each.description, reverse=True)
-    )
-    heading = f"Sessions in this folder, for {code(f'{prefix}resume <id>')}:"
-    return Reply("\n".join([heading, *as_many_as_fit(rows, len(listed), 10)]), is_private=True)
-
-
-def resumed(session_id: str, by: Person) -> Reply:
-    """For a thread that has taken over a session."""
-    return Reply(f"resumed {code(session_id)}, as {name(by)} asked. Messages here now go to it.")
-
-
-def released(session_id: str, by: Person) -> Reply:
-    """For a session that a terminal may open now."""
-    return Reply(
-        f"released by {name(by)}. A terminal can open the session {code(session_id)}. "
-        "The next message here loads it again."
-    )
 
 
 def _rewritten(outcome: TakenBack) -> str:
@@ -168,7 +127,9 @@ def _files(changes: Changes) -> list[str]:
 
 
 def _file(change: Change) -> str:
-    path = f"{code(change.old_path)} → " * bool(change.old_path) + code(change.path)
+    path = code(change.path)
+    if change.old_path:
+        path = f"{code(change.old_path)} → {path}"
     lines = f"+{change.added} −{change.removed}"
     if change.is_binary:
         lines = "binary"

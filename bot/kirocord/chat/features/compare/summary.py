@@ -1,83 +1,197 @@
-"""Reads how each fork of a comparison stands, from its conversation and its stored turns."""
+"""A comparison's summary: how each fork stands, and how that is shown."""
 
 import asyncio
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import StrEnum
 
+from kirocord.chat.actions import Action
 from kirocord.chat.approvals.pending import PendingRequests
 from kirocord.chat.conversation.registry import Registry
-from kirocord.chat.features.compare.wording import ForkActivity, SummaryRow
+from kirocord.chat.outcomes import Result
+from kirocord.chat.ports import Button, Reply, Style
+from kirocord.chat.turns.endings import totals
 from kirocord.chat.turns.locations import Locations
 from kirocord.entities import Place
-from kirocord.store.comparisons import Candidate, Comparison
+from kirocord.markup import clip, code, cost, dotted, duration, plain
+from kirocord.store.comparisons import Candidate, Comparison, Stage
 from kirocord.store.store import Store
 from kirocord.store.turns import StoredTurn, TurnChanges
 from kirocord.workspace.base import Changes, Span, WorkspaceError
 from kirocord_acp.catalog import Setting
 
+KEEP = Action("keep")
+
+_RESULTS = {
+    "finished": ("✅", ""),
+    "failed": ("❌", "failed"),
+    "overtime": ("❌", "out of time"),
+    "corrected": ("⏹️", "stopped"),
+    "superseded": ("⏹️", "stopped"),
+}
+
+
+class ForkActivity(StrEnum):
+    """What a busy fork is doing."""
+
+    WAITING = "starting"
+    RUNNING = "running"
+    ASKING = "waiting for a person"
+
+
+_ACTIVITY_MARKS = {
+    ForkActivity.WAITING: "⏳",
+    ForkActivity.RUNNING: "⏳",
+    ForkActivity.ASKING: "✋",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class SummaryRow:
+    """One row of a summary. While it has no activity, `result` is how its last turn ended."""
+
+    link: str = ""
+    activity: ForkActivity | None = None
+    result: str = ""
+    seconds: float | None = None
+    credits: float | None = None
+    usd: float | None = None
+    changes: Changes | TurnChanges | None = None
+    answer: str = ""
+    may_be_kept: bool = False
+    # Those that ran in place of its own: after a refused switch, a fallback or a step down.
+    other_models: tuple[str, ...] = ()
+
 
 @dataclass(frozen=True)
-class SummaryReader:
-    """A fork's figures are those of all its turns, as people can go on talking to it."""
+class Summaries:
+    """Makes summaries. A row counts all its fork's turns, as people can go on talking to a fork."""
 
-    registry: Registry
-    store: Store
-    requests: PendingRequests
-    locations: Locations
+    _registry: Registry
+    _store: Store
+    _requests: PendingRequests
+    _locations: Locations
 
-    async def of(self, comparison: Comparison) -> list[SummaryRow]:
-        """One for each model, in order."""
-        return await asyncio.gather(*(self._of(comparison, each) for each in comparison.candidates))
+    async def of(self, comparison: Comparison) -> Reply:
+        """A comparison's summary as it is now."""
+        rows = await asyncio.gather(*(self._row(comparison, e) for e in comparison.candidates))
+        prefix = self._registry.outlet(comparison.place).prefix_without_buttons
+        return _summary(comparison, rows, prefix)
 
-    async def _of(self, comparison: Comparison, candidate: Candidate) -> SummaryRow:
+    async def _row(self, comparison: Comparison, candidate: Candidate) -> SummaryRow:
         place = comparison.place.within(candidate.conversation)
-        if not (candidate.conversation and self.store.conversations.preferences(place)):
+        if not (candidate.conversation and self._store.conversations.preferences(place)):
             return SummaryRow(result=candidate.problem or "deleted")
         # Ahead of the reads: a turn that ends meanwhile brings news of its own.
         activity = self._activity(place)
-        turns = await self.store.turns.latest(place)
-        ended = [each for each in turns if each.record.result]
-        finished = [each for each in ended if each.record.result == "finished"]
-        turn_text = await self.store.turns.text_of(finished[0]) if finished else None
+        ended = [each for each in await self._store.turns.latest(place) if each.record.result]
+        finished = next((each for each in ended if each.record.result == Result.FINISHED), None)
+        text = finished and await self._store.turns.text_of(finished)
         models = {each.record.model for each in ended}
         return SummaryRow(
-            self.registry.outlets[place.transport].link(place),
+            self._registry.outlet(place).link(place),
             activity,
             ended[0].record.result if ended else "not run",
             _sum(each.record.seconds for each in ended),
             _sum(each.record.credits for each in ended),
             _sum(each.record.usd for each in ended),
-            await self._changes(place, ended) if comparison.is_in_a_repository else None,
-            turn_text.answer[:1000] if turn_text else "",
+            await self._changes(ended) if comparison.is_in_a_repository else None,
+            text.answer[:1000] if text else "",
             may_be_kept=bool(finished and not activity),
             other_models=tuple(sorted(models - {"", candidate.pins[Setting.MODEL].value})),
         )
 
     def _activity(self, place: Place) -> ForkActivity | None:
-        conversation = self.registry.awake(place)
+        conversation = self._registry.awake(place)
         if not conversation or not conversation.is_at_work:
             return None
-        if self.requests.waiting_in(place):
+        if self._requests.waiting_in(place):
             return ForkActivity.ASKING
-        has_begun = conversation.turn and conversation.turn.has_prompted
-        return ForkActivity.RUNNING if has_begun else ForkActivity.WAITING
+        if conversation.turn and conversation.turn.has_prompted:
+            return ForkActivity.RUNNING
+        return ForkActivity.WAITING
 
-    async def _changes(
-        self, place: Place, turns: Sequence[StoredTurn]
-    ) -> Changes | TurnChanges | None:
-        left = [e.changes for e in turns if e.changes and e.changes.count and not e.fate]
-        if len(left) < 2:
-            return left[0] if left else Changes()
+    async def _changes(self, newest_first: Sequence[StoredTurn]) -> Changes | TurnChanges | None:
+        standing = [e.changes for e in newest_first if e.changes and e.changes.count and not e.fate]
+        if not standing:
+            return Changes()
+        if len(standing) == 1:
+            return standing[0]
+        location = standing[0].location
+        span = Span(standing[-1].before, standing[0].after)
         with suppress(WorkspaceError):
-            at = left[0].location
-            before = left[-1].before
-            after = left[0].after
-            workspace = self.locations.workspace(at)
-            return await workspace.changes(at.site, Span(before, after), with_patch=False)
+            workspace = self._locations.workspace(location)
+            return await workspace.changes(location.site, span, with_patch=False)
         return None
 
 
 def _sum(values: Iterable[float | None]) -> float | None:
     reported = [each for each in values if each is not None]
     return sum(reported) if reported else None
+
+
+def _summary(comparison: Comparison, rows: Sequence[SummaryRow], prefix: str) -> Reply:
+    """A row for each model. With a prefix there are no buttons, and people keep by command."""
+    is_open = comparison.stage is not Stage.CLOSED
+    paragraphs = [f"**Comparing {len(rows)} models** · {_progress(comparison, rows)}"]
+    buttons = []
+    for candidate, row in zip(comparison.candidates, rows, strict=True):
+        has_won = bool(comparison.winner) and candidate.conversation == comparison.winner
+        paragraphs.append(_row_text(candidate.label, row, has_won=has_won))
+        if is_open and candidate.conversation and not comparison.winner:
+            label = f"Keep {clip(candidate.label, 60)}"
+            action = KEEP.on(candidate.conversation)
+            buttons.append(Button(label, action, Style.SUGGESTED, row.may_be_kept))
+    notes = []
+    if not comparison.is_in_a_repository:
+        notes.append("This is no git repository, so they all share the folder.")
+    if prefix and buttons:
+        notes.append(f"Keep one with {code(f'{prefix}keep <model>')}.")
+    return Reply(
+        "\n\n".join(paragraphs),
+        small_print=tuple(notes),
+        buttons=tuple(buttons),
+        is_interim=is_open and any(row.activity for row in rows),
+    )
+
+
+def _progress(comparison: Comparison, rows: Sequence[SummaryRow]) -> str:
+    done = [row for row in rows if not row.activity]
+    if comparison.winner:
+        return f"kept by {plain(comparison.kept_by, 40)}"
+    if len(done) < len(rows):
+        return f"{len(done)} done"
+    if comparison.stage is Stage.CLOSED:
+        return "closed"
+    return "keep the best"
+
+
+def _row_text(model: str, row: SummaryRow, *, has_won: bool) -> str:
+    mark, state = _RESULTS.get(row.result, ("⏹️", plain(row.result, 80)))
+    if row.activity:
+        mark = _ACTIVITY_MARKS[row.activity]
+        state = row.activity
+    if has_won:
+        mark = "🏆"
+    lines = [f"{mark} **{plain(model, 100)}**"]
+    if row.other_models:
+        lines.append(f"⚠️ ran on {', '.join(map(code, row.other_models))}")
+    lines.append(dotted([state, *_figures(row)]))
+    if gist := plain(re.sub(r"[#*`>]", "", row.answer), 110):
+        lines.append(f"> {gist}")
+    if row.link:
+        lines.append(f"-# {row.link}")
+    return "\n".join(filter(None, lines))
+
+
+def _figures(row: SummaryRow) -> list[str]:
+    if row.seconds is None:
+        return []
+    figures = [duration(row.seconds), cost(row.credits, row.usd)]
+    if row.changes and row.changes.count:
+        figures.append(totals(row.changes).replace(" changed,", ""))
+    elif row.changes:
+        figures.append("no changes")
+    return figures

@@ -1,23 +1,186 @@
-"""Commands that only look."""
+"""`status` and `threads`: what conversations are doing."""
 
-from kirocord.chat.command import Call, Command
-from kirocord.chat.ports import Reply
+import asyncio
+import time
+from collections.abc import Awaitable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+from kirocord.chat.approvals.pending import PendingRequests
+from kirocord.chat.choices.settings import Settings
+from kirocord.chat.choices.wording import time_left
+from kirocord.chat.command import Call, Command, Group
+from kirocord.chat.conversation.conversation import Conversation
+from kirocord.chat.conversation.registry import Registry
+from kirocord.chat.features.changes.diffs import Diffs
+from kirocord.chat.outcomes import CannotError
+from kirocord.chat.ports import Outlet, Reply
+from kirocord.chat.table import Feature
+from kirocord.chat.tool_labels import tool_label
+from kirocord.chat.turns.endings import money, totals
+from kirocord.chat.turns.locations import Locations
+from kirocord.config.aliases import AliasFile
+from kirocord.entities import Place
+from kirocord.markup import cause, code, cost, dotted, duration, plain
+from kirocord.store.conversations import Conversations
+from kirocord.store.state import State
+from kirocord.workspace.base import Changes, Folder, WorkspaceError
+from kirocord_acp.catalog import Setting
+
+_T = TypeVar("_T")
+
+_LOOK_SECONDS = 2
+_MAX_THREADS = 15
 
 
-async def _status(call: Call) -> Reply:
-    return await call.hub.status(call.place)
+@dataclass(frozen=True)
+class StatusFeature(Feature):
+    """Reports on one conversation, or on those of a channel."""
+
+    _registry: Registry
+    _conversations: Conversations
+    _settings: Settings
+    _requests: PendingRequests
+    _locations: Locations
+    _diffs: Diffs
+    _aliases: AliasFile
+
+    def commands(self) -> Iterator[Command]:
+        yield Command(
+            "status",
+            "Show this conversation's state",
+            Group.LOOK,
+            self._status,
+            needs_conversation=True,
+            is_read_only=True,
+        )
+        summary = "List this channel's conversations"
+        yield Command("threads", summary, Group.LOOK, self._threads, is_read_only=True)
+
+    async def _status(self, call: Call) -> Reply:
+        """What a conversation is doing, on what, and to what effect. Its folder is small print."""
+        place = call.place
+        await self._registry.settled(place)
+        state = await self._conversations.state(place)
+        folder, changes = await asyncio.gather(
+            _if_at_hand(self._folder(place, state)), _if_at_hand(self._changes(place, state))
+        )
+        model_line = self._settings_in(place, Setting.MODEL)
+        if temporary := self._settings.preferences(place).temporary_switch:
+            model_line = dotted([model_line, time_left(temporary)])
+        lines = [
+            self._activity_line(place),
+            model_line,
+            self._settings_in(place, Setting.EFFORT, Setting.MODE),
+            self._settings_in(place, Setting.AGENT, Setting.PROJECT),
+            _spending_line(state),
+        ]
+        if changes and changes.count:
+            lines.append(f"{totals(changes)} so far")
+        if self._aliases.problem:
+            lines.append(f"⚠️ aliases not reloaded: {cause(self._aliases.problem)}")
+        return Reply("\n".join(filter(None, lines)), small_print=_whereabouts(folder, state))
+
+    async def _threads(self, call: Call) -> Reply:
+        """A channel's recent conversations, those that wait for a person first."""
+        channel = call.place.within("")
+        recent = await self._conversations.recent(channel, _MAX_THREADS)
+        asking = [each.scope.place for each in self._requests.waiting_in(channel)]
+        places = list(dict.fromkeys([*asking, *recent]))[:_MAX_THREADS]
+        are_public = await asyncio.gather(*map(call.outlet.is_public, places))
+        entries = [
+            self._thread_entry(place, call.outlet, recent.get(place))
+            for place, is_public in zip(places, are_public, strict=True)
+            if is_public
+        ]
+        return Reply("\n".join(entries) or "This channel has no conversations yet.")
+
+    def _thread_entry(self, place: Place, outlet: Outlet, active_at: float | None) -> str:
+        conversation = self._at_work(place)
+        if not conversation:
+            mark = "💤"
+            facts = ["idle"]
+        elif self._requests.waiting_in(place):
+            mark = "✋"
+            facts = [f"waits for {self._awaited_by(conversation)}"]
+        else:
+            mark = "⏳"
+            facts = ["busy"]
+        facts.append(plain(self._settings.current(place, Setting.MODEL), 40))
+        if active_at:
+            facts.append(f"{duration(max(time.time() - active_at, 0))} ago")
+        return f"{mark} {outlet.link(place) or code(place.conversation)}\n-# {dotted(facts)}"
+
+    def _activity_line(self, place: Place) -> str:
+        facts = ["💤 **idle**"]
+        if conversation := self._at_work(place):
+            facts = [f"⏳ **busy**, waiting for {self._awaited_by(conversation)}"]
+            if conversation.turn:
+                facts.append(duration(conversation.turn.seconds))
+            if conversation.queue.waiting:
+                facts.append(f"{len(conversation.queue.waiting)} queued")
+        if self._settings.preferences(place).is_muted:
+            facts.append("muted")
+        return dotted(facts)
+
+    def _at_work(self, place: Place) -> Conversation | None:
+        conversation = self._registry.awake(place)
+        return conversation if conversation and conversation.is_at_work else None
+
+    def _awaited_by(self, conversation: Conversation) -> str:
+        if requests := self._requests.waiting_in(conversation.place):
+            return "an answer" if requests[0].is_question else "an approval"
+        if not (turn := conversation.turn):
+            return "its next turn"
+        if not turn.has_prompted:
+            return turn.awaits
+        if not turn.is_running:
+            return "a checkpoint"
+        running = [each for each in turn.tally.tools.values() if not each.has_ended]
+        return tool_label(running[-1]) if running else "the agent"
+
+    def _settings_in(self, place: Place, *settings: Setting) -> str:
+        current = {each: self._settings.current(place, each) for each in settings}
+        return dotted(f"{setting}: {code(value)}" for setting, value in current.items() if value)
+
+    async def _folder(self, place: Place, state: State) -> Folder:
+        location = self._locations.of(place, state)
+        return await self._locations.workspace(location).describe(location.site)
+
+    async def _changes(self, place: Place, state: State) -> Changes:
+        conversation = self._registry.awake(place)
+        if conversation and conversation.turn and conversation.turn.changes:
+            return await self._diffs.so_far(conversation.turn.changes)
+        return await self._diffs.since_the_start(place, state, with_patch=False)
 
 
-async def _usage(call: Call) -> Reply:
-    return await call.hub.usage(call.place)
+async def _if_at_hand(look: Awaitable[_T]) -> _T | None:
+    """A report does without what a host or git doesn't say at once."""
+    with suppress(CannotError, WorkspaceError, TimeoutError):
+        async with asyncio.timeout(_LOOK_SECONDS):
+            return await look
+    return None
 
 
-async def _threads(call: Call) -> Reply:
-    return await call.hub.threads(call.place)
+def _spending_line(state: State) -> str:
+    facts = [cost(state.credits, None)]
+    if state.total_cost:
+        facts.append(money(state.total_cost))
+    if state.context_percent is not None:
+        facts.append(f"{state.context_percent:.0f}% of context")
+    return dotted(facts)
 
 
-COMMANDS = (
-    Command("status", "Show this conversation's state", _status, needs_conversation=True),
-    Command("threads", "List this channel's conversations", _threads),
-    Command("usage", "Show what has been spent", _usage),
-)
+def _whereabouts(folder: Folder | None, state: State) -> tuple[str, ...]:
+    if not folder:
+        lines = ["folder: on the agent's host"]
+    elif not folder.is_present:
+        lines = ["folder: a worktree, which the next message makes"]
+    else:
+        lines = [f"folder: {code(folder.path, 400)}"]
+    if folder and folder.branch:
+        lines.append(f"branch: {code(folder.branch)}")
+    if state.session and state.session.id:
+        lines.append(f"session: {code(state.session.id)}")
+    return tuple(lines)

@@ -100,7 +100,7 @@ class Intake:
                 person = self._directory.gate.admit(str(event.user_id), "", None)
             if person:
                 if channel.place.conversation:
-                    self._hub.warm(channel.place, person)
+                    self._hub.warm(channel.place)
                 await self._connections.warm()
 
     async def _on_connection(self, event: hikari.ShardStateEvent) -> None:

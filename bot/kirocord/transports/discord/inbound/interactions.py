@@ -10,9 +10,10 @@ from typing import TypeAlias
 import hikari
 import lightbulb
 
+from kirocord.chat.command import Command, Option
 from kirocord.chat.hub import Hub
 from kirocord.chat.ports import Entry, Outlet, Reply
-from kirocord.chat.router import Command, Invocation, Option, PlaceKind, Router
+from kirocord.chat.router import Invocation, PlaceKind, Router
 from kirocord.concurrency import Tasks
 from kirocord.entities import Message, Person, Place
 from kirocord.masking import Secrets

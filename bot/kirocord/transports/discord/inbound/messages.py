@@ -53,7 +53,7 @@ class DiscordMessages:
         self._cursor = cursor
         self._clock = clock
         self._catch_up_seconds = catch_up_seconds
-        self._starting: dict[int, asyncio.Task[None]] = {}
+        self._starting: dict[int, asyncio.Future[None]] = {}
 
     async def take(
         self, channel: Channel, message: hikari.PartialMessage, *, is_late: bool = False

@@ -11,7 +11,8 @@ from typing import Any
 import hikari
 import lightbulb
 
-from kirocord.chat.router import Command, Option, Router
+from kirocord.chat.command import Command, Option
+from kirocord.chat.router import Router
 from kirocord.transports.discord.directory import Directory
 from kirocord.transports.discord.inbound.interactions import Interactions
 from kirocord.transports.discord.pacer import with_known_errors

@@ -1,0 +1,181 @@
+"""Makes the parts of `chat`, and gives each what it uses."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from kirocord.agents.launchers import LocalLauncher, RemoteLauncher
+from kirocord.agents.profiles import Agents
+from kirocord.chat.approvals.pending import PendingRequests
+from kirocord.chat.budget import Budget
+from kirocord.chat.choices.chooser import Chooser
+from kirocord.chat.choices.defaults import Defaults
+from kirocord.chat.choices.offers import Offers
+from kirocord.chat.choices.settings import Settings
+from kirocord.chat.conversation.overheard import OverheardMessages
+from kirocord.chat.conversation.registry import Registry
+from kirocord.chat.conversation.switching import Switching
+from kirocord.chat.features.agent_commands import AgentCommandsFeature
+from kirocord.chat.features.changes.diffs import Diffs
+from kirocord.chat.features.changes.feature import ChangesFeature
+from kirocord.chat.features.changes.history import History
+from kirocord.chat.features.choosing import ChoosingFeature
+from kirocord.chat.features.compare.comparisons import Comparisons
+from kirocord.chat.features.compare.feature import CompareFeature
+from kirocord.chat.features.compare.forks import Forks
+from kirocord.chat.features.compare.keeping import Keeping
+from kirocord.chat.features.compare.summary import Summaries
+from kirocord.chat.features.files import FilesFeature
+from kirocord.chat.features.handoff import HandoffFeature
+from kirocord.chat.features.help import HelpFeature
+from kirocord.chat.features.reports.scores import ScoresFeature
+from kirocord.chat.features.reports.status import StatusFeature
+from kirocord.chat.features.reports.usage import UsageFeature
+from kirocord.chat.features.responding import RespondingFeature
+from kirocord.chat.features.talking import TalkingFeature
+from kirocord.chat.hub import Hub
+from kirocord.chat.ports import Meter
+from kirocord.chat.table import CommandTable, Feature
+from kirocord.chat.turns.attempts import Attempts
+from kirocord.chat.turns.changes import ChangeTracker
+from kirocord.chat.turns.folders import ConversationFolders
+from kirocord.chat.turns.locations import Locations
+from kirocord.chat.turns.overrides import Overrides
+from kirocord.chat.turns.runner import Runner
+from kirocord.chat.turns.sessions import Sessions
+from kirocord.concurrency import Signal
+from kirocord.config.aliases import AliasFile
+from kirocord.config.schema import Config
+from kirocord.entities import Place
+from kirocord.masking import Secrets
+from kirocord.store.store import Store
+from kirocord_acp.pool import Pool
+
+
+@dataclass(frozen=True)
+class Foundation:
+    """What `chat` is built on."""
+
+    config: Config
+    agents: Agents
+    launchers: Mapping[str, LocalLauncher | RemoteLauncher]
+    pool: Pool
+    aliases: AliasFile
+    offers: Offers
+    store: Store
+    secrets: Secrets
+    meter: Meter
+
+
+@dataclass(frozen=True)
+class Chat:
+    """What a transport is given."""
+
+    hub: Hub
+    table: CommandTable
+    store: Store
+
+
+def build_chat(base: Foundation) -> Chat:
+    """Make the core and the features."""
+    core = _Core(base)
+    features = _features(base, core)
+    hub = Hub(
+        core.registry,
+        base.store.conversations,
+        core.settings,
+        core.switching,
+        core.requests,
+        core.overheard,
+        features,
+        base.secrets,
+    )
+    return Chat(hub, CommandTable(features), base.store)
+
+
+class _Core:
+    """The parts that know no feature."""
+
+    def __init__(self, base: Foundation) -> None:
+        config = base.config
+        store = base.store
+        self.conversation_changed: Signal[Place] = Signal()
+        self.overheard = OverheardMessages()
+        self.requests = PendingRequests(self.conversation_changed.emit)
+        self.budget = Budget(config.budget, store.ledger)
+
+        defaults = Defaults(config, base.agents, base.offers, store.conversations)
+        self.settings = Settings(base.agents, base.offers, defaults, base.pool)
+        self.chooser = Chooser(config, base.agents, base.offers, defaults, self.settings)
+
+        self.locations = Locations(base.agents, base.launchers, self.settings)
+        self.folders = ConversationFolders(self.locations, base.pool, base.secrets)
+        self.tracker = ChangeTracker(self.locations, store.turns)
+        self.sessions = Sessions(
+            base.pool, base.agents, self.settings, self.locations, self.folders, self.tracker
+        )
+
+        attempts = Attempts(
+            config, self.sessions, store.turns, self.requests, base.secrets, base.meter
+        )
+        overrides = Overrides(config, base.offers, self.settings, self.chooser)
+        runner = Runner(attempts, overrides, self.tracker, self.budget, base.secrets, base.meter)
+        self.registry = Registry(
+            store,
+            self.settings,
+            self.sessions,
+            runner,
+            self.tracker,
+            base.secrets,
+            self.conversation_changed.emit,
+        )
+        self.switching = Switching(
+            config, self.registry, self.settings, self.chooser, self.sessions, base.meter
+        )
+
+
+def _features(base: Foundation, core: _Core) -> list[Feature]:
+    """All features. Under each heading, `help` lists their commands in this order."""
+    store = base.store
+    diffs = Diffs(store.turns, core.locations, base.secrets)
+    features = [
+        ChoosingFeature(core.settings, core.chooser, store.scores),
+        _changes_feature(base, core, diffs),
+        _compare_feature(base, core),
+        ScoresFeature(core.registry, store.scores, base.agents, core.settings),
+        HandoffFeature(store.conversations, store.turns, core.sessions, base.secrets),
+        TalkingFeature(core.registry, core.settings, core.chooser),
+        RespondingFeature(),
+        FilesFeature(store.conversations, core.locations, base.secrets),
+        AgentCommandsFeature(core.settings),
+        StatusFeature(
+            core.registry,
+            store.conversations,
+            core.settings,
+            core.requests,
+            core.locations,
+            diffs,
+            base.aliases,
+        ),
+        UsageFeature(core.registry, store.ledger, core.budget, core.sessions),
+    ]
+    return [*features, HelpFeature(features)]
+
+
+def _changes_feature(base: Foundation, core: _Core, diffs: Diffs) -> Feature:
+    store = base.store
+    history = History(
+        store, core.locations, core.tracker, diffs, base.secrets, core.conversation_changed.emit
+    )
+    return ChangesFeature(
+        core.registry, store, core.settings, core.chooser, core.budget, diffs, history, base.secrets
+    )
+
+
+def _compare_feature(base: Foundation, core: _Core) -> Feature:
+    store = base.store
+    forks = Forks(core.registry, store, core.settings, core.locations, core.folders, base.secrets)
+    summaries = Summaries(core.registry, store, core.requests, core.locations)
+    comparisons = Comparisons(core.registry, store, core.sessions, forks, summaries)
+    core.conversation_changed.connect(comparisons.note_change)
+    keeping = Keeping(core.registry, store, core.locations, core.tracker, comparisons)
+    return CompareFeature(core.chooser, core.overheard, forks, comparisons, keeping)
