@@ -40,16 +40,22 @@ Pins: TypeAlias = Mapping[Setting, Pin]
 
 @dataclass(frozen=True, slots=True)
 class TemporarySwitch:
-    """A switch that ends by itself: after some turns, or at a time. `back` is what applies then."""
+    """A switch that ends by itself: after some turns, or at a time. Its pins are an overlay."""
 
     made_at: float
     turns: int = 0
     until: float = 0
-    back: Pins = field(default_factory=dict)
+    pins: Pins = field(default_factory=dict)
 
     @property
     def is_over(self) -> bool:
-        return self.until <= time.time() if self.until else self.turns <= 0
+        if self.until:
+            return self.until <= time.time()
+        return self.turns <= 0
+
+    def is_same_as(self, other: "TemporarySwitch | None") -> bool:
+        """Whether both come from one request, whatever has become of their pins."""
+        return other is not None and other.made_at == self.made_at
 
     def after_a_turn(self) -> "TemporarySwitch":
         """What is left of it."""

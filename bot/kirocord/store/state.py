@@ -21,7 +21,8 @@ class Preferences:
 
     __pydantic_config__ = BY_ALIAS
 
-    pins: Pins = field(default_factory=dict)
+    # What lasts. A temporary switch lies over it, and never changes it.
+    chosen: Annotated[Pins, Field(alias="pins")] = field(default_factory=dict)
     is_joined: bool = False
     is_muted: bool = False
     # How many turns bots have asked for since a person last wrote.
@@ -29,6 +30,22 @@ class Preferences:
     temporary_switch: Annotated[TemporarySwitch | None, Field(alias="loan")] = None
     # The id of the comparison that it is a fork of.
     comparison: str = ""
+
+    @property
+    def pins(self) -> Pins:
+        """What applies now."""
+        if self.temporary_switch:
+            return {**self.chosen, **self.temporary_switch.pins}
+        return self.chosen
+
+    def with_pins(self, pins: Pins) -> "Preferences":
+        """The same with these pins, each in the layer that decides its setting now."""
+        if not (overlay := self.temporary_switch):
+            return replace(self, chosen={**self.chosen, **pins})
+        overlaid = {setting: pin for setting, pin in pins.items() if setting in overlay.pins}
+        lasting = {setting: pin for setting, pin in pins.items() if setting not in overlay.pins}
+        overlay = replace(overlay, pins={**overlay.pins, **overlaid})
+        return replace(self, chosen={**self.chosen, **lasting}, temporary_switch=overlay)
 
 
 @dataclass(frozen=True, slots=True)

@@ -60,7 +60,7 @@ async def test_once_on_another_agent_is_quoted_to_the_threads_own(bot, discord, 
     assert "the key is wrong" not in kiro.prompts()[1]
 
 
-async def test_a_loan_counts_ordinary_turns_across_a_restart(bot, discord):
+async def test_a_temporary_switch_counts_ordinary_turns_across_a_restart(bot, discord):
     await bot.start()
     thread = await discord.converse()
     await discord.ask(thread, "!model sonnet", "model updated")
@@ -75,7 +75,7 @@ async def test_a_loan_counts_ordinary_turns_across_a_restart(bot, discord):
     assert await discord.model_of(thread) == SONNET
 
 
-async def test_another_switch_ends_a_loan_and_a_bad_term_changes_nothing(bot, discord):
+async def test_another_switch_ends_a_temporary_one_and_a_bad_duration_changes_nothing(bot, discord):
     await bot.start()
     thread = await discord.converse()
     for term in ("0 turns", "1.5 turns", "-1 minutes", "2 weeks"):
@@ -86,7 +86,7 @@ async def test_another_switch_ends_a_loan_and_a_bad_term_changes_nothing(bot, di
     assert "back on" not in discord.text_in(thread)
 
 
-async def test_a_loan_for_minutes_ends_with_nobody_writing(bot, discord, monkeypatch):
+async def test_a_switch_for_minutes_ends_with_nobody_writing(bot, discord, monkeypatch):
     monkeypatch.setattr(
         choosing, "TemporarySwitch", lambda now, until: TemporarySwitch(now, until=until - 59)
     )

@@ -9,6 +9,7 @@ from kirocord.chat.access import may_choose
 from kirocord.chat.choices.defaults import Defaults, moved_to, project_of
 from kirocord.chat.choices.offers import Offers
 from kirocord.chat.choices.settings import Settings
+from kirocord.chat.choices.switch import Switch
 from kirocord.chat.outcomes import (
     Effect,
     Listed,
@@ -23,32 +24,8 @@ from kirocord.config.schema import Config
 from kirocord.entities import Person, Place
 from kirocord.models.globs import matches
 from kirocord.models.offer import Offer, bare, name_in
-from kirocord.models.pins import Pin, Pins, Source, TemporarySwitch
+from kirocord.models.pins import Pin, Pins, Source
 from kirocord_acp.catalog import SESSION_SETTINGS, Choice, Setting
-
-
-@dataclass(frozen=True, slots=True)
-class Switch:
-    """A valid request: the pins that it changes, and what the new choice is called."""
-
-    setting: Setting
-    pins: Pins
-    label: str
-    is_hidden: bool = False
-    is_reset: bool = False
-    temporary: TemporarySwitch | None = None
-
-    @property
-    def id(self) -> str:
-        return self.pins[self.setting].value
-
-    @property
-    def needs_new_session(self) -> bool:
-        return Setting.AGENT in self.pins or Setting.PROJECT in self.pins
-
-    def outcome(self, before: str, effect: Effect) -> Switched:
-        """What is reported once it is stored."""
-        return Switched(self.setting, self.label, before, effect, self.is_hidden, self.temporary)
 
 
 class Suggestion(NamedTuple):
@@ -226,7 +203,7 @@ class Chooser:
         """The pins that a choice brings with it."""
         if setting in SESSION_SETTINGS:
             return {setting: pin}
-        pins = self._settings.pins(place)
+        pins = self._settings.preferences(place).chosen
         if setting is Setting.AGENT:
             agent = self._agents.named(pin.value)
             assert agent

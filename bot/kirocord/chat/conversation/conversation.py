@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from kirocord.chat.choices.chooser import Switch
 from kirocord.chat.choices.settings import Settings
+from kirocord.chat.choices.switch import Switch
 from kirocord.chat.conversation import titles
 from kirocord.chat.conversation.mailbox import Mailbox
 from kirocord.chat.conversation.queue import MAX_QUEUED, Queue
@@ -425,7 +425,7 @@ class Conversation:
     async def _end_temporary_switch_if_due(self) -> None:
         switch = self.preferences.temporary_switch
         if switch and switch.is_over and self._may_run():
-            await self._record.end_temporary_switch(switch)
+            await self._record.end_temporary_switch()
             model = self._settings.current(self.place, Setting.MODEL)
             self.outlet.say(self.place, words.back_on(model))
 

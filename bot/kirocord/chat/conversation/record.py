@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection, Coroutine, Sequence
 from dataclasses import replace
 
-from kirocord.chat.choices.chooser import Switch
 from kirocord.chat.choices.defaults import agent_key_of
+from kirocord.chat.choices.switch import Switch
 from kirocord.chat.outbox import OutboxItem, deserialize, serialize
 from kirocord.chat.outcomes import Result
 from kirocord.chat.turns import endings
@@ -13,7 +13,7 @@ from kirocord.chat.turns.reconciler import Reconciler
 from kirocord.chat.turns.transcript import Transcript
 from kirocord.chat.turns.turn import ASKED, Phase, Turn, TurnKind
 from kirocord.entities import Message, Place
-from kirocord.models.pins import Pin, Pins, Source, TemporarySwitch
+from kirocord.models.pins import Pin, Pins, Source
 from kirocord.store.database import Statement
 from kirocord.store.ledger import Charge, today
 from kirocord.store.receipts import dropping_receipts
@@ -126,28 +126,20 @@ class ConversationRecord:
 
     async def pin(self, switch: Switch, *, is_accepted: bool) -> None:
         """Store a switch."""
-        state, preferences = self._pinned(switch.pins, is_accepted=is_accepted)
-        if switch.setting not in (Setting.EFFORT, Setting.MODE):
-            before = self.preferences.pins
-            earlier = preferences.temporary_switch.back if preferences.temporary_switch else {}
-            back = {**{each: before.get(each, Pin()) for each in switch.pins}, **earlier}
-            preferences = replace(
-                preferences,
-                temporary_switch=switch.temporary and replace(switch.temporary, back=back),
-            )
+        preferences = switch.applied_to(self.preferences)
+        state = self._state_for(preferences, accepted=switch.pins if is_accepted else {})
         await self._save(state, preferences=preferences)
 
-    async def end_temporary_switch(self, temporary_switch: TemporarySwitch) -> None:
-        """Go back to the choices from before a temporary switch."""
-        state, preferences = self._pinned(temporary_switch.back, is_accepted=False)
-        await self.record(state, preferences=replace(preferences, temporary_switch=None))
+    async def end_temporary_switch(self) -> None:
+        """Take the overlay off the conversation's own choice."""
+        preferences = replace(self.preferences, temporary_switch=None)
+        await self.record(self._state_for(preferences, accepted={}), preferences=preferences)
 
     async def keep_mode(self, mode: str) -> None:
         """Store a mode that the agent has entered."""
-        state, preferences = self._pinned(
-            {Setting.MODE: Pin(mode, Source.CONVERSATION)}, is_accepted=True
-        )
-        await self.record(state, preferences=preferences)
+        pins = {Setting.MODE: Pin(mode, Source.CONVERSATION)}
+        preferences = self.preferences.with_pins(pins)
+        await self.record(self._state_for(preferences, accepted=pins), preferences=preferences)
 
     # Turns
 
@@ -167,7 +159,7 @@ class ConversationRecord:
                 is_released=False,
                 accepted={**state.accepted, **reconciler.kept},
             )
-            preferences = replace(preferences, pins={**preferences.pins, **reconciler.kept})
+            preferences = preferences.with_pins(reconciler.kept)
         started = (self._conversations.starting(self.place, each) for each in turn.messages)
         await self._save(
             state, *started, *self._saving(turn, Phase.PROMPTED), preferences=preferences
@@ -184,15 +176,10 @@ class ConversationRecord:
         """Store how a turn ended, its last replies, and the corrections that wait again."""
         preferences = self.preferences
         is_superseded = turn.fate_of_input is Result.SUPERSEDED
+        switch = preferences.temporary_switch
         counts = turn.kind in (TurnKind.ANSWER, TurnKind.COMMAND) and not is_superseded
-        if (
-            counts
-            and turn.temporary_switch
-            and turn.temporary_switch == preferences.temporary_switch
-        ):
-            preferences = replace(
-                preferences, temporary_switch=turn.temporary_switch.after_a_turn()
-            )
+        if counts and switch and switch.is_same_as(turn.temporary_switch):
+            preferences = replace(preferences, temporary_switch=switch.after_a_turn())
         is_done_with = not (is_superseded or turn.fate_of_input is Result.INTERRUPTED)
         await self._store_ending(
             turn,
@@ -247,12 +234,12 @@ class ConversationRecord:
         )
         return items
 
-    def _pinned(self, pins: Pins, *, is_accepted: bool) -> tuple[State, Preferences]:
-        before = self.preferences.pins
+    def _state_for(self, preferences: Preferences, *, accepted: Pins) -> State:
+        """The state under new preferences, with the pins that the agent has just accepted."""
         # What one agent has accepted is nothing to fall back to on another.
-        stays = agent_key_of(before) == agent_key_of(after := {**before, **pins})
-        accepted = {**(self.state.accepted if stays else {}), **(pins if is_accepted else {})}
-        return replace(self.state, accepted=accepted), replace(self.preferences, pins=after)
+        if agent_key_of(preferences.pins) != agent_key_of(self.preferences.pins):
+            return replace(self.state, accepted=accepted)
+        return replace(self.state, accepted={**self.state.accepted, **accepted})
 
     async def _store_ending(
         self,

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from kirocord.chat.actions import Action
-from kirocord.chat.choices.chooser import Chooser, Switch
+from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.choices.defaults import agent_key_of, project_of
 from kirocord.chat.choices.settings import Settings
+from kirocord.chat.choices.switch import Switch
 from kirocord.chat.choices.wording import MAX_LISTED, time_left
 from kirocord.chat.command import Access, Call, Command, Form, Group, Option, Syntax
 from kirocord.chat.features.options import PROMPT, entry, setting_option

@@ -17,9 +17,10 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from kirocord.agents.profiles import Agent
-from kirocord.chat.choices.chooser import Chooser, Switch
+from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.choices.offers import Offers
 from kirocord.chat.choices.settings import Settings
+from kirocord.chat.choices.switch import Switch
 from kirocord.chat.outcomes import NotAllowed
 from kirocord.chat.turns.turn import Turn
 from kirocord.config.schema import Config

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from kirocord.agents.profiles import Agent, Agents
-from kirocord.chat.choices.chooser import Switch
 from kirocord.chat.choices.defaults import agent_key_of, project_of
 from kirocord.chat.choices.settings import Settings
+from kirocord.chat.choices.switch import Switch
 from kirocord.chat.choices.wording import not_configured
 from kirocord.chat.outcomes import Load
 from kirocord.chat.turns import wording as words

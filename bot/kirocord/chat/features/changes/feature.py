@@ -9,8 +9,9 @@ from itertools import islice
 
 from kirocord.chat import actions
 from kirocord.chat.budget import Budget
-from kirocord.chat.choices.chooser import Chooser, Switch
+from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.choices.settings import Settings
+from kirocord.chat.choices.switch import Switch
 from kirocord.chat.command import Access, Call, Command, Group, Option
 from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.features.changes import wording as words

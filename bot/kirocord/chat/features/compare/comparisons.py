@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from kirocord.chat import replies
-from kirocord.chat.choices.chooser import Switch
+from kirocord.chat.choices.switch import Switch
 from kirocord.chat.conversation.conversation import Conversation
 from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.features.compare.forks import ForkPoint, Forks

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from kirocord.chat.choices.chooser import Chooser, Switch
+from kirocord.chat.choices.chooser import Chooser
+from kirocord.chat.choices.switch import Switch
 from kirocord.chat.command import Access, Call, Command, Group, Option, Syntax
 from kirocord.chat.conversation.overheard import OverheardMessages
 from kirocord.chat.features.compare import wording as words

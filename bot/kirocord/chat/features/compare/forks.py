@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from kirocord.chat.choices.chooser import Switch
 from kirocord.chat.choices.defaults import agent_key_of
 from kirocord.chat.choices.settings import Settings
+from kirocord.chat.choices.switch import Switch
 from kirocord.chat.conversation.conversation import Conversation
 from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.conversation.titles import fingerprint, title_of
@@ -55,7 +55,7 @@ class Forks:
             preferences = Preferences({**inherited.pins, **switch.pins})
             model = switch.label
         else:
-            preferences = Preferences(inherited.pins, temporary_switch=inherited.temporary_switch)
+            preferences = Preferences(inherited.chosen, temporary_switch=inherited.temporary_switch)
             model = self._settings.current(parent.place, Setting.MODEL)
         subject = await self._last_request(parent.place)
         point = await self.prepare(parent, [preferences.pins], subject)
