@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from kirocord_acp.backoff import Backoff
 from kirocord_acp.errors import HostsFullError, SignedOutError, UnreachableError
 from kirocord_acp.opener import Opener
 from kirocord_acp.session import Session
@@ -49,7 +50,7 @@ class _Starts:
     """How one agent's starts have gone."""
 
     has_opened: bool = False
-    failures: int = 0
+    backoff: Backoff = field(default_factory=lambda: Backoff(1, _LONGEST_BACKOFF_SECONDS))
     not_before: float = 0
     no_host_since: float = math.inf
 
@@ -229,9 +230,14 @@ class Pool:
         retries: list[_AgentAndProject] = []
         for agent, starts in self._starts.items():
             if not (starts.has_opened or agent in in_use):
-                doubles = spares and agent == self._spare_kind.agent
-                kind = spares.pop() if doubles else _AgentAndProject(agent, DEFAULT_PROJECT)
-                (retries if starts.failures else first_looks).append(kind)
+                kind = _AgentAndProject(agent, DEFAULT_PROJECT)
+                if spares and agent == self._spare_kind.agent:
+                    # One of the spares will do.
+                    kind = spares.pop()
+                if starts.backoff.failures:
+                    retries.append(kind)
+                else:
+                    first_looks.append(kind)
         return [*first_looks, *spares, *retries]
 
     def _spares(self) -> list[Slot]:
@@ -274,8 +280,7 @@ class Pool:
             del self._by_key[slot.need.key]
         if slot.failure or (slot.is_spare and not slot.is_unwanted):
             starts = self._starts[slot.need.agent]
-            starts.not_before = time.monotonic() + min(2**starts.failures, _LONGEST_BACKOFF_SECONDS)
-            starts.failures += 1
+            starts.not_before = time.monotonic() + starts.backoff.next_pause()
         if slot.failure:
             self._openers[slot.need.agent].on_failure(slot.failure)
         self._settle()
@@ -288,7 +293,7 @@ class Pool:
         starts.no_host_since = math.inf
         # A spare that starts well and then dies is no reason to start the next one sooner.
         if not slot.is_spare:
-            starts.failures = 0
+            starts.backoff.reset()
             starts.not_before = 0
         asyncio.get_running_loop().call_soon(self._settle)
         return session

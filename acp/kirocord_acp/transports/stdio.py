@@ -11,6 +11,7 @@ from pathlib import Path
 from subprocess import SubprocessError
 
 from kirocord_acp import errors, wire
+from kirocord_acp.backoff import Backoff
 from kirocord_acp.transports import processes
 from kirocord_acp.transports.processes import ProcessId
 
@@ -149,10 +150,9 @@ class StdioTransport:
         return message
 
     async def _keep(self) -> None:
-        pause = 1
-        while not await _happens(self.ending, pause):
+        pauses = Backoff(first_seconds=1, longest_seconds=_LONGEST_LOOK_SECONDS)
+        while not await _happens(self.ending, pauses.next_pause()):
             await self._look_for_descendants()
-            pause = min(2 * pause, _LONGEST_LOOK_SECONDS)
         await self._look_for_descendants()
         # The end of its input lets a healthy agent save its session.
         self._stdin.close()

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
 import nostr_sdk as nostr
@@ -12,19 +12,14 @@ from kirocord.transports.buzz.connection import Connection, RefusalError, RelayE
 from kirocord.transports.buzz.events import Draft, Event, EventKind
 from kirocord.transports.buzz.identity import Identity
 from kirocord.transports.buzz.pace import Pace
+from kirocord_acp.backoff import Backoff
 
 _log = logging.getLogger(__name__)
 
-_FIRST_PAUSE_SECONDS = 0.5
-_LONGEST_PAUSE_SECONDS = 30
 
-
-def pauses() -> Iterator[float]:
-    """The seconds to wait after each failure in a row."""
-    pause = _FIRST_PAUSE_SECONDS
-    while True:
-        yield pause
-        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+def relay_backoff() -> Backoff:
+    """The pauses between tries at anything that the relay fails."""
+    return Backoff(first_seconds=0.5, longest_seconds=30)
 
 
 class Relay:
@@ -60,7 +55,7 @@ class Relay:
         earlier run signed at `signed_at`. A refused one is signed again, as the relay takes no old
         ones. `on_signed` is given each new id and date before the event leaves.
         """
-        backoff = pauses()
+        backoff = relay_backoff()
         while True:
             connection = await self._admitted()
             is_unconfirmed = bool(signed_at)
@@ -79,7 +74,7 @@ class Relay:
                         raise
                     signed_at = 0
                 _log.warning("A Buzz event of kind %d will be sent again: %s", draft.kind, error)
-                await asyncio.sleep(next(backoff))
+                await asyncio.sleep(backoff.next_pause())
             else:
                 break
         return event.id().to_hex()
@@ -97,14 +92,14 @@ class Relay:
     async def find(self, channel: str, event_id: str) -> Event | None:
         """Ask for one of a channel's messages until the relay says whether it has it."""
         query = {"ids": [event_id], "kinds": [EventKind.MESSAGE], "#h": [channel]}
-        backoff = pauses()
+        backoff = relay_backoff()
         while True:
             try:
                 return next(iter(await (await self._connected()).fetch(query)), None)
             except RelayError as error:
                 if isinstance(error, RefusalError) and error.is_final:
                     return None
-            await asyncio.sleep(next(backoff))
+            await asyncio.sleep(backoff.next_pause())
 
     async def show_typing(self, draft: Draft) -> None:
         """Send a typing notice if there is room for it now, and never mind how that goes."""

@@ -14,7 +14,7 @@ from kirocord.transports.buzz.frames import Frames
 from kirocord.transports.buzz.identity import Identity
 from kirocord.transports.buzz.listing import Listing
 from kirocord.transports.buzz.messages import BuzzMessages
-from kirocord.transports.buzz.relay import pauses
+from kirocord.transports.buzz.relay import relay_backoff
 from kirocord.transports.cursor import Cursor
 
 _log = logging.getLogger(__name__)
@@ -109,13 +109,13 @@ class Subscriptions:
             # A message starts with the agent's name, so that must be known first.
             if name != _PROFILES:
                 await self._has_profiles.wait()
-            backoff = pauses()
+            backoff = relay_backoff()
             while True:
                 try:
                     async with self._connection.subscribe(query()) as subscription:
                         (on_stored or partial(_each, on_event))(await subscription.stored())
                         self._note_settled(name)
-                        backoff = pauses()
+                        backoff.reset()
                         while True:
                             on_event(await subscription.live())
                 except RelayError as error:
@@ -125,7 +125,7 @@ class Subscriptions:
                         self._give_up(name)
                         return
                 self._note_awaited(name)
-                await asyncio.sleep(next(backoff))
+                await asyncio.sleep(backoff.next_pause())
 
         self._note_awaited(name)
         return self._tasks.spawn(stay_subscribed())

@@ -18,7 +18,7 @@ from kirocord.transports.buzz.listing import Listing
 from kirocord.transports.buzz.messages import TRANSPORT, BuzzMessages
 from kirocord.transports.buzz.outlet import BuzzOutlet
 from kirocord.transports.buzz.reactions import BuzzReactions
-from kirocord.transports.buzz.relay import Relay, pauses
+from kirocord.transports.buzz.relay import Relay, relay_backoff
 from kirocord.transports.buzz.subscriptions import Subscriptions
 from kirocord.transports.cursor import Cursor
 
@@ -80,7 +80,7 @@ class BuzzTransport:
         await self._tasks.close()
 
     async def _stay_connected(self) -> None:
-        backoff = pauses()
+        backoff = relay_backoff()
         while True:
             try:
                 await self._listen()
@@ -88,9 +88,9 @@ class BuzzTransport:
             except RelayError as error:
                 cause = str(error)
             if self._subscriptions and self._subscriptions.has_been_current:
-                backoff = pauses()
+                backoff.reset()
             self._subscriptions = None
-            pause = next(backoff)
+            pause = backoff.next_pause()
             _log.warning("Buzz's relay is tried again in %g s: %s", pause, cause)
             await asyncio.sleep(pause)
 

@@ -17,6 +17,7 @@ import aiohttp
 import hikari
 
 from kirocord.concurrency import Lanes, Tasks
+from kirocord_acp.backoff import Backoff
 
 _log = logging.getLogger(__name__)
 _T = TypeVar("_T")
@@ -29,9 +30,6 @@ A_DAY = 24 * 3600
 # For what must not be skipped, however short `catch_up_minutes` is.
 MIN_RETRY_SECONDS = 60
 
-_FIRST_PAUSE_SECONDS = 0.25
-_LONGEST_PAUSE_SECONDS = 15
-_LONGEST_READ_PAUSE_SECONDS = 120
 _REQUEST_SECONDS = 60
 _GARBLED_TRIES = 3
 
@@ -88,22 +86,22 @@ class Pacer:
     ) -> _T:
         """Make a request, and through so many seconds of an outage make it again."""
         deadline = time.monotonic() + retry_seconds
-        pause = _FIRST_PAUSE_SECONDS
+        backoff = Backoff(first_seconds=0.25, longest_seconds=15)
         garbled = 0
         while True:
             try:
                 return await self._send_once(request, priority)
             except hikari.HTTPError as error:
-                garbled += isinstance(error, GarbledError)
-                wait = (
-                    error.retry_after if isinstance(error, hikari.RateLimitTooLongError) else pause
-                )
+                if isinstance(error, GarbledError):
+                    garbled += 1
+                wait = backoff.next_pause()
+                if isinstance(error, hikari.RateLimitTooLongError):
+                    wait = error.retry_after
                 is_hopeless = not is_passing(error) or garbled == _GARBLED_TRIES
                 if is_hopeless or time.monotonic() + wait > deadline:
                     raise
                 _log.warning("Discord failed, and is asked again in %g s: %s", wait, error)
             await asyncio.sleep(wait)
-            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
     async def pace(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
@@ -182,13 +180,13 @@ async def with_known_errors(request: Callable[[], Awaitable[_T]]) -> _T:
 async def persist(read: Callable[[], Awaitable[_T]], seconds: float) -> _T:
     """Read what must not be skipped, again and again, unless it is gone. A 403 may pass too."""
     deadline = time.monotonic() + seconds
-    pause = 1
+    backoff = Backoff(first_seconds=1, longest_seconds=120)
     while True:
         try:
             return await read()
         except hikari.HTTPError as error:
             if isinstance(error, hikari.NotFoundError) or time.monotonic() > deadline:
                 raise
+            pause = backoff.next_pause()
             _log.warning("A read from Discord failed, and is tried again in %d s: %s", pause, error)
         await asyncio.sleep(pause)
-        pause = min(2 * pause, _LONGEST_READ_PAUSE_SECONDS)

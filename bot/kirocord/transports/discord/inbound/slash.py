@@ -4,7 +4,6 @@ import asyncio
 import logging
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
 from types import new_class
 from typing import Any
 
@@ -16,10 +15,9 @@ from kirocord.chat.router import Router
 from kirocord.transports.discord.directory import Directory
 from kirocord.transports.discord.inbound.interactions import Interactions
 from kirocord.transports.discord.pacer import with_known_errors
+from kirocord_acp.backoff import Backoff
 
 _log = logging.getLogger(__name__)
-
-_LONGEST_PAUSE_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -41,11 +39,12 @@ class SlashCommands:
     async def register(self) -> None:
         """Tell Discord of them, until that works. A failure leaves the earlier ones in place."""
         self.client.sync_commands = True
-        for failures in count():
+        backoff = Backoff(first_seconds=1, longest_seconds=300)
+        while True:
             try:
                 await with_known_errors(self.client.sync_application_commands)
             except hikari.HTTPError as error:
-                pause = min(2**failures, _LONGEST_PAUSE_SECONDS)
+                pause = backoff.next_pause()
                 _log.error("Slash commands are not registered. Next try in %d s: %s", pause, error)
                 await asyncio.sleep(pause)
             else:
