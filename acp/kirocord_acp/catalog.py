@@ -47,6 +47,7 @@ class Choices:
         return Choices(choices)
 
     def get(self, choice_id: str) -> Choice | None:
+        """The choice with this id, if there is one."""
         return self._by_id.get(choice_id)
 
     def __iter__(self) -> Iterator[Choice]:

@@ -26,6 +26,8 @@ _SESSIONS = Path(".demo-sessions")
 
 
 class _DemoAgent:
+    """An ACP agent that answers with a fixed sentence."""
+
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.connection = Connection(self._handle, writer, reader, listening=False)
         self._model = "auto"

@@ -35,6 +35,7 @@ class Dialects:
             await self._refresh_efforts()
 
     async def choose(self, setting: Setting, choice_id: str) -> None:
+        """Change a setting, and return once the agent has agreed."""
         before = self._options.catalog.current[setting]
         self._options.untouched.discard(setting)
         # Unknown until the agent answers. If it never does, the next turn sends its choice again.
@@ -49,6 +50,7 @@ class Dialects:
             await self._refresh_efforts()
 
     async def switch_off_auto_approval(self) -> None:
+        """Switch Kiro's autopilot off, if it is on."""
         if not self._options.auto_approves:
             return
         try:

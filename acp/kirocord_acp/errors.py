@@ -74,7 +74,10 @@ class LoadError(AgentError):
 
 
 class UnreachableError(AgentError):
-    """No connection could be made to a host. With another in reach, the patience is finite."""
+    """No connection could be made to a host.
+
+    With another host in reach, this one is tried only for `retry_seconds`.
+    """
 
     def __init__(self, cause: str, retry_seconds: float = math.inf) -> None:
         super().__init__(cause)

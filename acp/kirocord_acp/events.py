@@ -82,7 +82,9 @@ class Cost:
 
     @property
     def usd(self) -> float | None:
-        return self.amount if self.currency.upper() in ("USD", "") else None
+        if self.currency.upper() in ("USD", ""):
+            return self.amount
+        return None
 
     def since(self, earlier: "Cost | None") -> "Cost":
         """The growth of a running total. One that has shrunk was started again from zero."""

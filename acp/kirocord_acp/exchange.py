@@ -67,14 +67,17 @@ class Exchange:
         """Stand in for the request of a turn that has none: wait for its mark, or for quiet."""
         while self._is_marked_open is not False or self._inquiries:
             is_open = (self._is_marked_open or self._open_tools) and not self._cancelled.is_set()
-            left = (self._silence if is_open else QUIET_SECONDS) - self._quiet_seconds()
+            limit = self._silence if is_open else QUIET_SECONDS
+            left = limit - self._quiet_seconds()
             if left <= 0:
                 break
             self._news.clear()
             with suppress(TimeoutError):
                 async with asyncio.timeout(left):
                     await self._news.wait()
-        return {"stopReason": "cancelled" if self._cancelled.is_set() else "end_turn"}
+        if self._cancelled.is_set():
+            return {"stopReason": "cancelled"}
+        return {"stopReason": "end_turn"}
 
     def cancel(self) -> None:
         """Stop the turn, and the process too if the agent doesn't."""
@@ -93,12 +96,17 @@ class Exchange:
     def hear(self, event: Event) -> None:
         """Take the turn's next event."""
         if isinstance(event, ToolCall):
-            (self._open_tools.discard if event.has_ended else self._open_tools.add)(event.id)
+            if event.has_ended:
+                self._open_tools.discard(event.id)
+            else:
+                self._open_tools.add(event.id)
         elif isinstance(event, Steered):
             self._receipts = self._receipts or kiro.SteeringReceipts()
         elif isinstance(event, Text):
             text = self._joiner.decode(event.text.encode("utf-16-le", "surrogatepass"))
-            event = replace(event, text=self._receipts.strip(text) if self._receipts else text)
+            if self._receipts:
+                text = self._receipts.strip(text)
+            event = replace(event, text=text)
         if isinstance(event, Text | Image) and not self._has_room_for(event):
             return
         if self._listener.done():
@@ -114,25 +122,29 @@ class Exchange:
 
         if self._cancelled.is_set():
             return []
-        self._inquiries.add(inquiry := asyncio.create_task(asking()))
+        inquiry = asyncio.create_task(asking())
+        self._inquiries.add(inquiry)
         try:
             await asyncio.wait([inquiry])
         finally:
             inquiry.cancel()
             self._inquiries.discard(inquiry)
             self.note_activity()
-        return [] if inquiry.cancelled() else [inquiry.result()]
+        if inquiry.cancelled():
+            return []
+        return [inquiry.result()]
 
     def _has_room_for(self, content: Text | Image) -> bool:
-        self._answer_bytes += len(
-            content.text.encode() if isinstance(content, Text) else content.data
-        )
+        data = content.text.encode() if isinstance(content, Text) else content.data
+        self._answer_bytes += len(data)
         if self._answer_bytes > MAX_ANSWER_BYTES:
             self._fail(TooLargeError("the answer is too large: over 8 MiB"))
         return not self._failure
 
     def _quiet_seconds(self) -> float:
-        return 0 if self._inquiries else time.monotonic() - self._heard_at
+        if self._inquiries:
+            return 0
+        return time.monotonic() - self._heard_at
 
     def _fail(self, error: AgentError) -> None:
         self._failure = self._failure or error

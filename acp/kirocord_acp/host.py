@@ -104,7 +104,8 @@ class Host:
             task.cancel()
         await asyncio.wait([serving])
         shutdown = errors.ExitedError("the agent exited, as its host shut down")
-        await _close(socket, shutdown if serving.cancelled() else serving.result())
+        cause = shutdown if serving.cancelled() else serving.result()
+        await _close(socket, cause)
 
     async def _hang_up(self, _app: web.Application) -> None:
         # A cancel would abandon an agent that is being stopped already.

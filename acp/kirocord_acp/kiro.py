@@ -88,7 +88,9 @@ def compaction_in(params: Any) -> tuple[bool, str]:
     """Whether a compaction is over, and why it failed if it did."""
     status = string(params, "status") or string(params, "status", "type")
     failure = string(params, "status", "error") or f"it reported {status or 'nothing'}"
-    return status != "started", "" if status in ("started", "completed") else failure
+    if status in ("started", "completed"):
+        return status == "completed", ""
+    return True, failure
 
 
 def usage_in(body: Any) -> Usage:
@@ -98,12 +100,11 @@ def usage_in(body: Any) -> Usage:
     counted = [each for each in spent if string(each, "unit").lower().startswith("credit")]
     amounts = [number(each, "value") or number(each, "usage") or 0 for each in counted]
     percent = number(body, "contextUsagePercentage")
-    return Usage(
-        credits=sum(amounts) if amounts else None,
-        context_percent=number(details, "contextUsage", "usagePercentage")
-        if percent is None
-        else percent,
-    )
+    if percent is None:
+        percent = number(details, "contextUsage", "usagePercentage")
+    if not amounts:
+        return Usage(context_percent=percent)
+    return Usage(credits=sum(amounts), context_percent=percent)
 
 
 def fallback_in(body: Any) -> ModelChanged | Notice:
@@ -111,7 +112,9 @@ def fallback_in(body: Any) -> ModelChanged | Notice:
     before = string(body, "from")
     after = string(body, "to")
     cause = string(body, "cause") or string(body, "trigger")
-    return ModelChanged(before, after, cause) if after else Notice(f"{before} failed: {cause}")
+    if after:
+        return ModelChanged(before, after, cause)
+    return Notice(f"{before} failed: {cause}")
 
 
 def is_lasting(fallback: Any) -> bool:
@@ -143,6 +146,7 @@ def checklist_in(update: Any) -> Checklist | None:
 
 
 async def fetch_rates(rpc: Rpc, session_id: str) -> dict[str, float]:
+    """Ask V2 for each model's credit multiplier."""
     return {
         string(option, "value"): float(rate[1])
         for option in await _command_options(rpc, session_id, "model")
@@ -151,6 +155,7 @@ async def fetch_rates(rpc: Rpc, session_id: str) -> dict[str, float]:
 
 
 async def fetch_efforts(rpc: Rpc, session_id: str) -> list[Choice]:
+    """Ask V2 for the current model's effort levels."""
     return [
         Choice(level, string(option, "label"), string(option, "description"))
         for option in await _command_options(rpc, session_id, "effort")

@@ -35,7 +35,8 @@ class Opener:
         pauses = list(_LOAD_PAUSES)
         while True:
             # Each try has a new process, as the last may be stuck in its load.
-            launch = await self.launcher.launch(site, earlier.host if earlier else "")
+            host = earlier.host if earlier else ""
+            launch = await self.launcher.launch(site, host)
             session = Session(launch, self.session_config, self.on_catalog, on_event)
             try:
                 with advised(launch.advice):

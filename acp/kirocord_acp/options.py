@@ -21,7 +21,7 @@ _BLOCKS = {
 
 
 class Options:
-    """Kept current from results and updates, which must be applied in wire order."""
+    """A session's catalog, kept current from results and updates in wire order."""
 
     def __init__(self, on_change: Callable[[], None]) -> None:
         self.catalog = Catalog()
@@ -36,6 +36,7 @@ class Options:
         self._current: dict[Setting, str] = {}
 
     def read_session(self, result: Json) -> None:
+        """Take the result of opening a session."""
         for setting, (block, entries, id_key, current_key) in _BLOCKS.items():
             if block in result:
                 self._listed[setting] = Choices.of(*_choices(items(result, block, entries), id_key))
@@ -63,16 +64,19 @@ class Options:
         self._rebuild()
 
     def set_current(self, setting: Setting, choice_id: str) -> None:
+        """Note what a setting is now. An empty id means unknown."""
         self._current[setting] = choice_id
         self._rebuild()
 
     def set_rates(self, rates: dict[str, float]) -> None:
+        """Give the listed models their credit multipliers."""
         models = self._listed.get(Setting.MODEL, NO_CHOICES)
         rated = (replace(model, rate=rates.get(model.id)) for model in models)
         self._listed[Setting.MODEL] = Choices.of(*rated)
         self._rebuild()
 
     def set_efforts(self, levels: Iterable[Choice]) -> None:
+        """Take the current model's effort levels."""
         self._listed[Setting.EFFORT] = Choices.of(*levels)
         self.set_current(Setting.EFFORT, "")
 
@@ -94,7 +98,9 @@ class Options:
         configured = self._configured.get(setting, NO_CHOICES)
         listed = self._listed.get(setting, NO_CHOICES)
         is_merged = setting is Setting.MODEL and configured and listed
-        return Choices.of(*configured, *listed) if is_merged else configured or listed
+        if is_merged:
+            return Choices.of(*configured, *listed)
+        return configured or listed
 
 
 def _option_for(setting: Setting, options: list[Any]) -> Any:

@@ -57,6 +57,8 @@ class _Starts:
 
 @dataclass(eq=False)
 class _Waiter:
+    """A lease that waits for a slot."""
+
     need: Need
     served: asyncio.Event = field(default_factory=asyncio.Event)
     asked_at: float = field(default_factory=time.monotonic)
@@ -189,13 +191,16 @@ class Pool:
             self._timer = asyncio.get_running_loop().call_later(min(due) - now, self._settle)
 
     def _slot_for(self, need: Need) -> Slot | None:
-        for spare in self._spares() if need.takes_spare else ():
+        spares = self._spares() if need.takes_spare else []
+        for spare in spares:
             if (
                 _AgentAndProject.of(spare.need) == _AgentAndProject.of(need)
                 and not spare.need.site.is_trial
             ):
                 return spare
-        return self._add(need) if self.size < self.limits.max_sessions else None
+        if self.size < self.limits.max_sessions:
+            return self._add(need)
+        return None
 
     def _make_room(self) -> None:
         leaving = sum(not (slot.is_usable or slot.is_leased) for slot in self._slots)
@@ -328,10 +333,11 @@ class Pool:
                 waited = now - max(starts.no_host_since, slot.asked_at)
                 if not slot.is_leased or (waited >= _NO_HOST_SECONDS and retry_seconds == math.inf):
                     raise
-                # The patience with its own host runs only while another is in reach.
-                moves_at = (
-                    math.inf if retry_seconds == math.inf else min(moves_at, now + retry_seconds)
-                )
+                # The wait for its own host runs out only while another is in reach.
+                if retry_seconds == math.inf:
+                    moves_at = math.inf
+                else:
+                    moves_at = min(moves_at, now + retry_seconds)
                 if is_moving := now >= moves_at:
                     continue
                 slot.need.on_no_host()

@@ -26,7 +26,9 @@ def from_permission(request: PermissionRequest) -> Asking:
 
     def answered(answers: Sequence[Answer]) -> Json:
         (picked,) = answers
-        return permission_result(request.options[picked[0]] if isinstance(picked, tuple) else None)
+        if not isinstance(picked, tuple):
+            return permission_result(None)
+        return permission_result(request.options[picked[0]])
 
     tool = request.tool
     skipped = permission_result(None)
@@ -72,10 +74,14 @@ def _field(name: str, schemas: Json, *, is_required: bool) -> Field:
     options = _options(schemas[name])
     takes = _TAKES.get(string(schema, "type"), Takes.TEXT)
     label = ": ".join(filter(None, [string(schema, "title"), string(schema, "description")]))
+    if name + _CUSTOM in schemas:
+        takes = Takes.TEXT
+    elif options:
+        takes = Takes.NOTHING
     return Field(
         label or string(name),
         tuple((title, description) for _, title, description in options),
-        Takes.TEXT if name + _CUSTOM in schemas else Takes.NOTHING if options else takes,
+        takes,
         is_multiple=string(schema, "type") == "array",
         is_required=is_required,
     )
@@ -105,8 +111,12 @@ def _value(name: str, schemas: Json, answer: tuple[int, ...] | str) -> tuple[str
     kind = string(schemas[name], "type")
     if isinstance(answer, tuple):
         values = [_options(schemas[name])[index][0] for index in answer]
-        return name, values if kind == "array" else values[0]
+        if kind == "array":
+            return name, values
+        return name, values[0]
     if name + _CUSTOM in schemas:
         return name + _CUSTOM, answer
     converters: dict[str, Callable[[str], Any]] = {"number": float, "integer": int}
-    return name, [answer] if kind == "array" else converters.get(kind, str)(answer)
+    if kind == "array":
+        return name, [answer]
+    return name, converters.get(kind, str)(answer)

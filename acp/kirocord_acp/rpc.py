@@ -25,6 +25,7 @@ class Rpc:
         self._seconds = seconds
 
     async def request(self, method: str, params: Json, seconds: float | None = None) -> Json:
+        """Send a request, and wait a limited time for its result."""
         seconds = seconds or self._seconds
         try:
             # Unlike `wait_for`, this adds no task, so a result keeps its place among the updates.
@@ -35,13 +36,16 @@ class Rpc:
             raise TimedOutError(cause) from None
 
     async def request_patiently(self, method: str, params: Json) -> Json:
+        """Send a request, and wait for its result with no limit."""
         try:
             result = await self._connection.send_request(method, params)
         except RequestError as error:
             raise error_from(error.code, str(error), error.data) from None
         except ConnectionError:
             await self.fail()
-        return result if isinstance(result, dict) else {}
+        if isinstance(result, dict):
+            return result
+        return {}
 
     async def fail(self) -> NoReturn:
         """Raise the reason why the agent is gone."""
@@ -49,6 +53,7 @@ class Rpc:
         raise self._transport.cause_of_end() from None
 
     async def notify(self, method: str, params: Json) -> None:
+        """Send a notification, unless the agent is gone."""
         with suppress(ConnectionError):
             await self._connection.send_notification(method, params)
 

@@ -140,14 +140,14 @@ class Session:
             finally:
                 ending.cancel()
                 quiet.cancel()
-            return quiet.result() if self.is_alive else await self._rpc.fail()
+            if self.is_alive:
+                return quiet.result()
+            return await self._rpc.fail()
 
         exchange = self._inbox.exchange
-        return (
-            await self._follow(exchange, over(exchange), listener)
-            if exchange
-            else StopReason.FINISHED
-        )
+        if not exchange:
+            return StopReason.FINISHED
+        return await self._follow(exchange, over(exchange), listener)
 
     async def compact(self, listener: Listener) -> StopReason:
         """Run the agent's own compaction as a turn."""
@@ -222,7 +222,9 @@ class Session:
     def _reopening_method(self) -> str:
         if self._can("sessionCapabilities", "resume") is not None:
             return "session/resume"
-        return "session/load" if self._can("loadSession") else ""
+        if self._can("loadSession"):
+            return "session/load"
+        return ""
 
     async def _initialize(self) -> list[str]:
         """Shake hands. Return the ways to sign in that need no person."""

@@ -31,7 +31,7 @@ class Need:
 
 
 class Slot:
-    """Owns the process. Whoever waits for it may give up without disturbing the start."""
+    """One agent process in the pool. Whoever waits for it may give up without harm."""
 
     def __init__(self, need: Need, start: Callable[["Slot"], Awaitable[Session]]) -> None:
         self.need = need

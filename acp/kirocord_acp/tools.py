@@ -44,7 +44,9 @@ class Tools:
         """A path as it is shown."""
         if path.startswith("file://"):
             path = unquote(path.removeprefix("file://"))
-        return posixpath.normpath(path).removeprefix(f"{self._folder}/") if path else ""
+        if path:
+            return posixpath.normpath(path).removeprefix(f"{self._folder}/")
+        return ""
 
     def merge(self, update: Any) -> ToolCall:
         """Take an update, and return the whole call."""
@@ -64,7 +66,9 @@ class Tools:
         )
         if (given := new_input or given) and (new_input or not tool.has_ended):
             tool = self._with_input(tool, kind, given, has_diff=any(self._edits_in(content)))
-        self._known[tool_id] = replace(tool, text="") if tool.has_ended else tool, kind, given
+        # A finished tool's output may be megabytes, and no later update needs it.
+        remembered = replace(tool, text="") if tool.has_ended else tool
+        self._known[tool_id] = remembered, kind, given
         return tool
 
     def _edits_in(self, content: list[Any]) -> Iterator[Edit]:
@@ -78,14 +82,17 @@ class Tools:
         rest = {k: v for k, v in given.items() if k not in _NOISE and v not in (None, self._folder)}
         command = ""
         edits = tool.edits
-        if kind == "execute" and isinstance(words := rest.get("command"), str | list):
-            command = string(words if isinstance(words, str) else shlex.join(map(str, words)))
+        words = rest.get("command")
+        if kind == "execute" and isinstance(words, str | list):
+            line = words if isinstance(words, str) else shlex.join(map(str, words))
+            command = string(line)
             del rest["command"]
         if kind in ("edit", "delete") or edits:
             made = self._edit_from(rest, is_delete=kind == "delete")
             edits = (made,) if made and not (has_diff or edits) else edits
         # For any other tool, a description is one of its arguments.
-        reason = _take(rest, _REASON if command or edits else _REASON[:2]) or ""
+        reason_keys = _REASON if command or edits else _REASON[:2]
+        reason = _take(rest, reason_keys) or ""
         rest = {k: v for k, v in rest.items() if v != tool.text and not (v is False and command)}
         arguments = _as_json(rest) if rest else ""
         return replace(tool, command=command, reason=reason, edits=edits, arguments=arguments)
@@ -106,7 +113,9 @@ class Tools:
 
 def _take(given: dict[str, Any], keys: tuple[str, ...]) -> str | None:
     key = next((each for each in keys if isinstance(given.get(each), str)), None)
-    return None if key is None else string(given.pop(key))
+    if key is None:
+        return None
+    return string(given.pop(key))
 
 
 def _text_in(content: list[Any]) -> str:
@@ -123,4 +132,6 @@ def _output_in(output: Any) -> str:
 def _as_json(value: Any) -> str:
     # Without indentation it is written in C, which matters for megabytes.
     text = json.dumps(value, ensure_ascii=False)
-    return string(json.dumps(value, ensure_ascii=False, indent=1) if len(text) < 1 << 16 else text)
+    if len(text) < 1 << 16:
+        text = json.dumps(value, ensure_ascii=False, indent=1)
+    return string(text)

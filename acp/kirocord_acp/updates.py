@@ -53,7 +53,8 @@ class Updates:
         if method in ("session/update", kiro.SESSION_UPDATE):
             body = dig(params, "update")
             kind = string(body, "sessionUpdate")
-        if dig(details := kiro.details_of(body), "replay"):
+        details = kiro.details_of(body)
+        if dig(details, "replay"):
             return []
         if kind == "session_info_update" and string(details, "kind"):
             kind = string(details, "kind")
@@ -138,7 +139,8 @@ class Updates:
         content = wire.content_in(dig(body, "content"))
         claude = dig(body, "_meta", "claudeCode")
         if not isinstance(content, events.Text):
-            yield from [content] if content and not is_thought else ()
+            if content and not is_thought:
+                yield content
         elif is_thought or dig(claude, "parentToolUseId") or kiro.is_subagents(body):
             yield events.Thought(string(content.text))
         elif string(claude, "kind") == "informational":

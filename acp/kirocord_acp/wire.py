@@ -37,32 +37,43 @@ def message_in(data: str | bytes) -> Json | None:
         message = json.loads(data)
     except (ValueError, RecursionError):
         return None
-    return message if isinstance(message, dict) and "jsonrpc" in message else None
+    if isinstance(message, dict) and "jsonrpc" in message:
+        return message
+    return None
 
 
 def dig(value: Any, *path: str) -> Any:
+    """The value at a path of keys, or None."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
 def string(value: Any, *path: str) -> str:
+    """The string at a path of keys, or an empty one."""
     found = dig(value, *path)
     # Agents written in JavaScript cut strings in the middle of a surrogate pair.
-    return found.encode(errors="replace").decode() if isinstance(found, str) else ""
+    if isinstance(found, str):
+        return found.encode(errors="replace").decode()
+    return ""
 
 
 def number(value: Any, *path: str) -> float | None:
+    """The finite, non-negative number at a path of keys, or None."""
     found = dig(value, *path)
-    return found if isinstance(found, int | float) and 0 <= found < math.inf else None
+    if isinstance(found, int | float) and 0 <= found < math.inf:
+        return found
+    return None
 
 
 def items(value: Any, *path: str) -> list[Any]:
+    """The list at a path of keys, or an empty one."""
     found = dig(value, *path)
     return found if isinstance(found, list) else []
 
 
 def block_of(content: Content) -> Json:
+    """A part of a prompt as a content block."""
     if isinstance(content, Text):
         return {"type": "text", "text": content.text}
     data = base64.b64encode(content.data).decode()
@@ -70,6 +81,7 @@ def block_of(content: Content) -> Json:
 
 
 def content_in(block: Any) -> Content | None:
+    """What a content block shows, if anything."""
     match block:
         case {"type": "text", "text": str(text)} | {"resource": {"text": str(text)}}:
             return Text(text)
@@ -86,6 +98,7 @@ def content_in(block: Any) -> Content | None:
 
 
 def permission_options_in(params: Any) -> tuple[PermissionOption, ...]:
+    """The options of a permission request."""
     return tuple(
         PermissionOption(option_id, string(each, "name") or option_id, string(each, "kind"))
         for each in items(params, "options")
@@ -94,12 +107,14 @@ def permission_options_in(params: Any) -> tuple[PermissionOption, ...]:
 
 
 def permission_result(option: PermissionOption | None) -> Json:
+    """The response that picks an option, or with none cancels the request."""
     if option is None:
         return {"outcome": {"outcome": "cancelled"}}
     return {"outcome": {"outcome": "selected", "optionId": option.id}}
 
 
 def usage_in(update: Any) -> Usage:
+    """What a `usage_update` reports."""
     used = number(update, "used")
     size = number(update, "size")
     amount = number(update, "cost", "amount")
@@ -111,6 +126,7 @@ def usage_in(update: Any) -> Usage:
 
 
 def stop_reason_in(result: Json) -> StopReason:
+    """Why a prompt returned."""
     return _STOP_REASONS.get(string(result, "stopReason"), StopReason.FINISHED)
 
 

@@ -19,6 +19,7 @@ class Tasks:
         self._expected = expected
 
     def spawn(self, work: Coroutine[Any, Any, _T]) -> asyncio.Task[_T]:
+        """Run work in the background."""
         task = asyncio.create_task(work)
         self._running.add(task)
         task.add_done_callback(self._finished)
@@ -32,6 +33,7 @@ class Tasks:
             await asyncio.wait(self._running, timeout=left)
 
     async def close(self, grace_seconds: float = 0) -> None:
+        """Wait so long for the tasks, and then cancel those that are left."""
         await self.wait(grace_seconds)
         while self._running:
             for task in self._running:

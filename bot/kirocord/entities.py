@@ -45,7 +45,9 @@ class Place:
 
     def holds(self, other: "Place") -> bool:
         """Whether the other is this conversation, or one in this channel."""
-        return other.key == self.key if self.conversation else other.channel_key == self.channel_key
+        if self.conversation:
+            return other.key == self.key
+        return other.channel_key == self.channel_key
 
     def within(self, conversation: str) -> "Place":
         """A conversation in the same channel."""

@@ -14,7 +14,9 @@ _MARKUP = re.compile(r"[\\`*_~|<>\[\]]")
 def clip(text: str, length: int) -> str:
     """Put a text on one line, and cut it to a length."""
     line = " ".join(text[: 4 * length].split())
-    return line if len(line) <= length else f"{line[: length - 1]}…"
+    if len(line) <= length:
+        return line
+    return f"{line[: length - 1]}…"
 
 
 def code(text: str, length: int = 200) -> str:
@@ -45,12 +47,16 @@ def name(person: Person) -> str:
 
 def count(number: int, noun: str) -> str:
     """A number with its noun, in the singular or the plural."""
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number} {noun}s"
 
 
 def amount(value: float) -> str:
     """Credits or money, to two places unless that would hide it."""
-    return f"{value:.2f}" if value >= 0.005 or not value else f"{value:.1g}"
+    if value >= 0.005 or not value:
+        return f"{value:.2f}"
+    return f"{value:.1g}"
 
 
 def dotted(parts: Iterable[str]) -> str:
@@ -71,7 +77,9 @@ def as_many_as_fit(rows: Iterable[str], total: int, lines: int, room: int = 1300
         if (room := room - len(row) - 2) < 0:
             break
         kept.append(row)
-    return kept if len(kept) == total else [*kept, f"… and {total - len(kept)} more"]
+    if len(kept) == total:
+        return kept
+    return [*kept, f"… and {total - len(kept)} more"]
 
 
 def duration(seconds: float) -> str:
@@ -83,7 +91,9 @@ def duration(seconds: float) -> str:
         return f"{days} d {hours % 24} h"
     if hours:
         return f"{hours} h {minutes % 60} min"
-    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+    if minutes:
+        return f"{minutes} min {rest} s"
+    return f"{rest} s"
 
 
 def last_lines(text: str, lines: int = 8, length: int = 600) -> str:
@@ -95,4 +105,6 @@ def last_lines(text: str, lines: int = 8, length: int = 600) -> str:
 def shorten(text: str, length: int) -> str:
     """Leave the middle out of a text that is too long."""
     half = (length - 5) // 2
-    return text if len(text) <= length else f"{text[:half]}\n[…]\n{text[-half:]}"
+    if len(text) <= length:
+        return text
+    return f"{text[:half]}\n[…]\n{text[-half:]}"

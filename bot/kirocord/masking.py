@@ -38,12 +38,14 @@ class Secrets:
         self.add(values)
 
     def add(self, values: Iterable[str]) -> None:
+        """Mask these strings too."""
         worth_masking = {value for value in values if len(value) >= _SHORTEST_SECRET}
         # As it stands in a tool's arguments, too.
         worth_masking |= {json.dumps(value, ensure_ascii=False)[1:-1] for value in worth_masking}
         self._values = sorted({*self._values, *worth_masking}, key=len, reverse=True)
 
     def mask(self, text: str) -> str:
+        """The text with each secret replaced."""
         for value in self._values:
             text = text.replace(value, _MASK)
         return text
@@ -85,16 +87,20 @@ class MaskedStream:
         self._held = ""
 
     def feed(self, piece: str) -> str:
+        """Take a piece, and return what can be shown so far."""
         text = self._secrets.mask(self._held + piece)
         safe = len(text) - self._secrets.unfinished(text)
         self._held = text[safe:]
         return text[:safe]
 
     def flush(self) -> str:
+        """Return what was held back."""
         rest = self._held
         self._held = ""
         # An answer that was cut off in the middle of a secret would give most of it away.
-        return _MASK if len(rest) >= 2 * _SHORTEST_SECRET else rest
+        if len(rest) >= 2 * _SHORTEST_SECRET:
+            return _MASK
+        return rest
 
 
 class MaskingFormatter(logging.Formatter):

@@ -19,7 +19,7 @@ _PROBE_TIME = aiohttp.ClientTimeout(total=5)
 
 
 class Hosts:
-    """Launches agents by connecting. A host's load is the connections that we hold to it."""
+    """One agent's remote hosts. A host's load is the connections that we hold to it."""
 
     def __init__(self, urls: Sequence[str], token: str, retry_seconds: float = 10) -> None:
         self._urls = urls
@@ -67,7 +67,10 @@ class Hosts:
             raise HostsFullError(full)
         # No wait mends a refused token.
         may_pass = all(isinstance(each, UnreachableError) for each in errors)
-        raise (UnreachableError if may_pass else AgentError)("; ".join(map(str, errors)))
+        causes = "; ".join(map(str, errors))
+        if may_pass:
+            raise UnreachableError(causes)
+        raise AgentError(causes)
 
     async def _connect(self, url: str, site: Mapping[str, str]) -> WebSocketTransport:
         # Counted before the wait, or sessions that start together would all pick one host.

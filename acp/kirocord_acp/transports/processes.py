@@ -35,6 +35,7 @@ class ProcessId(NamedTuple):
 
 
 def identify(*pids: int) -> set[ProcessId]:
+    """The ids of those of these processes that still run."""
     found = set()
     for pid in pids:
         with suppress(psutil.Error):
@@ -79,5 +80,6 @@ async def stop(known: Collection[ProcessId], mark_prefix: str) -> int:
 
 
 def kill_group(leader: int) -> None:
+    """Kill a process group, if it is still there."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)

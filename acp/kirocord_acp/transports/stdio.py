@@ -62,7 +62,7 @@ class Program:
 
 
 class _Pipes(SubprocessStreamProtocol):
-    """Tells of the exit itself: `Process.wait` hangs while a grandchild holds the pipes."""
+    """A process's pipes, which report its exit even while a grandchild holds them open."""
 
     def __init__(self) -> None:
         super().__init__(wire.MAX_MESSAGE_BYTES, asyncio.get_running_loop())
@@ -140,7 +140,9 @@ class StdioTransport:
             return errors.SignedOutError(last_words)
         status = self._process.get_returncode() or 0
         how = f"on signal {-status}" if status < 0 else f"with status {status}"
-        return errors.ExitedError(f"the agent exited {how}" + (last_words and f": {last_words}"))
+        if last_words:
+            how += f": {last_words}"
+        return errors.ExitedError(f"the agent exited {how}")
 
     async def _with_a_cause(self, message: wire.Json) -> wire.Json:
         """Add what the agent has printed to an error that says nothing. A host passes that on."""

@@ -52,10 +52,9 @@ class WebSocketTransport:
     @classmethod
     async def connect(cls, url: str, token: str, site: Mapping[str, str]) -> "WebSocketTransport":
         headers = {SITE_HEADER: json.dumps(site)}
-        client = aiohttp.ClientSession(
-            cookie_jar=aiohttp.CookieJar(unsafe=True),
-            headers=headers | {"Authorization": f"Bearer {token}"} if token else headers,
-        )
+        if token:
+            headers["Authorization"] = f"Bearer {token}"
+        client = aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True), headers=headers)
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):
                 socket = await client.ws_connect(
@@ -92,7 +91,7 @@ class WebSocketTransport:
     def cause_of_end(self) -> errors.AgentError:
         frame = self._last_frame
         code = getattr(frame.data, "code", frame.data) if frame else None
-        reason = self._last_words or (frame.extra if frame else "")
+        reason = self._last_words or (frame and frame.extra)
         if code == aiohttp.WSCloseCode.MESSAGE_TOO_BIG:
             return errors.TooLargeError("a message to or from the agent is too large: over 32 MiB")
         if code == SIGNED_OUT_CLOSE_CODE:

@@ -20,6 +20,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class _StoredChoices:
+    """One setting's choices and default, as they are stored."""
+
     choices: tuple[Choice, ...]
     default: str
 
@@ -111,4 +113,6 @@ def explained(error: Exception, agent: Agent) -> str:
 
 
 def _name(setting: Setting, model: str) -> str:
-    return f"{setting}:{model}" if setting is Setting.EFFORT else setting.value
+    if setting is Setting.EFFORT:
+        return f"{setting}:{model}"
+    return setting.value

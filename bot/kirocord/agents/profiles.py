@@ -66,7 +66,9 @@ class Agent:
 
     @property
     def table(self) -> str:
-        return f"[agents.{self.key}]" if self.key else "[agent]"
+        if self.key:
+            return f"[agents.{self.key}]"
+        return "[agent]"
 
     @property
     def session_config(self) -> SessionConfig:
@@ -94,7 +96,9 @@ class Agent:
 
     def label(self, model: str) -> str:
         """A model's name in a closing line or a report."""
-        return f"{model}@{self.name}" if self.key and model else model
+        if self.key and model:
+            return f"{model}@{self.name}"
+        return model
 
 
 def expand_paths(templates: Iterable[str], environment: Mapping[str, str]) -> list[Path]:
@@ -110,7 +114,7 @@ def expand_paths(templates: Iterable[str], environment: Mapping[str, str]) -> li
 
 
 class Agents:
-    """All of them, the default one first."""
+    """The configured agents, the default one first."""
 
     def __init__(self, config: Config, environment: Mapping[str, str]) -> None:
         tables = {DEFAULT: config.agent, **config.agents}

@@ -13,7 +13,7 @@ from kirocord_acp.catalog import Choices, Setting
 
 @dataclass(frozen=True)
 class Gate:
-    """With no channels listed, every channel is served."""
+    """Decides who may use the bot, and where. With no channels listed, it serves them all."""
 
     owners: Collection[str]
     users: Collection[str] = ()
@@ -35,7 +35,9 @@ class Gate:
         if self.allow_everyone:
             who.append("everyone else")
         where = f"channels {', '.join(self.channels)}" if self.channels else "every channel"
-        return f"open to {'; '.join(who)}, in {where}{' and in DMs' if self.allow_dm else ''}"
+        if self.allow_dm:
+            where += " and in DMs"
+        return f"open to {'; '.join(who)}, in {where}"
 
     def serves(self, channel: str) -> bool:
         """Whether the bot works in a channel."""
@@ -60,7 +62,9 @@ class Gate:
     def admit_bot(self, bot_id: str, name: str, channel: str | None) -> Person | None:
         """Let a bot or a webhook in, if it is listed by its own id. It controls nothing."""
         is_admitted = bot_id in self.bots and channel is not None and self.serves(channel)
-        return Person(bot_id, name, may_control=False, is_bot=True) if is_admitted else None
+        if is_admitted:
+            return Person(bot_id, name, may_control=False, is_bot=True)
+        return None
 
 
 def may_choose(
@@ -82,9 +86,7 @@ def permitted_modes(agent: Agent, wanted: Pin, own: str, offered: Choices) -> li
     """The modes to try, in order. One that skips approval needs an owner or `mode` behind it."""
     is_vouched = wanted.source is Source.CONVERSATION or not agent.is_for_owners(wanted.value)
     safe = (each for each in (own, *(mode.id for mode in offered)) if not agent.is_for_owners(each))
-    pins = [
-        wanted if is_vouched else Pin(),
-        Pin(agent.config.mode, Source.DEFAULT),
-        *map(Pin, safe),
-    ]
+    pins = [Pin(agent.config.mode, Source.DEFAULT), *map(Pin, safe)]
+    if is_vouched:
+        pins.insert(0, wanted)
     return [each for each in pins if each.value]

@@ -148,7 +148,9 @@ class Option:
 
     def __str__(self) -> str:
         shown = "|".join(self.words) or self.name
-        return f"<{shown}>" if self.is_required else f"[{shown}]"
+        if self.is_required:
+            return f"<{shown}>"
+        return f"[{shown}]"
 
 
 @dataclass(frozen=True, slots=True)

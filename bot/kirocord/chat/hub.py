@@ -107,7 +107,8 @@ class Hub:
         message = self._overheard.quoted_in(place, message)
         title = title_of(self._secrets.mask(message.text))
         outlet = self._registry.outlet(place)
-        thread = await outlet.open_thread(place, title, message if is_on_it else None)
+        starter = message if is_on_it else None
+        thread = await outlet.open_thread(place, title, starter)
         self._overheard.forget(place, message)
         turn_options = replace(message.turn_options, thread_title=fingerprint(title))
         return thread, replace(message, turn_options=turn_options)

@@ -103,7 +103,7 @@ class NotSwitched:
 
 @dataclass(frozen=True, slots=True)
 class NotAllowed:
-    """With nothing named, it is the command itself that this person may not use."""
+    """This person may not pick `restricted`, or with nothing named, use the command."""
 
     status: ClassVar[str] = "not_allowed"
     restricted: str = ""

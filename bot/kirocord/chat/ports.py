@@ -199,7 +199,10 @@ class ChatTransport(Protocol):
 
 
 class Meter:
-    """Is told what is worth counting, and counts nothing. No argument names a person or a place."""
+    """Receives what is worth counting. This base class counts nothing.
+
+    No argument names a person or a place.
+    """
 
     def turn_ended(self, model: str, result: str) -> None:
         """Count a turn."""

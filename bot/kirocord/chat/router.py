@@ -101,7 +101,9 @@ class Router:
     def route(self, place: Place, line: Line) -> Route | None:
         """Say what the line is, or None if it is none of the bot's business."""
         if line.is_from_a_bot:
-            return PromptText(line.text.strip()) if line.mentions_bot else None
+            if line.mentions_bot:
+                return PromptText(line.text.strip())
+            return None
         route: Route = PromptText(line.text.strip())
         invocation = parse(line.text, self._outlet.prefix, self.commands)
         if invocation and (line.may_command or invocation.command.is_for_anyone):

@@ -193,7 +193,9 @@ async def _agents(config: Config, *, with_prompt: bool) -> AsyncIterator[Finding
     async with open_machine(config.for_the_terminal()) as machine:
         for agent in machine.agents:
             for url in agent.config.urls or [""]:
-                subject = f"agent {agent.key}".strip() + (url and f" at {printable(url)}")
+                subject = f"agent {agent.key}".strip()
+                if url:
+                    subject += f" at {printable(url)}"
                 try:
                     async with machine.trial_session(agent, secrets, [url] if url else []) as trial:
                         models = trial.catalog.choices[Setting.MODEL]

@@ -22,7 +22,10 @@ _EXAMPLE = 'opus = "claude-opus-*"'
 def shipped_file() -> Path:
     """Find the shipped aliases: beside this module in a wheel, and at a checkout's root."""
     here = Path(__file__)
-    return beside if (beside := here.with_name(FILE_NAME)).exists() else here.parents[3] / FILE_NAME
+    beside = here.with_name(FILE_NAME)
+    if beside.exists():
+        return beside
+    return here.parents[3] / FILE_NAME
 
 
 def parse(text: str, path: Path) -> dict[str, tuple[str, ...]]:
@@ -91,4 +94,5 @@ class AliasFile:
 
     def _read(self) -> str:
         is_absent = self._is_optional and not files.is_present(self._path)
-        return files.read_text(shipped_file() if is_absent else self._path)
+        path = shipped_file() if is_absent else self._path
+        return files.read_text(path)

@@ -56,4 +56,6 @@ def _hint(character: str, problem: str) -> str:
         return "Save the file with LF or CRLF line ends."
     if not character.isascii():
         return f"Type a plain character in place of the {unicodedata.name(character, 'one')} there."
-    return 'Text goes in straight quotes: key = "text".' if "value" in problem else ""
+    if "value" in problem:
+        return 'Text goes in straight quotes: key = "text".'
+    return ""

@@ -35,7 +35,9 @@ def load(path: Path | None, environment: Mapping[str, str], uses: Collection[str
     from_file = env_file.read(wanted.with_name(env_file.FILE_NAME))
     environment = {**from_file, **environment}
     transports = [name for name in ("discord", "buzz") if name in document] or ["discord"]
-    used = {*uses, *(transports if TRANSPORTS in uses else ())}
+    used = set(uses)
+    if TRANSPORTS in uses:
+        used.update(transports)
     sections = {name: _secret_default(name) | document.get(name, {}) for name in KEYS}
     _refuse(
         file, (each for name in used & KEYS.keys() for each in _unset(name, sections, environment))
@@ -83,14 +85,18 @@ def _refuse(file: Path | None, problems: Iterator[str]) -> None:
 
 def _secret_default(name: str) -> dict[str, str]:
     key = _SECRET_KEYS.get(name)
-    return {key: getattr(getattr(Sections(), name), key)} if key else {}
+    if key:
+        return {key: getattr(getattr(Sections(), name), key)}
+    return {}
 
 
 def _literal(document: dict[str, Any], name: str) -> dict[str, Any]:
     """An unused section is still checked, unless it depends on the environment."""
     section: dict[str, Any] = document.get(name, {})
     section = {key: value for key, value in section.items() if key != _SECRET_KEYS.get(name)}
-    return {} if _VARIABLE.search(str(section)) else section
+    if _VARIABLE.search(str(section)):
+        return {}
+    return section
 
 
 def _unknown_keys(document: dict[str, Any]) -> Iterator[str]:
@@ -110,11 +116,9 @@ def _unknown_keys(document: dict[str, Any]) -> Iterator[str]:
 
 
 def _tables(name: str, section: dict[str, Any]) -> dict[str, Any]:
-    return (
-        {f"{name}.{key}": each for key, each in section.items()}
-        if name in _NAMED
-        else {name: section}
-    )
+    if name in _NAMED:
+        return {f"{name}.{key}": each for key, each in section.items()}
+    return {name: section}
 
 
 def _suggest(key: str, section: str) -> str:
@@ -163,4 +167,8 @@ def _invalid_values(error: ValidationError) -> Iterator[str]:
         key = ".".join(part for part in path if isinstance(part, str))
         problem = each["msg"].removeprefix("Value error, ").removeprefix("Input ")
         problem = problem.replace("a valid dictionary", 'a table, such as { key = "value" }')
-        yield f"{section and f'[{section}] '}{key and f'{key}: '}{problem}."
+        if key:
+            problem = f"{key}: {problem}"
+        if section:
+            problem = f"[{section}] {problem}"
+        yield f"{problem}."

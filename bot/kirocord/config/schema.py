@@ -292,7 +292,8 @@ class Config(Sections):
     def state_folder(self) -> Path:
         """Where the store is, or would be."""
         written = self.state.dir
-        return (self.path(written) if written else user_state_path("kirocord")).resolve()
+        folder = self.path(written) if written else user_state_path("kirocord")
+        return folder.resolve()
 
     def as_host(self) -> "Config":
         """The same with every agent local, for a host that shares its file with a bot."""

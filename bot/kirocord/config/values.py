@@ -24,15 +24,21 @@ class Address(NamedTuple):
     port: int
 
     def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+        if ":" in self.host:
+            return f"[{self.host}]:{self.port}"
+        return f"{self.host}:{self.port}"
 
 
 def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [] if value == "" else [value]
+    if isinstance(value, list | tuple):
+        return value
+    return [] if value == "" else [value]
 
 
 def _as_text(value: Any) -> Any:
-    return str(value).lower() if isinstance(value, bool | int | float) else value
+    if isinstance(value, bool | int | float):
+        return str(value).lower()
+    return value
 
 
 def _discord_id(value: Any) -> str:

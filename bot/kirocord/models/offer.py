@@ -26,6 +26,7 @@ class Naming:
 
 
 def bare(typed: str) -> str:
+    """A typed name without the quotes and spaces around it."""
     return typed.strip(_WRAPPING)
 
 
@@ -67,6 +68,7 @@ class Offer:
         return Offer(choices, naming, agent)
 
     def exactly(self, handle: str) -> Choice | None:
+        """The choice that a menu's value stands for."""
         tokens = (each for each in self.choices if _token(each.id) == handle)
         return self.choices.get(handle) or (next(tokens, None) if handle.startswith("#") else None)
 
@@ -86,22 +88,30 @@ class Offer:
             return choice
         if folded in self.aliases:
             return self.aliases[folded]
-        return self._by_name.get(" ".join(folded.split())) if folded else None
+        if folded:
+            return self._by_name.get(" ".join(folded.split()))
+        return None
 
     def is_alias(self, typed: str) -> bool:
+        """Whether a name is an alias, even one that matches nothing."""
         return bare(typed).casefold() in self.aliases
 
     def is_hidden(self, choice: Choice) -> bool:
+        """Whether a choice is left out of listings."""
         return choice.id not in self._visible_ids
 
     def aliases_of(self, choice: Choice) -> Sequence[str]:
+        """The aliases that mean a choice."""
         return self._aliases_by_id.get(choice.id, ())
 
     def nearest(self, typed: str) -> Choice | None:
+        """The choice that a mistyped name most likely means."""
         folded = bare(typed).casefold()[: 2 * MAX_HANDLE_LENGTH]
         by_term = {term: choice for choice, terms in self._terms for term in terms}
         close = difflib.get_close_matches(folded, by_term, n=1)
-        return by_term[close[0]] if close else next(self.search(folded), None)
+        if close:
+            return by_term[close[0]]
+        return next(self.search(folded), None)
 
     def search(self, typed: str) -> Iterator[Choice]:
         """Those with the text in an alias, id or name: whole first, then at the start."""

@@ -31,8 +31,11 @@ class Pin:
     source: Source = Source.AGENT
 
     def choice_in(self, offer: Offer) -> Choice | None:
+        """The choice that it means in an offer, if any."""
         is_configured = self.source in (Source.CHANNEL_DEFAULTS, Source.PROJECT, Source.DEFAULT)
-        return offer.resolve(self.value) if is_configured else offer.choices.get(self.value)
+        if is_configured:
+            return offer.resolve(self.value)
+        return offer.choices.get(self.value)
 
 
 Pins: TypeAlias = Mapping[Setting, Pin]

@@ -24,4 +24,6 @@ def newness(model_id: str) -> tuple[tuple[int, ...], int, bool, str]:
 def family(model_id: str) -> str:
     """What an id has ahead of its version, such as `claude-opus`."""
     name = model_id.casefold()
-    return name[: found.start()].rstrip("-_. ") if (found := _VERSION.search(name)) else name
+    if found := _VERSION.search(name):
+        return name[: found.start()].rstrip("-_. ")
+    return name

@@ -84,30 +84,39 @@ _KEPT_FORKS = (
 
 
 class StoredComparisons:
-    """Reads and writes them whole."""
+    """The table of comparisons. Each is read and written whole."""
 
     def __init__(self, database: Database, secrets: Secrets) -> None:
         self._database = database
         self._secrets = secrets
 
-    def saving(self, it: Comparison) -> Statement:
+    def saving(self, comparison: Comparison) -> Statement:
         """The statement that stores one as it is now."""
-        request = it.request and it.request.masked(self._secrets.mask)
-        body = _COMPARISON.dump_json(replace(it, request=request)).decode()
-        row = it.id, *it.place.row, it.project, it.stage, it.started_at, body
+        request = comparison.request and comparison.request.masked(self._secrets.mask)
+        body = _COMPARISON.dump_json(replace(comparison, request=request)).decode()
+        row = (
+            comparison.id,
+            *comparison.place.row,
+            comparison.project,
+            comparison.stage,
+            comparison.started_at,
+            body,
+        )
         return "REPLACE INTO comparisons VALUES (?, ?, ?, ?, ?, ?, ?)", row
 
-    async def write(self, it: Comparison) -> None:
+    async def write(self, comparison: Comparison) -> None:
         """Store what is about to be done. Its command counts as seen, so it can't run twice."""
-        request = (
-            [seen(it.place.transport, it.request.id, it.request.sent_at)] if it.request else []
-        )
-        await self._database.write(self.saving(it), *request)
+        request = []
+        if comparison.request:
+            request.append(
+                seen(comparison.place.transport, comparison.request.id, comparison.request.sent_at)
+            )
+        await self._database.write(self.saving(comparison), *request)
 
-    async def record(self, it: Comparison) -> None:
+    async def record(self, comparison: Comparison) -> None:
         """Store what has become of one."""
-        done_with = [dropping_receipts(it.key)] if it.stage is Stage.CLOSED else []
-        await self._database.write_or_retry(self.saving(it), *done_with)
+        done_with = [dropping_receipts(comparison.key)] if comparison.stage is Stage.CLOSED else []
+        await self._database.write_or_retry(self.saving(comparison), *done_with)
 
     async def get(self, comparison_id: str) -> Comparison | None:
         """The one with this id, unless it is damaged."""
@@ -137,9 +146,9 @@ class StoredComparisons:
         query = f"SELECT phase, body, ({_KEPT_FORKS}) FROM comparisons WHERE {condition}"
         found = []
         for phase, body, kept in await self._database.read(query, *values):
-            if it := parse_or_default(_COMPARISON, body, None):
-                forks = (each.conversation for each in it.forks)
+            if comparison := parse_or_default(_COMPARISON, body, None):
+                forks = (each.conversation for each in comparison.forks)
                 winner = next((each for each in forks if each in json.loads(kept)), "")
                 # A restore closes them by the column alone.
-                found.append(replace(it, stage=Stage(phase), winner=winner))
+                found.append(replace(comparison, stage=Stage(phase), winner=winner))
         return found

@@ -36,7 +36,10 @@ def _shared_preferences(text: str) -> Preferences:
 
 
 class Conversations:
-    """Preferences and channel defaults are also kept in memory, so reading them never waits."""
+    """The tables of conversations and their messages.
+
+    Preferences and channel defaults are also kept in memory, so reading them never waits.
+    """
 
     def __init__(self, database: Database, secrets: Secrets) -> None:
         self._database = database
@@ -121,7 +124,8 @@ class Conversations:
         started: list[Message] = []
         for message_id, body, is_started in await self._database.read(query, *place.row):
             try:
-                (started if is_started else queued).append(_MESSAGE.validate_json(body))
+                messages = started if is_started else queued
+                messages.append(_MESSAGE.validate_json(body))
             except ValidationError:
                 started.append(Message(message_id, Person("", "", is_bot=True), ""))
         return queued, started
@@ -137,7 +141,7 @@ class Conversations:
     async def write_or_retry(
         self, place: Place, preferences: Preferences, state: State, also: Iterable[Statement] = ()
     ) -> bool:
-        """Do as `save`, for what has happened anyway. Return false if it is not on disk yet."""
+        """Do as `save`, but retry in the background on failure. Return whether it is on disk."""
         text = _PREFERENCES.dump_json(preferences).decode()
         self._preferences[place.key] = _shared_preferences(text)
         return await self._database.write_or_retry(_saving(place, text, state), *also)
@@ -151,7 +155,7 @@ class Conversations:
         await self._database.erase_history()
 
     async def unfinished(self, transport: str) -> list[Place]:
-        """The conversations with messages, replies, a turn or a timed loan left, oldest first."""
+        """The conversations that have work left or a timed switch, oldest first."""
         return await self._places(
             "SELECT transport, channel, conversation FROM ("
             "SELECT transport, conversation, position FROM messages UNION ALL "

@@ -58,9 +58,9 @@ class Database:
                 await self._commit(statements)
 
     async def write_or_retry(self, *statements: Statement) -> bool:
-        """Write what has happened anyway. Return false if it is still owed.
+        """Write now, and retry in the background on failure. Return whether it is on disk.
 
-        What is owed is tried again by itself, and goes ahead of any later write.
+        A write that is being retried goes ahead of any later one.
         """
         async with self._turn:
             self._pending.append(statements)
@@ -73,7 +73,7 @@ class Database:
             return not self._pending
 
     async def until_flushed(self) -> None:
-        """Wait until nothing is owed."""
+        """Wait until no write is being retried."""
         if self._retrying:
             await asyncio.wait([self._retrying])
 
@@ -83,7 +83,7 @@ class Database:
             await self.read("PRAGMA wal_checkpoint(TRUNCATE)")
 
     async def close(self) -> None:
-        """Try once more to write what is owed."""
+        """Try the pending writes once more."""
         if self._retrying:
             self._retrying.cancel()
         try:
@@ -127,7 +127,8 @@ async def open_database(folder: Path | None) -> AsyncIterator[Database]:
             path = None
             if folder:
                 stack.enter_context(claim(folder))
-                if not (path := folder / FILE_NAME).exists():
+                path = folder / FILE_NAME
+                if not path.exists():
                     path.touch(mode=0o600)
             # Waiting on a reader, such as a backup, would hold up every conversation.
             connection = await stack.enter_async_context(
@@ -168,7 +169,8 @@ def read_only(store: Path) -> closing[sqlite3.Connection]:
 def copy(store: Path, target: Path) -> None:
     """Copy a store as it is at one moment, log included, to one file of mode 0600."""
     with TemporaryDirectory(dir=target.parent, prefix=".kirocord-") as scratch:
-        (draft := Path(scratch, FILE_NAME)).touch(mode=0o600)
+        draft = Path(scratch, FILE_NAME)
+        draft.touch(mode=0o600)
         with read_only(store) as source, closing(sqlite3.connect(draft)) as duplicate:
             source.backup(duplicate)
             duplicate.execute("PRAGMA journal_mode = DELETE")

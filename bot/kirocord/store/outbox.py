@@ -13,7 +13,7 @@ _HERE = "transport = ? AND conversation = ?"
 
 
 class Outbox:
-    """Holds each reply as JSON, under the id of its turn."""
+    """The table of replies that people have yet to get, as JSON under their turn's id."""
 
     def __init__(self, database: Database, secrets: Secrets) -> None:
         self._database = database

@@ -11,7 +11,7 @@ def dropping_receipts(prefix: str) -> Statement:
 
 
 class Receipts:
-    """Holds ids in a transport's own notation, and no text. `chat` deletes them."""
+    """The table of what was posted for each reply: a transport's ids, and no text."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

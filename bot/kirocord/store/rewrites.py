@@ -29,24 +29,24 @@ _REWRITE: TypeAdapter[Rewrite | None] = TypeAdapter(Rewrite | None)
 
 
 class StoredRewrites:
-    """Each is a note, from before its first file changes until its effect is stored."""
+    """The rewrites under way. Each is stored from before its first change to its end."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
     @asynccontextmanager
-    async def under_way(self, it: Rewrite) -> AsyncIterator[Statement]:
+    async def under_way(self, rewrite: Rewrite) -> AsyncIterator[Statement]:
         """Store one, and give the statement that ends it. An error ends it too."""
-        await self._database.write(note(it.name, _REWRITE.dump_json(it).decode()))
+        await self._database.write(note(rewrite.name, _REWRITE.dump_json(rewrite).decode()))
         try:
-            yield _ending(it)
+            yield _ending(rewrite)
         except Exception:
-            await self.end(it)
+            await self.end(rewrite)
             raise
 
-    async def end(self, it: Rewrite) -> None:
+    async def end(self, rewrite: Rewrite) -> None:
         """Forget one that has no effect left to store."""
-        await self._database.write_or_retry(_ending(it))
+        await self._database.write_or_retry(_ending(rewrite))
 
     async def unfinished(self, transport: str, *commands: str) -> list[Rewrite]:
         """Those of these commands that the last run left."""
@@ -55,5 +55,5 @@ class StoredRewrites:
         return [e for e in found if e.place.transport == transport and e.command in commands]
 
 
-def _ending(it: Rewrite) -> Statement:
-    return "DELETE FROM notes WHERE name = ?", (it.name,)
+def _ending(rewrite: Rewrite) -> Statement:
+    return "DELETE FROM notes WHERE name = ?", (rewrite.name,)

@@ -43,7 +43,7 @@ class Score:
 
 
 class Scores:
-    """A turn that somebody stopped, or that a restart cut short, says nothing about its model."""
+    """Works out each model's score. A turn that was stopped says nothing about its model."""
 
     def __init__(self, database: Database, turns: Turns, comparisons: StoredComparisons) -> None:
         self._database = database

@@ -109,7 +109,7 @@ _UPSERT = (
 
 
 class Turns:
-    """Reads them, and makes the statements that a conversation writes them with."""
+    """The tables of turns. It reads them, and makes the statements that write them."""
 
     def __init__(self, database: Database, secrets: Secrets, keep_days: float) -> None:
         self.keep_seconds = keep_days * _DAY
@@ -147,7 +147,7 @@ class Turns:
         return query, (fate or "", taken_back_at, turn.record.id)
 
     async def update_changes(self, turn_id: str, turn_changes: TurnChanges) -> None:
-        """Store news of a turn's footprint, now or as soon as the store recovers."""
+        """Store news of a turn's changes, now or as soon as the store recovers."""
         query = "UPDATE turns SET footprint = ?, may_have_changed = ? WHERE id = ?"
         text = _CHANGES.dump_json(turn_changes).decode()
         await self._database.write_or_retry((query, (text, turn_changes.may_have_changed, turn_id)))

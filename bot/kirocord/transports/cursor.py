@@ -15,9 +15,10 @@ _PASSED_OVER = "?"
 
 
 class Cursor:
-    """All sent before `position` is handled. From a little before it on, events are known by id.
+    """A transport's read position. All that was sent before `position` is handled.
 
-    `now` is the clock by which events are dated: the service's.
+    From a little before it on, events are known by id. `now` is the service's clock, by which
+    events are dated.
     """
 
     def __init__(
@@ -74,7 +75,12 @@ class Cursor:
 
     def done_with(self, work: asyncio.Future[None], event_id: str) -> None:
         """Count an event as handled when its work ends, unless a shutdown breaks that off."""
-        work.add_done_callback(lambda _: None if work.cancelled() else self.done(event_id))
+
+        def finish(_work: object) -> None:
+            if not work.cancelled():
+                self.done(event_id)
+
+        work.add_done_callback(finish)
 
     def pass_over(self, event_id: str) -> None:
         """Count an event as ignored. That is stored only along with a later write."""

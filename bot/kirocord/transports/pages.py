@@ -36,7 +36,8 @@ def split(text: str, limit: int) -> Iterator[str]:
 
 def closed(text: str) -> str:
     """The text, with a fence after it if it ends inside a code block."""
-    return text.rstrip("\n") + (_CLOSING if unclosed_opening(text) else "")
+    ending = _CLOSING if unclosed_opening(text) else ""
+    return text.rstrip("\n") + ending
 
 
 def _first_piece(text: str, room: int, opening: str) -> str:
@@ -61,4 +62,6 @@ def unclosed_opening(page: str) -> str:
     if len(parts) % 2:
         return ""
     language = _LANGUAGE.match(parts[-1])
-    return f"{_FENCE}{language[0] if language else ''}\n"
+    if language:
+        return f"{_FENCE}{language[0]}\n"
+    return f"{_FENCE}\n"

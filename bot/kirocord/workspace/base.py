@@ -30,7 +30,7 @@ class NoRepositoryError(WorkspaceError):
 
 
 class ConflictError(WorkspaceError):
-    """Nothing was changed. The text says why, to follow "cannot undo: " or "cannot keep: "."""
+    """The files are in the way, and nothing was changed. The text follows "cannot undo: "."""
 
 
 class UnavailableError(WorkspaceError):
@@ -130,7 +130,9 @@ def migrated_name(site: Site) -> str:
     The store's migration marks the names for which only the disk can tell.
     """
     is_marked = site.worktree.startswith(_MIGRATED_PREFIX)
-    return site.worktree.removeprefix(_MIGRATED_PREFIX) if is_marked else ""
+    if is_marked:
+        return site.worktree.removeprefix(_MIGRATED_PREFIX)
+    return ""
 
 
 def printable_name(name: str) -> str:
@@ -142,7 +144,9 @@ def some_of(paths: Sequence[str]) -> str:
     """The first few paths, for an error's text."""
     named = ", ".join(map(printable_name, paths[:_NAMED_FILES]))
     further = len(paths) - _NAMED_FILES
-    return f"{named} and {further} more" if further > 0 else named
+    if further > 0:
+        return f"{named} and {further} more"
+    return named
 
 
 class Workspace(Protocol):

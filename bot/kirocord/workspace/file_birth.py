@@ -43,4 +43,6 @@ def _birth_on_linux(path: Path) -> int:
         return 0
     (known,) = struct.unpack_from("I", answer)
     seconds, nanoseconds = struct.unpack_from("qI", answer, _BTIME_OFFSET)
-    return int(seconds * 10**9 + nanoseconds) if known & _STATX_BTIME else 0
+    if known & _STATX_BTIME:
+        return int(seconds * 10**9 + nanoseconds)
+    return 0

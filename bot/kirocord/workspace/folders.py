@@ -102,7 +102,8 @@ class Folders:
             has_one = await self.gives_worktrees()
         if not has_one:
             return self.shared
-        return await self.worktree(tree, setup="" if site.is_trial else self.project.setup)
+        setup = "" if site.is_trial else self.project.setup
+        return await self.worktree(tree, setup=setup)
 
     async def worktree(self, tree: Path, *, setup: str) -> Worktree:
         """The worktree with this top."""

@@ -251,7 +251,9 @@ async def compare_texts(old: str, new: str) -> str:
             diff = await git.text("diff", "--no-index", "--text", "old", "new", accept=(0, 1))
             hunks = diff[diff.find("\n@@") + 1 :]
             # The line numbers of a single hunk are mostly those of a snippet, not of the file.
-            return hunks if "\n@@" in hunks else hunks.partition("\n")[2]
+            if "\n@@" in hunks:
+                return hunks
+            return hunks.partition("\n")[2]
     # The same change, if not the shortest way to say it.
     marked = (
         sign + text.removesuffix("\n").replace("\n", f"\n{sign}")

@@ -54,7 +54,8 @@ def rules(
             ruleset.allow_path(path, AccessFS.READ_FILE)
     for each in (*writable, *(Path("/dev", name) for name in _DEVICES)):
         with suppress(OSError):
-            ruleset.allow_path(each, _IN_A_FOLDER if each.is_dir() else _ON_A_FILE)
+            access = _IN_A_FOLDER if each.is_dir() else _ON_A_FILE
+            ruleset.allow_path(each, access)
     return ruleset
 
 

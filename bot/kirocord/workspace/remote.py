@@ -109,6 +109,8 @@ class HostWorkspaces:
 
 
 class _Proxy:
+    """Turns each call of a workspace's method into a request."""
+
     def __init__(self, call: Callable[[str, dict[str, Any]], Awaitable[Any]]) -> None:
         self._call = call
 

@@ -47,7 +47,8 @@ class Repository:
         asked = (*_PLACES, "--show-object-format", "--revs-only", "HEAD", "--symbolic-full-name")
         answer = (await git.text("rev-parse", *asked, "HEAD")).split("\n")
         # Before the first commit, the last two are left out.
-        top, own, common, object_format, head, ref, *_ = (*answer, "", "")
+        answer += ["", ""]
+        top, own, common, object_format, head, ref, *_ = answer
         if not git.folder.resolve().is_relative_to(top):
             raise WorkspaceError(
                 "the repository's core.worktree leads away from the working folder"
@@ -65,11 +66,15 @@ class Repository:
             self.own / "reftable",
             *map(self.common.joinpath, shared),
         )
-        return {file: stamp_of(file) for file in files} if self.ref else {}
+        if self.ref:
+            return {file: stamp_of(file) for file in files}
+        return {}
 
 
 @dataclass
 class _Lookup:
+    """What git last said of a folder's repository."""
+
     repository: Repository | None = None
     stamp: dict[Path, str] | None = None
 

@@ -183,7 +183,9 @@ def linked_from(file: Path) -> Path:
 def submodule_folder(git_folder: Path) -> Path | None:
     """The working tree that a submodule's git folder names."""
     named = re.search(r'(?m)^\s*worktree = "?(.+?)"?$', _read(git_folder / "config"))
-    return _real(git_folder / named[1]) if named else None
+    if named:
+        return _real(git_folder / named[1])
+    return None
 
 
 def _read(file: Path) -> str:

@@ -22,7 +22,9 @@ _log = logging.getLogger(__name__)
 
 def lane_of(folder: Worktree | SharedFolder) -> Path:
     """The key under which a folder's work is done in order."""
-    return folder.tree if isinstance(folder, Worktree) else folder.git.folder
+    if isinstance(folder, Worktree):
+        return folder.tree
+    return folder.git.folder
 
 
 async def finish_rewrite(folder: Worktree | SharedFolder) -> None:

@@ -59,7 +59,9 @@ class PendingRequest(ABC, Generic[_T]):
 
     @property
     def decision(self) -> Decision[_T] | None:
-        return self.future.result() if self.future.done() else None
+        if self.future.done():
+            return self.future.result()
+        return None
 
     @abstractmethod
     def decide(self, person: Person, response: Response) -> Decision[_T] | Undecided:
@@ -97,7 +99,8 @@ class PendingRequests:
     def reject_all(self, place: Place, person: Person) -> None:
         """Reject a conversation's approvals, and skip its questions."""
         for request in self.waiting_in(place):
-            self.respond(request.key, person, None if request.is_question else False)
+            refusal = None if request.is_question else False
+            self.respond(request.key, person, refusal)
 
     def waiting_in(self, place: Place) -> list[PendingRequest[Any]]:
         """The requests of a conversation or of a channel."""

@@ -17,7 +17,9 @@ async def of(tool: ToolCall, workspace: Workspace, site: Site, secrets: Secrets)
     for asked in tool.edits:
         edit, effects[asked.path] = await _completed(asked, workspace, site, secrets)
         if hunks := await compare_texts(edit.old or "", edit.new or ""):
-            diffs.append(f"--- {edit.path}\n+++ {edit.path}\n{hunks}" if tool.edits[1:] else hunks)
+            if len(tool.edits) > 1:
+                diffs.append(f"--- {edit.path}\n+++ {edit.path}")
+            diffs.append(hunks)
     return Preview(effects, "\n".join(diffs))
 
 

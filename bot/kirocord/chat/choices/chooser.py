@@ -114,7 +114,9 @@ class Chooser:
     def label_of(self, place: Place, model: str) -> str:
         """What a model is called in a place: with its agent only if that is another."""
         switch = self.resolve(place, (), Setting.MODEL, model)
-        return switch.label if isinstance(switch, Switch) else model
+        if isinstance(switch, Switch):
+            return switch.label
+        return model
 
     async def check(
         self, place: Place, person: Person, named: Mapping[Setting, str]

@@ -62,7 +62,9 @@ class Defaults:
 
     def inherited_by(self, place: Place) -> Chosen:
         """The channel's choices, which are defaults for its threads but not for itself."""
-        return self.chosen_in_channel(place) if place.conversation else {}
+        if place.conversation:
+            return self.chosen_in_channel(place)
+        return {}
 
     def is_usable(self, project: str, place: Place) -> bool:
         """Whether a project may be picked in a place's channel."""
@@ -71,7 +73,8 @@ class Defaults:
 
     def project(self, place: Place, chosen: Chosen) -> Pin:
         """The channel's project."""
-        if self.is_usable(name := chosen.get(Setting.PROJECT, ""), place):
+        name = chosen.get(Setting.PROJECT, "")
+        if self.is_usable(name, place):
             return Pin(name, Source.CHANNEL)
         own = (name for name, table in self.projects.items() if place.channel in table.channels)
         if name := next(own, ""):

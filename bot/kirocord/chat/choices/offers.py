@@ -38,7 +38,9 @@ class Offers:
     def models(self, agent: Agent) -> Offer | None:
         """An agent's models, if it has ever listed them."""
         choices = self._catalogs[agent.key].choices(Setting.MODEL)
-        return None if choices is None else self.of(agent, Setting.MODEL, choices)
+        if choices is None:
+            return None
+        return self.of(agent, Setting.MODEL, choices)
 
     def locate(self, typed: str, own: Agent | None) -> tuple[Agent | None, str]:
         """The agent that a model's name or its alias names, if any, and the name without it."""

@@ -64,7 +64,9 @@ class Settings:
     def current(self, place: Place, setting: Setting) -> str:
         """The id that a place's next turn will use, if that is known."""
         listed = self.listing(place, setting)
-        return listed.pin.value if isinstance(listed, Listed) else ""
+        if isinstance(listed, Listed):
+            return listed.pin.value
+        return ""
 
     def listing(self, place: Place, setting: Setting) -> Listed | Refusal:
         """What is on offer in a place, and what its next turn will use."""

@@ -9,7 +9,7 @@ MAX_QUEUED = 50
 
 
 class Queue:
-    """Those in `to_repeat` have had a turn, which was stopped to be run again."""
+    """A conversation's waiting messages. Those in `to_repeat` had a turn that was stopped."""
 
     def __init__(self) -> None:
         self.waiting: list[Message] = []

@@ -67,7 +67,7 @@ class ConversationRecord:
     async def record(
         self, state: State | None = None, *also: Statement, preferences: Preferences | None = None
     ) -> bool:
-        """Store what has happened anyway. Return false if it is not on disk yet."""
+        """Store a fact now, or as soon as the store recovers. Return whether it is on disk."""
         self.state = state or self.state
         preferences = preferences or self.preferences
         is_written = await self._conversations.write_or_retry(
@@ -127,7 +127,8 @@ class ConversationRecord:
     async def pin(self, switch: Switch, *, is_accepted: bool) -> None:
         """Store a switch."""
         preferences = switch.applied_to(self.preferences)
-        state = self._state_for(preferences, accepted=switch.pins if is_accepted else {})
+        accepted = switch.pins if is_accepted else {}
+        state = self._state_for(preferences, accepted=accepted)
         await self._save(state, preferences=preferences)
 
     async def end_temporary_switch(self) -> None:
@@ -181,14 +182,11 @@ class ConversationRecord:
         if counts and switch and switch.is_same_as(turn.temporary_switch):
             preferences = replace(preferences, temporary_switch=switch.after_a_turn())
         is_done_with = not (is_superseded or turn.fate_of_input is Result.INTERRUPTED)
-        await self._store_ending(
-            turn,
-            transcript,
-            _after(turn, self.state),
-            *self._removing(turn.messages if is_done_with else ()),
-            *(self._conversations.requeueing(self.place, each) for each in untaken),
-            preferences=preferences,
-        )
+        also = [self._conversations.requeueing(self.place, each) for each in untaken]
+        if is_done_with:
+            also += self._removing(turn.messages)
+        state = _after(turn, self.state)
+        await self._store_ending(turn, transcript, state, *also, preferences=preferences)
 
     async def finish(self, turn: Turn, transcript: Transcript) -> list[OutboxItem]:
         """Store what the last checkpoint has added. Return the items that end the turn."""

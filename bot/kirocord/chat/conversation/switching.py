@@ -111,7 +111,8 @@ class Switching:
             return NotSwitched(switch.setting, switch.label, error, before, restarts)
         store = partial(conversation.store_switch, switch, is_accepted=is_accepted)
         await conversation.in_order(store)
-        return switch.outcome(before, Effect.RESTARTS if restarts else Effect.NOW)
+        effect = Effect.RESTARTS if restarts else Effect.NOW
+        return switch.outcome(before, effect)
 
 
 async def _store_beside(
@@ -123,4 +124,5 @@ async def _store_beside(
     # Whether it steps down was decided for the model that it had.
     if turn.is_near_a_limit and not turn.has_prompted:
         turn.stop(Result.SUPERSEDED)
-    return switch.outcome(before, Effect.NEXT_TURN if is_too_late else Effect.NOW)
+    effect = Effect.NEXT_TURN if is_too_late else Effect.NOW
+    return switch.outcome(before, effect)

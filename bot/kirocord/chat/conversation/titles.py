@@ -26,7 +26,8 @@ def fingerprint(title: str) -> str:
 
 def rename(outlet: Outlet, place: Place, state: State, words: str) -> State | None:
     """Give a thread the agent's title if it may take it. Return the state that knows of that."""
-    title = title_of(words, state.fork.model if state.fork else "")
+    model = state.fork.model if state.fork else ""
+    title = title_of(words, model)
     known = fingerprint(title)
     gist = title.rstrip(".…").casefold()
     is_too_soon = time.time() < state.renamed_at + _RENAME_SECONDS

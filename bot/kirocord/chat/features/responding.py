@@ -65,7 +65,8 @@ async def _allow(call: Call) -> Reply | None:
     if not number:
         return _respond(call, key, True)
     is_a_number = number.isdecimal() and len(number) <= _MAX_DIGITS
-    return _respond(call, key, (int(number) - 1 if is_a_number else _NO_OPTION,))
+    index = int(number) - 1 if is_a_number else _NO_OPTION
+    return _respond(call, key, (index,))
 
 
 async def _deny(call: Call) -> Reply | None:

@@ -42,7 +42,10 @@ Passed: TypeAlias = Content | Saved | Skip
 
 
 class Attachments:
-    """They are fetched before there is a session, so that no pool slot waits for a download."""
+    """One turn's files.
+
+    They are fetched before there is a session, so that no pool slot waits for a download.
+    """
 
     def __init__(self) -> None:
         self._fetched: dict[Attachment, Content | bytes | Skip] = {}

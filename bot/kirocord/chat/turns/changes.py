@@ -44,7 +44,7 @@ class _Worker:
 
 
 class ChangeTracker:
-    """A checkpoint that fails or is too slow is skipped, and noted in its turn."""
+    """Checkpoints each turn's folder. One that fails or is too slow is skipped, and noted."""
 
     def __init__(self, locations: Locations, turns: Turns) -> None:
         self._locations = locations
@@ -52,30 +52,34 @@ class ChangeTracker:
         self._working: dict[Turn, _Worker] = {}
         self._rewritten: dict[asyncio.Event, Location] = {}
 
-    async def enter(self, turn: Turn, at: Location, outlet: Outlet, transcript: Transcript) -> None:
+    async def enter(
+        self, turn: Turn, location: Location, outlet: Outlet, transcript: Transcript
+    ) -> None:
         """Take a turn's first checkpoint, once no undo or keep is at work in its folder."""
-        if turn.changes and _is_near(turn.changes.location, at):
+        if turn.changes and _is_near(turn.changes.location, location):
             return
         while done := next(
-            (e for e, where in self._rewritten.items() if _is_near(where, at)), None
+            (e for e, where in self._rewritten.items() if _is_near(where, location)), None
         ):
             await done.wait()
         turn.changes = None
         place = transcript.place
-        if turn not in self._working or self._working[turn].location != at:
-            self._working[turn] = _Worker(place, at, outlet, transcript)
+        if turn not in self._working or self._working[turn].location != location:
+            self._working[turn] = _Worker(place, location, outlet, transcript)
         await self._meet_neighbours(turn)
-        workspace = self._locations.workspace(at)
+        workspace = self._locations.workspace(location)
         try:
             async with asyncio.timeout(CHECKPOINT_SECONDS):
-                if not at.site.worktree:
-                    await workspace.start_turn(at.site, place.key)
-                turn_changes = TurnChanges(at, await workspace.checkpoint(at.site, place.key))
+                if not location.site.worktree:
+                    await workspace.start_turn(location.site, place.key)
+                turn_changes = TurnChanges(
+                    location, await workspace.checkpoint(location.site, place.key)
+                )
         except (NoRepositoryError, UnavailableError):
             return
         except (WorkspaceError, TimeoutError) as error:
             turn.unchecked = _why_skipped(error)
-            turn_changes = TurnChanges(at, "", is_skipped=True)
+            turn_changes = TurnChanges(location, "", is_skipped=True)
         turn.changes = replace(turn_changes, is_overlapped=bool(self._working[turn].neighbours))
 
     async def leave(self, turn: Turn, place: Place) -> None:
@@ -102,11 +106,12 @@ class ChangeTracker:
         await asyncio.gather(*(close(t, p, t.changes) for p, t in left_open if t.changes))
 
     @contextmanager
-    def rewriting(self, at: Location) -> Iterator[None]:
+    def rewriting(self, location: Location) -> Iterator[None]:
         """Keep turns out of a folder, or raise `CannotError` if one is in it."""
-        if self._turns_near(at):
+        if self._turns_near(location):
             raise CannotError("another thread's turn is running in this folder. Wait for it")
-        self._rewritten[done := asyncio.Event()] = at
+        done = asyncio.Event()
+        self._rewritten[done] = location
         try:
             yield
         finally:
@@ -136,39 +141,43 @@ class ChangeTracker:
             one.links.append(one.outlet.link(neighbour.place))
         one.transcript.show_overlap(words.same_folder(one.links))
 
-    async def _finish(self, at: Location, place: Place) -> list[str]:
+    async def _finish(self, location: Location, place: Place) -> list[str]:
         with suppress(WorkspaceError, TimeoutError):
             async with asyncio.timeout(CHECKPOINT_SECONDS):
-                return await self._locations.workspace(at).finish_turn(at.site, place.key)
+                return await self._locations.workspace(location).finish_turn(
+                    location.site, place.key
+                )
         return []
 
     async def _measure(self, turn_changes: TurnChanges, place: Place) -> tuple[TurnChanges, str]:
-        """The footprint with its last checkpoint and its counts, or why it has none."""
+        """The changes with their last checkpoint and their counts, or why they have none."""
         if turn_changes.is_skipped:
             return turn_changes, ""
-        at = turn_changes.location
+        location = turn_changes.location
         try:
             async with asyncio.timeout(CHECKPOINT_SECONDS):
-                workspace = self._locations.workspace(at)
-                ended = replace(turn_changes, after=await workspace.checkpoint(at.site, place.key))
+                workspace = self._locations.workspace(location)
+                ended = replace(
+                    turn_changes, after=await workspace.checkpoint(location.site, place.key)
+                )
                 if ended.after == ended.before:
                     return ended, ""
-                changes = await workspace.changes(at.site, span_of(ended), with_patch=False)
+                changes = await workspace.changes(location.site, span_of(ended), with_patch=False)
         except (WorkspaceError, TimeoutError) as error:
             return replace(turn_changes, is_skipped=True), _why_skipped(error)
         return counted(ended, changes), ""
 
-    def _turns_near(self, at: Location) -> list[Turn]:
-        return [turn for turn, each in self._working.items() if _is_near(each.location, at)]
+    def _turns_near(self, location: Location) -> list[Turn]:
+        return [turn for turn, each in self._working.items() if _is_near(each.location, location)]
 
 
 def span_of(turn_changes: TurnChanges) -> Span:
-    """A footprint's two checkpoints."""
+    """A turn's two checkpoints."""
     return Span(turn_changes.before, turn_changes.after)
 
 
 def counted(turn_changes: TurnChanges, changes: Changes) -> TurnChanges:
-    """A footprint with the sums of its changes."""
+    """A turn's changes with their sums."""
     return replace(
         turn_changes,
         count=changes.count,

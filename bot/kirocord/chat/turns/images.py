@@ -66,5 +66,6 @@ def _scaled(picture: "Picture", *, is_photo: bool) -> Image:
 
 
 def _encoded(picture: "Picture", kind: str) -> bytes:
-    picture.save(output := BytesIO(), kind, quality=85)
+    output = BytesIO()
+    picture.save(output, kind, quality=85)
     return output.getvalue()

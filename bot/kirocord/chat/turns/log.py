@@ -32,13 +32,12 @@ class Log:
 
     def text(self, tools: Mapping[str, ToolCall]) -> str:
         """All of it, with the tools as they ended. A long one loses its middle."""
-        parts = (
-            part
-            for each in self._entries
-            for part in (
-                _of(tools[each]) if isinstance(each, str) else ("## Thinking", "".join(each))
-            )
-        )
+        parts: list[str] = []
+        for entry in self._entries:
+            if isinstance(entry, str):
+                parts += _of(tools[entry])
+            else:
+                parts += ["## Thinking", "".join(entry)]
         return shorten("\n\n".join(filter(None, parts)), MAX_LOG_BYTES)
 
 
@@ -48,5 +47,6 @@ def _of(tool: ToolCall) -> Iterator[str]:
     yield shorten(tool.arguments, _MAX_PART)
     for edit in tool.edits:
         for side, text in (("before", edit.old), ("after", edit.new)):
-            yield f"{edit.path}, {side}:\n{shorten(text, _MAX_PART)}" if text else ""
+            if text:
+                yield f"{edit.path}, {side}:\n{shorten(text, _MAX_PART)}"
     yield tool.text and f"Output:\n{tool.text}"

@@ -54,7 +54,10 @@ class Failure(NamedTuple):
 
 @dataclass(frozen=True)
 class Overrides:
-    """Resolves each name when its turn starts, as the conversation may have moved by then."""
+    """Picks the model that a turn runs on in place of its conversation's.
+
+    Each name is resolved when its turn starts, as the conversation may have moved by then.
+    """
 
     _config: Config
     _offers: Offers

@@ -95,7 +95,9 @@ class Prompt:
 
 def text_of(message: Message, notes: Sequence[str] = ()) -> str:
     """A message as the agent reads it, without its files."""
-    who = _line(message.author.name) + (", a bot" if message.author.is_bot else "")
+    who = _line(message.author.name)
+    if message.author.is_bot:
+        who += ", a bot"
     lines = [f"[Message from {who}]", *filter(None, notes), *map(_quoted, message.quotes)]
     return "\n".join([*lines, message.text])
 
@@ -114,11 +116,14 @@ def recap_of(newest_first: Sequence[TurnText]) -> str:
         )
         text = _as_quotation("\n".join([*asked, answer, " "]))
         if len(text) >= room:
-            kept += [] if kept else [text[-room:].partition("\n")[2]]
+            if not kept:
+                kept.append(text[-room:].partition("\n")[2])
             break
         kept.append(text)
         room -= len(text) + 1
-    return "\n".join([heading, *reversed(kept), ""]) if kept else ""
+    if kept:
+        return "\n".join([heading, *reversed(kept), ""])
+    return ""
 
 
 def interruption_note(tools: Sequence[str] = ()) -> str:
@@ -155,7 +160,7 @@ def retry_note(paths: Sequence[str]) -> str:
 
 def keep_note(model: str, *, has_files: bool) -> str:
     """Tell the agent that a fork's result has come home."""
-    merged = " Its changes are now in the working folder." * has_files
+    merged = " Its changes are now in the working folder." if has_files else ""
     return f"[A person kept the result of a fork of this conversation, by {_line(model)}.{merged}]"
 
 

@@ -69,7 +69,9 @@ class Reporter:
         masked = self._secrets.mask_all(request)
         self._note(masked.tool)
         option = await self._approvals.decide(masked)
-        return request.options[masked.options.index(option)] if option else None
+        if option:
+            return request.options[masked.options.index(option)]
+        return None
 
     async def ask(self, question: events.Question) -> list[events.Answer] | None:
         """Put a question to the thread."""

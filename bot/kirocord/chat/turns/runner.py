@@ -87,7 +87,8 @@ class Runner:
                     if not _may_fall_back(turn, error, is_on_a_fallback=bool(failures)):
                         raise
                     is_plan_used_up = isinstance(error, errors.OutOfCreditsError)
-                    failures.add(Failure(turn.agent, "" if is_plan_used_up else turn.tally.model))
+                    model = "" if is_plan_used_up else turn.tally.model
+                    failures.add(Failure(turn.agent, model))
                     async with turn.preparing():
                         switch = await anext(fallbacks, None)
                     if not switch:

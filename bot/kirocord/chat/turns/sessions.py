@@ -167,7 +167,9 @@ class Sessions:
     async def allowance(self, place: Place) -> Allowance | None:
         """How much of its plan a place's agent has used, if a live session tells at once."""
         session = self._pool.any_of(agent_key_of(self._settings.pins(place)))
-        return await session.allowance() if session else None
+        if session:
+            return await session.allowance()
+        return None
 
     async def choose(self, place: Place, switch: Switch) -> bool:
         """Ask an idle session to switch. Return false if there is none to ask."""

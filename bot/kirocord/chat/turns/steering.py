@@ -10,7 +10,7 @@ from kirocord_acp.session import Session
 
 
 class Steering:
-    """What is still `pending` when the turn ends goes back into the queue."""
+    """A turn's corrections. What is still `pending` at its end goes back into the queue."""
 
     def __init__(self) -> None:
         self.pending: list[Message] = []

@@ -22,6 +22,8 @@ _MAX_WARNINGS = 5
 
 @dataclass
 class _Stretch:
+    """The agent's output between two notices, which is shown as one reply."""
+
     key: str
     pieces: list[str] = field(default_factory=list)
     tools: dict[str, ToolCall] = field(default_factory=dict)
@@ -36,14 +38,16 @@ class _Stretch:
         return self.pieces[0]
 
     def reply(self, checklist: str = "", *, is_over: bool) -> Reply:
+        """How it looks now."""
         tools = list(self.tools.values())
         text = "\n\n".join(filter(None, [checklist, *progress.failures(tools)]))
         lines = (*progress.tool_lines(tools, is_over=is_over), *self.warnings)
-        return Reply(text, self.text, lines, tuple(self.images) if is_over else (), key=self.key)
+        images = tuple(self.images) if is_over else ()
+        return Reply(text, self.text, lines, images, key=self.key)
 
 
 class Transcript:
-    """Streams the stretch in hand, which carries the checklist and the Stop button.
+    """Shows a turn. It streams the latest stretch, with the checklist and the Stop button.
 
     Every key starts with the turn's id, by which a later run finds what was posted.
     """
@@ -98,7 +102,8 @@ class Transcript:
             return
         is_listed = self._is_open and tool.id in self._stretches[-1].tools
         stretch = self._stretches[-1] if is_listed else self._latest()
-        self._needs_paragraph |= not is_listed
+        if not is_listed:
+            self._needs_paragraph = True
         stretch.tools[tool.id] = tool
         self._refresh(stretch)
 
@@ -116,7 +121,8 @@ class Transcript:
     def show_checklist(self, checklist: Checklist) -> None:
         """Replace the to-do list."""
         self._checklist = progress.checklist(checklist)
-        self._refresh(self._stretches[-1] if self._is_open else self._latest())
+        stretch = self._stretches[-1] if self._is_open else self._latest()
+        self._refresh(stretch)
 
     def show_overlap(self, warning: str) -> None:
         """Replace the line that says whose turns share this one's folder."""
@@ -129,7 +135,8 @@ class Transcript:
         kind = re.sub(r"\d+", "", text[:200])
         if kind not in self._warned and len(self._warned) < _MAX_WARNINGS:
             self._warned.add(kind)
-            (stretch := self._latest()).warnings.append(f"⚠️ {plain(text, 240)}")
+            stretch = self._latest()
+            stretch.warnings.append(f"⚠️ {plain(text, 240)}")
             self._refresh(stretch)
 
     def attach(self, image: Image) -> None:
@@ -169,7 +176,8 @@ class Transcript:
             self._close()
         if not self._is_open:
             self._is_open = True
-            self._stretches.append(stretch := _Stretch(self.new_key()))
+            stretch = _Stretch(self.new_key())
+            self._stretches.append(stretch)
             running = (each for each in self._turn.tally.tools.values() if not each.has_ended)
             stretch.tools = {each.id: each for each in running if each.id not in self._unlisted}
         return self._stretches[-1]

@@ -74,7 +74,7 @@ class Tally:
 
 
 class Turn:
-    """Goes through its phases. Each phase says what a stop does to it."""
+    """One run of the agent. Its phase decides what a stop does to it."""
 
     def __init__(
         self, kind: TurnKind, authors: Sequence[Person], messages: Sequence[Message] = ()
@@ -96,8 +96,9 @@ class Turn:
         self.override: Pins = {}
         self.is_near_a_limit = False
         self.stepped_down_on = ""
-        # The loan that it runs under, and the turn before it if that still shows Retry.
+        # The temporary switch that it runs under.
         self.temporary_switch: TemporarySwitch | None = None
+        # The turn before it, if that still shows Retry.
         self.follows = ""
         self.changes: TurnChanges | None = None
         # Why a checkpoint was skipped.
@@ -122,7 +123,9 @@ class Turn:
 
     @property
     def model_label(self) -> str:
-        return self.agent.label(self.tally.model) if self.agent else ""
+        if self.agent:
+            return self.agent.label(self.tally.model)
+        return ""
 
     @property
     def is_running(self) -> bool:
@@ -131,7 +134,9 @@ class Turn:
     @property
     def fate_of_input(self) -> Result | None:
         """Its result, unless a cancel or a shutdown has come since a switch stopped it."""
-        return self.stop_cause if self.result is Result.SUPERSEDED else self.result
+        if self.result is Result.SUPERSEDED:
+            return self.stop_cause
+        return self.result
 
     @property
     def has_prompted(self) -> bool:

@@ -24,9 +24,8 @@ def waiting(what: str) -> Reply:
 
 def back_on(model: str) -> Reply:
     """Says that a temporary switch has ended."""
-    return Reply(
-        f"back on {code(model) if model else 'the default model'}, as that switch has ended."
-    )
+    which = code(model) if model else "the default model"
+    return Reply(f"back on {which}, as that switch has ended.")
 
 
 def stepping_down(model: str) -> Reply:
@@ -49,7 +48,9 @@ def flaw(reason: StopReason, tally: Tally) -> str:
         return "the model refused to go on"
     if reason is StopReason.LIMIT:
         return "the answer stopped at a token limit. Ask the agent to continue"
-    return "" if tally.has_output else "the agent's answer was empty"
+    if tally.has_output:
+        return ""
+    return "the agent's answer was empty"
 
 
 def overtime(minutes: float) -> str:

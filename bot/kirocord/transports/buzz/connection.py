@@ -136,7 +136,9 @@ class Connection:
         if outcome.success or reason.startswith("duplicate:"):
             return
         self._pace.obey(reason)
-        raise RefusalError(reason) if _REFUSAL.match(reason) else RelayError(reason)
+        if _REFUSAL.match(reason):
+            raise RefusalError(reason)
+        raise RelayError(reason)
 
     async def listen(self) -> None:
         """Hand what arrives to the subscriptions, until the socket is gone."""

@@ -60,7 +60,9 @@ class Event:
             fields = json.loads(self.content)
         except (ValueError, RecursionError):
             return {}
-        return fields if isinstance(fields, dict) else {}
+        if isinstance(fields, dict):
+            return fields
+        return {}
 
     @property
     def root(self) -> str:
@@ -84,4 +86,6 @@ def reply_tags(root: str, parent: str) -> list[list[str]]:
     """The tags that put a message under its parent, in a thread."""
     if root and root != parent:
         return [["e", root, "", "root"], ["e", parent, "", "reply"]]
-    return [["e", parent, "", "reply"]] if parent else []
+    if parent:
+        return [["e", parent, "", "reply"]]
+    return []

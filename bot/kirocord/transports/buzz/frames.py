@@ -37,6 +37,8 @@ _KNOWN_TO_THE_APP = (Switched, Unknown, Ambiguous)
 
 
 class _Control(BaseModel):
+    """The content of a control frame."""
+
     type: Literal["switch_model", "cancel_turn"]
     channel: str = Field(alias="channelId", min_length=1)
     model: str | None = Field(default=None, alias="modelId")
@@ -123,4 +125,6 @@ class Frames:
 def _cancel_status(outcome: Cancelled | Ambiguous) -> str:
     if isinstance(outcome, Ambiguous):
         return outcome.status
-    return "sent" if outcome.had_turn else "no_active_turn"
+    if outcome.had_turn:
+        return "sent"
+    return "no_active_turn"

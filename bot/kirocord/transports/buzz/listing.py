@@ -29,11 +29,12 @@ class Listing:
     def describe(self, name: str, channels: Collection[str]) -> None:
         """Have the entry say where the agent listens, and its name if its profile has one."""
         self._wanted = {
-            **({"name": name} if name else {}),
             "channel_ids": sorted(channels),
             "respond_to": "allowlist",
             "respond_to_allowlist": sorted({self._identity.owner, *self._identity.users}),
         }
+        if name:
+            self._wanted["name"] = name
         self._is_due.set()
 
     async def keep(self) -> None:

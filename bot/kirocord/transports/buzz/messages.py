@@ -69,7 +69,8 @@ class BuzzMessages:
 
     def place(self, channel: str, root: str = "") -> Place:
         """The conversation that a thread belongs to, or the channel where none is named."""
-        return Place(TRANSPORT, channel, root if self._has_threads else channel)
+        conversation = root if self._has_threads else channel
+        return Place(TRANSPORT, channel, conversation)
 
     def take_stored(self, channel: str, events: Sequence[Event]) -> None:
         """Take the messages that were sent while the channel wasn't followed."""
@@ -96,7 +97,8 @@ class BuzzMessages:
         request = self._outlet.request_at(event.parent)
         route = self._router.route(place, Line(text, may_command=person.is_owner, request=request))
         assert route
-        if age > (_LATE_MESSAGE_SECONDS if route.may_run_late else _LATE_COMMAND_SECONDS):
+        max_age = _LATE_MESSAGE_SECONDS if route.may_run_late else _LATE_COMMAND_SECONDS
+        if age > max_age:
             self._hub.report_missed(place, 1, message)
             self._cursor.done(event.id)
             return

@@ -91,7 +91,9 @@ class BuzzOutlet(Outlet):
         self._reactions.recall(message)
         author = self._gate.admit(message.author.id, message.author.name, place.channel)
         is_served = not self._channels or place.channel in self._channels
-        return replace(message, author=author) if author and is_served else None
+        if author and is_served:
+            return replace(message, author=author)
+        return None
 
     def request_at(self, message_id: str) -> str:
         """The key of the waiting request that an event shows, if any."""
@@ -99,7 +101,9 @@ class BuzzOutlet(Outlet):
 
     async def open_thread(self, place: Place, title: str, on: Message | None = None) -> Place:
         """Make a message the root of a thread. There is no thread without one."""
-        return place.within(on.id) if on else await super().open_thread(place, title)
+        if on:
+            return place.within(on.id)
+        return await super().open_thread(place, title)
 
     async def _deliver(self, reply: Reply, tags: list[list[str]], deadline: float) -> None:
         text = self._secrets.mask(plain.as_text(reply, _FILES_LIMIT))

@@ -13,7 +13,10 @@ _RETRY_SECONDS = 300
 
 
 class BuzzReactions:
-    """Dates each reaction like its message, so that a later run can tell its id and delete it."""
+    """Shows which messages wait.
+
+    Each reaction is dated like its message, so that a later run can tell its id and delete it.
+    """
 
     def __init__(self, identity: Identity, relay: Relay, tasks: Tasks) -> None:
         self._identity = identity

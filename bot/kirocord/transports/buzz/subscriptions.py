@@ -78,7 +78,8 @@ class Subscriptions:
             self._listing.learn(event)
 
     def _note_membership(self, event: Event) -> None:
-        channel = event.value("d" if event.kind == EventKind.MEMBERS else "h")
+        tag = "d" if event.kind == EventKind.MEMBERS else "h"
+        channel = event.value(tag)
         if event.kind == EventKind.REMOVED:
             if following := self._channels.get(channel):
                 following.cancel()

@@ -67,9 +67,13 @@ class Editor(ConsoleSession):
         if self._is_asked(is_question=False):
             if text.casefold() in _APPROVALS:
                 return f"{prefix}{_APPROVALS[text.casefold()]}"
-            return f"{prefix}allow {text}" if text.isdecimal() else text
+            if text.isdecimal():
+                return f"{prefix}allow {text}"
+            return text
         is_answer = self._is_asked(is_question=True) and not text.startswith(prefix)
-        return f"{prefix}answer {text}" if is_answer else text
+        if is_answer:
+            return f"{prefix}answer {text}"
+        return text
 
     def _prompt(self) -> StyleAndTextTuples:
         above: StyleAndTextTuples = []
@@ -120,7 +124,8 @@ class _Commands(Completer):
     ) -> Iterable[Completion]:
         typed = document.text_before_cursor.casefold()
         for command in self.router.commands.values():
-            if (name := f"{self.screen.prefix}{command.name}").startswith(typed):
+            name = f"{self.screen.prefix}{command.name}"
+            if name.startswith(typed):
                 yield Completion(name, -len(typed), display_meta=command.summary)
 
     async def get_completions_async(

@@ -58,7 +58,8 @@ class Screen(Outlet):
                 self._end_answer()
                 self._add_to_answer(printable(self._secrets.mask(reply.answer)))
             rest = Reply(files=reply.files) if is_streamed else replace(reply, answer="")
-            self._line(plain.as_text(rest), "yellow" if reply.is_request else "")
+            style = "yellow" if reply.is_request else ""
+            self._line(plain.as_text(rest), style)
         self._note_request(reply)
         return completed(None)
 
@@ -75,7 +76,8 @@ class Screen(Outlet):
             self._line("queued", "dim")
 
     async def open_thread(self, place: Place, title: str, on: Message | None = None) -> Place:
-        self.side_titles[side := place.within(uuid.uuid4().hex)] = title
+        side = place.within(uuid.uuid4().hex)
+        self.side_titles[side] = title
         return side
 
     def _note_request(self, reply: Reply) -> None:

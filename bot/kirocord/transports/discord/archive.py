@@ -78,7 +78,9 @@ class Archive:
         starter, remarks = await asyncio.gather(
             self._starter(channel, int(before.id)), self._remarks(channel, int(before.id))
         )
-        return Discussion(thread.name or "", [starter, *remarks] if starter else remarks)
+        if starter:
+            remarks.insert(0, starter)
+        return Discussion(thread.name or "", remarks)
 
     async def recheck(self, place: Place, message: Message) -> Message | None:
         """A stored message as it is now, if it is still there and still passes the gate."""
@@ -168,7 +170,9 @@ class Archive:
             if not isinstance((await self.directory.find(parent)).raw, hikari.TextableChannel):
                 parent = thread.raw.id
         starter = await self._look_up(parent, thread.raw.id)
-        return await self._quote_of(thread, starter, Relation.STARTER) if starter else None
+        if starter:
+            return await self._quote_of(thread, starter, Relation.STARTER)
+        return None
 
     async def _remarks(self, thread: Channel, before: int) -> list[Quote]:
         async def fetch_remarks(thread_id: int) -> list[hikari.Message]:

@@ -37,7 +37,9 @@ class Channel:
 
     @property
     def gated_channel(self) -> str | None:
-        return None if self.kind is PlaceKind.DIRECT else self.place.channel
+        if self.kind is PlaceKind.DIRECT:
+            return None
+        return self.place.channel
 
     @property
     def is_private(self) -> bool:
@@ -45,7 +47,8 @@ class Channel:
 
     @property
     def is_locked(self) -> bool:
-        if isinstance(raw := self.raw, hikari.InteractionChannel):
+        raw = self.raw
+        if isinstance(raw, hikari.InteractionChannel):
             return bool(raw.thread_metadata and raw.thread_metadata.is_locked)
         return isinstance(raw, hikari.GuildThreadChannel) and raw.metadata.is_locked
 
@@ -89,7 +92,8 @@ class Directory:
     def is_me(self, mentioned: int) -> bool:
         """Whether an id is the bot's, or its managed role's, which people often pick instead."""
         role = self._bot.cache.get_role(mentioned)
-        return self.own_id == (role.bot_id if role else mentioned)
+        user_id = role.bot_id if role else mentioned
+        return user_id == self.own_id
 
     def name(self, mentioned: int) -> str | None:
         """What a role or a channel is called, if that is known without asking."""
@@ -105,12 +109,15 @@ class Directory:
         if raw.type in (_KINDS.DM, _KINDS.GROUP_DM):
             return Channel(PlaceKind.DIRECT, Place(TRANSPORT, own, own), raw)
         has_threads = self.opens_threads and raw.type in _WITH_THREADS
-        return Channel(PlaceKind.CHANNEL, Place(TRANSPORT, own, "" if has_threads else own), raw)
+        conversation = "" if has_threads else own
+        return Channel(PlaceKind.CHANNEL, Place(TRANSPORT, own, conversation), raw)
 
     def serves(self, channel: Channel) -> bool:
         """Whether anybody may use the bot there."""
         is_direct = channel.kind is PlaceKind.DIRECT
-        return self.gate.allow_dm if is_direct else self.gate.serves(channel.place.channel)
+        if is_direct:
+            return self.gate.allow_dm
+        return self.gate.serves(channel.place.channel)
 
     async def find(self, channel_id: int, retry_seconds: float = 0) -> Channel:
         """A channel, from memory if it is there."""
@@ -133,7 +140,9 @@ class Directory:
     async def obstacle_in(self, channel_id: int) -> str:
         """Why the bot can't post in a channel. In doubt, nothing stands in the way."""
         try:
-            return LOCKED if (await self.find(channel_id)).is_locked else ""
+            if (await self.find(channel_id)).is_locked:
+                return LOCKED
+            return ""
         except hikari.HTTPError as error:
             return "" if is_passing(error) else NOT_A_MEMBER
 
@@ -157,7 +166,9 @@ class Directory:
         """The same by id, in a server. Whoever has left it is refused."""
         assert isinstance(channel.raw, hikari.GuildChannel)
         member = await self._pacer.send(partial(self._member, channel.raw.guild_id, user_id))
-        return self.admit(channel, member.user, member) if member else None
+        if member:
+            return self.admit(channel, member.user, member)
+        return None
 
     async def is_inside(self, channel: Channel, user: hikari.User, seconds: float) -> bool:
         """Whether the gate would let a user in, as far as can be learnt in this time."""

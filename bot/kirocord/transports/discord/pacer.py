@@ -65,7 +65,7 @@ def reason_for(error: hikari.HTTPError) -> str:
 
 
 class Pacer:
-    """A request waits for its route first, and takes a permit only as it goes on the wire.
+    """Paces and repeats requests. One takes a permit only as it goes on the wire.
 
     So each page of a history counts, and a request that sleeps through a 429 holds no permit.
     """

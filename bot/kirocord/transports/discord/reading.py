@@ -25,7 +25,9 @@ def author_of(message: hikari.PartialMessage, directory: Directory) -> hikari.Us
     if message.type not in _WRITTEN or not (author := message.author) or author.is_system:
         return None
     is_listed = str(author.id) in directory.gate.bots and author.id != directory.own_id
-    return author if is_listed or not (author.is_bot or message.webhook_id) else None
+    if is_listed or not (author.is_bot or message.webhook_id):
+        return author
+    return None
 
 
 def mentions_bot(message: hikari.PartialMessage, directory: Directory) -> bool:
@@ -97,7 +99,9 @@ def with_names(
 
 def files_of(message: hikari.PartialMessage) -> tuple[Attachment, ...]:
     """The files that go with `text_of`."""
-    return all_files_of(message) if _is_from_a_bot(message) else _attachments_of(message)
+    if _is_from_a_bot(message):
+        return all_files_of(message)
+    return _attachments_of(message)
 
 
 def all_files_of(message: Written) -> tuple[Attachment, ...]:
@@ -138,10 +142,12 @@ def _is_side_talk(message: hikari.PartialMessage) -> bool:
 
 
 def _in_embed(embed: hikari.Embed) -> Iterator[str | None]:
-    yield embed.author.name if embed.author else None
+    if embed.author:
+        yield embed.author.name
     yield from (embed.title, embed.url, embed.description)
     yield from (f"{each.name}: {each.value}" for each in embed.fields)
-    yield embed.footer.text if embed.footer else None
+    if embed.footer:
+        yield embed.footer.text
 
 
 def _in_component(part: hikari.PartialComponent) -> str:

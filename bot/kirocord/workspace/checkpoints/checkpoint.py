@@ -29,7 +29,9 @@ class Checkpoint:
 
     @property
     def object_format(self) -> str:
-        return "sha1" if len(self.files) == 40 else "sha256"
+        if len(self.files) == 40:
+            return "sha1"
+        return "sha256"
 
     def __str__(self) -> str:
         return "-".join(astuple(self))

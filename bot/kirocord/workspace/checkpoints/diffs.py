@@ -94,8 +94,10 @@ def _files(output: list[str]) -> list[Change]:
     fields = iter(output)
     for field in fields:
         if field.startswith(":"):
-            items.append(letter := field.split()[-1][0])
-            for _path in range(2 if letter == "R" else 1):
+            letter = field.split()[-1][0]
+            items.append(letter)
+            paths = 2 if letter == "R" else 1
+            for _path in range(paths):
                 next(fields)
             continue
         added, removed, path = field.split("\t", 2)

@@ -102,7 +102,8 @@ async def check_out(
     # The filters are the repository's to name, so they get this folder and not the whole store.
     aside = store.home / "checkout"
     await remove_folder(aside)
-    (folder := aside / "files").mkdir(parents=True)
+    folder = aside / "files"
+    folder.mkdir(parents=True)
     git = real.allowed(Rights((aside,))).without_hooks().configured({"core.splitIndex": "false"})
     git = git.within(
         folder, GIT_DIR=repository.own, GIT_WORK_TREE=folder, GIT_INDEX_FILE=aside / "index"

@@ -31,7 +31,9 @@ class _Plan:
     @classmethod
     def read(cls, file: Path, key: str) -> "_Plan | None":
         plan = cls(**json.loads(file.read_text())) if file.exists() else None
-        return plan if plan and plan.key == key else None
+        if plan and plan.key == key:
+            return plan
+        return None
 
     def write(self, file: Path) -> None:
         write_whole(file, json.dumps(asdict(self)))

@@ -27,7 +27,9 @@ def start_clock(store: CheckpointStore) -> None:
 def clock_start(store: CheckpointStore) -> int:
     """When the last checkpoint was taken, in nanoseconds."""
     clock = store.home / _CLOCK
-    return clock.stat().st_mtime_ns if clock.exists() else 0
+    if clock.exists():
+        return clock.stat().st_mtime_ns
+    return 0
 
 
 async def find_moved_in(

@@ -84,7 +84,8 @@ class Shadow:
         self._excluded = excluded
         self._memo_file = store.home / "memo"
         self._memo = _Memo.read(self._memo_file)
-        self._no_id = "0" * (40 if repository.object_format == "sha1" else 64)
+        id_length = 40 if repository.object_format == "sha1" else 64
+        self._no_id = "0" * id_length
         if not self._memo.files:
             self.reset()
 

@@ -61,7 +61,7 @@ def index_entry(path: str, entry: str) -> str:
 
 @dataclass(frozen=True)
 class CheckpointStore:
-    """Has its own objects, and borrows those of commits from the `lenders`' object folders.
+    """A git folder for checkpoints, which borrows commits' objects from its `lenders`.
 
     It has no attributes or settings that would convert a file or run a program. A checkpoint stays
     while a conversation *holds* it, which expires, or while it has a *pin*, which doesn't.
@@ -196,7 +196,9 @@ class CheckpointStore:
     def pinned(self, name: str) -> Checkpoint | None:
         """The checkpoint that has this name."""
         pin = self.home / "pins" / name
-        return Checkpoint.parse(pin.read_text()) if pin.exists() else None
+        if pin.exists():
+            return Checkpoint.parse(pin.read_text())
+        return None
 
     def note_for(self, conversation_key: str, name: str) -> Path:
         """A file for a note of one conversation's, which goes with that conversation."""

@@ -30,7 +30,7 @@ _SYMBOLIC = "ref: "
 
 @dataclass(frozen=True)
 class Clone:
-    """Borrows the project's objects, settings and hooks, and has refs of its own."""
+    """A worktree's repository. It borrows the project's objects, settings and hooks."""
 
     git: Git
     source: ProjectRepository

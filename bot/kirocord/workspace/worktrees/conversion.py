@@ -60,7 +60,8 @@ async def _write_draft(clone: Clone, entry: Path, draft: Path) -> None:
     head = await linked.resolve("HEAD")
     tip = await source.tip_of(branch)
     if not tip:
-        await source.move_branch(branch, tip := head, was="")
+        tip = head
+        await source.move_branch(branch, tip, was="")
     marks.write(WorktreeMark.OWN_BRANCH, branch)
     marks.write_json(WorktreeMark.PUBLISHED, [tip])
     git = drafting.git.within(clone.tree, GIT_DIR=draft).without_hooks()
@@ -79,7 +80,9 @@ async def _write_draft(clone: Clone, entry: Path, draft: Path) -> None:
 
 def _copy_entry(entry: Path, draft: Path) -> None:
     def left_out(folder: str, names: list[str]) -> list[str]:
-        return [each for each in names if each in _LINKS] if Path(folder) == entry else []
+        if Path(folder) == entry:
+            return [each for each in names if each in _LINKS]
+        return []
 
     shutil.copytree(entry, draft, symlinks=True, ignore=left_out, dirs_exist_ok=True)
 

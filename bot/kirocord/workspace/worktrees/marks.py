@@ -58,11 +58,15 @@ class WorktreeMarks:
 
     def read(self, mark: WorktreeMark) -> str:
         """A note's text, or nothing."""
-        return self.file(mark).read_text(errors="surrogateescape") if self.has(mark) else ""
+        if self.has(mark):
+            return self.file(mark).read_text(errors="surrogateescape")
+        return ""
 
     def read_json(self, mark: WorktreeMark, default: Any) -> Any:
         """A note's value, or the default."""
-        return json.loads(self.read(mark)) if self.has(mark) else default
+        if self.has(mark):
+            return json.loads(self.read(mark))
+        return default
 
     def write(self, mark: WorktreeMark, text: str = "") -> None:
         """Write a note, or replace it."""

@@ -56,7 +56,7 @@ async def send_commit(git: Git, source: ProjectRepository, commit: str) -> None:
 
 @dataclass(frozen=True)
 class Publisher:
-    """Is the only way by which a worktree's commits reach the project."""
+    """Carries a worktree's commits to the project. Nothing else does."""
 
     clone: Clone
 

@@ -65,7 +65,9 @@ class ProjectRepository:
         """The commit that a new worktree starts from."""
         if not (head := (await self.repository()).head):
             raise WorkspaceError(f"{self.git.folder} has no commit to branch from. Make one.")
-        return await self.empty_commit() if self._is_scratch else head
+        if self._is_scratch:
+            return await self.empty_commit()
+        return head
 
     async def empty_commit(self) -> str:
         """A commit with no files and no parent."""

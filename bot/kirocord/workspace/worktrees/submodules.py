@@ -66,6 +66,7 @@ async def _update(git: Git, name: str, path: str, copy: Path) -> None:
         else:
             return
         finally:
-            if (inner := git.folder / path / ".git").exists():
+            inner = git.folder / path / ".git"
+            if inner.exists():
                 await git.within(inner.parent).run("config", "--", "remote.origin.url", origin)
     await git.run(*update, seconds=CHECKOUT_SECONDS)

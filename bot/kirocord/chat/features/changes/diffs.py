@@ -28,8 +28,8 @@ class Diffs:
         for turn in await self._turns.changing(place):
             is_meant = turn.record.id == turn_id if turn_id else not turn.fate
             if is_meant and (turn_changes := turn.changes):
-                at = turn_changes.location
-                await self._locations.workspace(at).restore(at.site)
+                location = turn_changes.location
+                await self._locations.workspace(location).restore(location.site)
                 changes = await self.so_far(turn_changes, with_patch=True)
                 if changes.count or turn_id:
                     return changes
@@ -40,8 +40,8 @@ class Diffs:
 
     async def in_all(self, place: Place, state: State) -> Changes:
         """The diff of all that has changed since a conversation began."""
-        at = self._locations.of(place, state)
-        await self._locations.workspace(at).restore(at.site)
+        location = self._locations.of(place, state)
+        await self._locations.workspace(location).restore(location.site)
         return await self.since_the_start(place, state, with_patch=True)
 
     async def since_the_start(self, place: Place, state: State, *, with_patch: bool) -> Changes:
@@ -53,16 +53,16 @@ class Diffs:
         if not (first and first.changes):
             await self.check_repository(place, state)
             return Changes()
-        at = first.changes.location
+        location = first.changes.location
         own = None
-        if not at.site.worktree:
+        if not location.site.worktree:
             every = (each.changes for each in await self._turns.changing(place))
-            here = [each for each in every if each and each.location.site == at.site]
+            here = [each for each in every if each and each.location.site == location.site]
             own = [span_of(each) for each in here if each.before and not each.is_overlapped]
             if not own and any(each.is_overlapped for each in here):
                 raise CannotError(OVERLAPPED)
-        changes = await self._locations.workspace(at).changes(
-            at.site, Span(first.changes.before), with_patch=with_patch, only=own
+        changes = await self._locations.workspace(location).changes(
+            location.site, Span(first.changes.before), with_patch=with_patch, only=own
         )
         return self._secrets.mask_all(changes)
 
@@ -72,15 +72,19 @@ class Diffs:
             raise CannotError(OVERLAPPED)
         if not turn_changes.before:
             raise CannotError(UNCHECKPOINTED)
-        at = turn_changes.location
-        workspace = self._locations.workspace(at)
-        changes = await workspace.changes(at.site, span_of(turn_changes), with_patch=with_patch)
+        location = turn_changes.location
+        workspace = self._locations.workspace(location)
+        changes = await workspace.changes(
+            location.site, span_of(turn_changes), with_patch=with_patch
+        )
         return self._secrets.mask_all(changes)
 
     async def check_repository(self, place: Place, state: State) -> None:
         """Raise why there are no checkpoints here, if there can be none."""
-        at = self._locations.of(place, state)
-        if not (await self._locations.workspace(at).describe(at.site)).is_in_a_repository:
+        location = self._locations.of(place, state)
+        if not (
+            await self._locations.workspace(location).describe(location.site)
+        ).is_in_a_repository:
             # A server that does no file work says so itself.
-            await self._locations.workspace(at).restore(at.site)
+            await self._locations.workspace(location).restore(location.site)
             raise NoRepositoryError("the working folder is in no git repository")

@@ -86,12 +86,16 @@ class History:
                 note, self._store.turns.marking(turn, None), *replaced, ending
             )
         report = self._report("redo", person, place, turn, rewound)
-        return replace(report, replaced_turn=others[0].record.id) if others else report
+        if others:
+            return replace(report, replaced_turn=others[0].record.id)
+        return report
 
     async def last_requested_model(self, place: Place) -> str:
         """The model that the last turn's message named for itself, if any."""
         found = await self._retriable(place)
-        return found[1].messages[0].turn_options.model if found else ""
+        if found:
+            return found[1].messages[0].turn_options.model
+        return ""
 
     async def retry(
         self, person: Person, turn_id: str, model: str, conversation: Conversation
@@ -157,7 +161,9 @@ class History:
     async def _check_for_another_winner(self, place: Place, turn: StoredTurn) -> None:
         def comparison_of(fork: str) -> str:
             preferences = self._store.conversations.preferences(place.within(fork))
-            return preferences.comparison if preferences else ""
+            if preferences:
+                return preferences.comparison
+            return ""
 
         if turn.record.fork and (comparison := comparison_of(turn.record.fork)):
             for fork in {
@@ -176,8 +182,8 @@ class History:
             return False
         if turn_changes.after or turn_changes.is_overlapped or not turn_changes.before:
             return True
-        at = turn_changes.location
-        await self._locations.workspace(at).restore(at.site)
+        location = turn_changes.location
+        await self._locations.workspace(location).restore(location.site)
         return bool((await self._diffs.so_far(turn_changes)).count)
 
     async def _rewind(
@@ -189,12 +195,14 @@ class History:
             _check_can_be_undone(turn_changes)
         if not (undone or redone):
             return Rewound()
-        at = (undone or redone)[0].location
-        if any(each.location.site != at.site for each in (*undone, *redone)):
+        location = (undone or redone)[0].location
+        if any(each.location.site != location.site for each in (*undone, *redone)):
             raise CannotError("those attempts worked in different projects")
-        with self._tracker.rewriting(at):
-            rewound = await self._locations.workspace(at).rewind(
-                at.site, [span_of(each) for each in undone], [span_of(each) for each in redone]
+        with self._tracker.rewriting(location):
+            rewound = await self._locations.workspace(location).rewind(
+                location.site,
+                [span_of(each) for each in undone],
+                [span_of(each) for each in redone],
             )
         return self._secrets.mask_all(rewound)
 
@@ -212,7 +220,8 @@ class History:
         if record.fork:
             self._on_fork_change(place.within(record.fork))
         is_shared = bool(turn.changes and not turn.changes.location.site.worktree)
-        return TakenBack(record.id, rewound, is_shared, record.model if record.fork else "")
+        kept_model = record.model if record.fork else ""
+        return TakenBack(record.id, rewound, is_shared, kept_model)
 
 
 def _check_can_be_undone(turn_changes: TurnChanges) -> None:

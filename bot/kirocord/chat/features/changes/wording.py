@@ -32,7 +32,9 @@ def diff(changes: Changes) -> Reply:
         return NO_CHANGES
     patch = File("changes.diff", changes.patch.encode(errors="replace"), "diff")
     text = "\n".join([f"**{totals(changes)}**", *_files(changes)])
-    return Reply(text, files=(patch,) if changes.patch else ())
+    if not changes.patch:
+        return Reply(text)
+    return Reply(text, files=(patch,))
 
 
 def undone(outcome: TakenBack, by: Person) -> Reply:
@@ -99,7 +101,9 @@ def _rewritten(outcome: TakenBack) -> str:
 
 
 def _without_files(outcome: TakenBack) -> str:
-    return f"the keep of {code(outcome.kept_model)}" if outcome.kept_model else "no file changes"
+    if outcome.kept_model:
+        return f"the keep of {code(outcome.kept_model)}"
+    return "no file changes"
 
 
 def _caveats(outcome: TakenBack) -> list[str]:

@@ -53,7 +53,9 @@ class ScoresFeature(Feature):
 
 def _row(model: str, score: Score) -> str:
     def share(number: int, what: str) -> str:
-        return f"{number} {what} ({number / score.turns:.0%})" if number else f"0 {what}"
+        if number:
+            return f"{number} {what} ({number / score.turns:.0%})"
+        return f"0 {what}"
 
     heading = f"**{plain(model, 100)}** · {count(score.turns, 'turn')}"
     if not score.is_telling:

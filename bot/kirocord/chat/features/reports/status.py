@@ -126,11 +126,15 @@ class StatusFeature(Feature):
 
     def _at_work(self, place: Place) -> Conversation | None:
         conversation = self._registry.awake(place)
-        return conversation if conversation and conversation.is_at_work else None
+        if conversation and conversation.is_at_work:
+            return conversation
+        return None
 
     def _awaited_by(self, conversation: Conversation) -> str:
         if requests := self._requests.waiting_in(conversation.place):
-            return "an answer" if requests[0].is_question else "an approval"
+            if requests[0].is_question:
+                return "an answer"
+            return "an approval"
         if not (turn := conversation.turn):
             return "its next turn"
         if not turn.has_prompted:
@@ -138,7 +142,9 @@ class StatusFeature(Feature):
         if not turn.is_running:
             return "a checkpoint"
         running = [each for each in turn.tally.tools.values() if not each.has_ended]
-        return tool_label(running[-1]) if running else "the agent"
+        if running:
+            return tool_label(running[-1])
+        return "the agent"
 
     def _settings_in(self, place: Place, *settings: Setting) -> str:
         current = {each: self._settings.current(place, each) for each in settings}

@@ -32,9 +32,10 @@ _UNREAD = Reply("I may have missed messages here while I was away: I could not r
 
 
 class Backlog:
-    """While anything is unread, the stored cursor stands still, so a crash loses none of it.
+    """Reads the messages that were missed.
 
-    Each channel is read in its own lane, ahead of its live messages.
+    While any are unread, the stored cursor stands still, so a crash loses none. Each channel is
+    read in its own lane, ahead of its live messages.
     """
 
     def __init__(
@@ -113,7 +114,10 @@ class Backlog:
             await self._catch_up_on(channel.raw.id, message)
 
     def _note_arrivals(self) -> None:
-        (self._all_arrived.clear if self._awaited_guilds else self._all_arrived.set)()
+        if self._awaited_guilds:
+            self._all_arrived.clear()
+        else:
+            self._all_arrived.set()
 
     async def _finish(self) -> None:
         if self._is_behind:
@@ -200,4 +204,6 @@ def _last_message_in(channel: hikari.GuildChannel) -> int:
         hikari.GuildVoiceChannel,
         hikari.GuildStageChannel,
     )
-    return (channel.last_message_id or 0) if isinstance(channel, chats) else 0
+    if isinstance(channel, chats):
+        return channel.last_message_id or 0
+    return 0

@@ -20,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 
 class Intake:
-    """Each listener puts its work in a channel's lane before it first waits."""
+    """The Gateway's listeners. Each puts its work in a channel's lane before it first waits."""
 
     def __init__(
         self,

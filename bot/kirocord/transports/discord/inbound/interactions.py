@@ -33,7 +33,10 @@ _Handler: TypeAlias = Callable[[Place, Message], Awaitable[Reply | None]]
 
 @dataclass(frozen=True)
 class Interactions:
-    """Takes each once. `said` is the cursor of messages, whose meaning a command may change."""
+    """Answers each slash command and click once.
+
+    `said` is the cursor of messages, whose meaning a command may change.
+    """
 
     hub: Hub
     router: Router
@@ -105,7 +108,8 @@ class Interactions:
                 return Reply(f"Nothing was done, as {obstacle}.", is_private=True)
             return await handler(channel.place, Message(str(interaction.id), person, "", "", at))
 
-        if self.cursor.claim(str(interaction.id), at := interaction.created_at.timestamp()):
+        at = interaction.created_at.timestamp()
+        if self.cursor.claim(str(interaction.id), at):
             channel = self.directory.channel(interaction.channel)
             self.said.flush()
             self.tasks.spawn(self._answer(interaction, channel.place, self.tasks.spawn(work())))
@@ -120,14 +124,14 @@ class Interactions:
         if granted is None or channel.kind is PlaceKind.DIRECT or not channel.place.conversation:
             return ""
         rights = hikari.Permissions
-        send = (
-            rights.SEND_MESSAGES_IN_THREADS
-            if channel.kind is PlaceKind.THREAD
-            else rights.SEND_MESSAGES
-        )
+        send = rights.SEND_MESSAGES
+        if channel.kind is PlaceKind.THREAD:
+            send = rights.SEND_MESSAGES_IN_THREADS
         needed = rights.VIEW_CHANNEL | send
         may_post = granted & needed == needed
-        return "" if may_post else "the bot lacks the permission to post here"
+        if may_post:
+            return ""
+        return "the bot lacks the permission to post here"
 
     async def _answer(
         self, interaction: Interaction, place: Place, work: asyncio.Task[Reply | None]

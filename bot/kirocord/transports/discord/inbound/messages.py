@@ -30,7 +30,7 @@ _UNREADABLE = Reply(
 
 
 class DiscordMessages:
-    """Takes messages. Call it in the lane of their channel, which is what keeps their order."""
+    """Hands messages to the router. Call it in their channel's lane, to keep their order."""
 
     def __init__(
         self,
@@ -132,7 +132,10 @@ class DiscordMessages:
 
     def _miss(self, message_id: str, route: Route | None) -> bool:
         is_missed = bool(route and route.is_lasting)
-        (self._cursor.done if is_missed else self._cursor.pass_over)(message_id)
+        if is_missed:
+            self._cursor.done(message_id)
+        else:
+            self._cursor.pass_over(message_id)
         return is_missed
 
     async def _hand_over(

@@ -51,7 +51,8 @@ class Post:
 
     @property
     def _fitting_buttons(self) -> tuple[Button, ...]:
-        return self.buttons[: _A_ROW * (_MAX_ROWS - bool(self.menu))]
+        free_rows = _MAX_ROWS - 1 if self.menu else _MAX_ROWS
+        return self.buttons[: _A_ROW * free_rows]
 
     def rows(self) -> list[MessageActionRowBuilder]:
         """Its menu and buttons, as hikari takes them."""
@@ -103,7 +104,9 @@ def lay_out(reply: Reply, *, is_growing: bool = False, no_uploads: str = "") -> 
         small.append("working…")
     texts = _followed_by(texts, "\n".join(f"-# {line}" for line in small))
     first, *more = _batches([each for each in files if each not in refused])
-    posts = [Post(each, ping=reply.ping) for each in texts or [""] * bool(first)]
+    if first and not texts:
+        texts = [""]
+    posts = [Post(each, ping=reply.ping) for each in texts]
     if posts:
         posts[-1:] = [replace(posts[-1], files=first), *(Post("", files=each) for each in more)]
         posts[-1] = replace(posts[-1], buttons=reply.buttons, menu=reply.menu)

@@ -270,4 +270,5 @@ class LiveReply:
         if self._key and (stored := self._receipt.dump()) != self._stored:
             self._stored = stored
             writing = self._poster.tasks.spawn(self._poster.receipts.note(self._key, stored))
-            await asyncio.wait([writing], timeout=_STORE_SECONDS if self._is_growing else None)
+            timeout = _STORE_SECONDS if self._is_growing else None
+            await asyncio.wait([writing], timeout=timeout)

@@ -82,7 +82,9 @@ def _line(line: str) -> str:
 
 
 def _bold(text: str) -> str:
-    return text if "*" in text or text.endswith("\\") else f"**{text}**"
+    if "*" in text or text.endswith("\\"):
+        return text
+    return f"**{text}**"
 
 
 def _with_links(text: str) -> str:
@@ -117,7 +119,9 @@ def _cells(row: str) -> list[str]:
         row[start + 1 : end].strip().replace("\\|", "|")
         for start, end in zip([-1, *pipes], [*pipes, len(row)], strict=True)
     ]
-    return cells[:-1] if pipes and not cells[-1] else cells
+    if pipes and not cells[-1]:
+        return cells[:-1]
+    return cells
 
 
 def _table(lines: Sequence[str]) -> Sequence[str]:
@@ -152,9 +156,9 @@ def _as_block(rows: Sequence[Sequence[str]], alignments: Sequence[str]) -> list[
 
     def padded(cell: str, width: int, alignment: str) -> str:
         padding = " " * (width - wcswidth(cell))
-        return (
-            padding + cell if alignment.endswith("-:") and alignment[0] != ":" else cell + padding
-        )
+        if alignment.endswith("-:") and not alignment.startswith(":"):
+            return padding + cell
+        return cell + padding
 
     lines = ["  ".join(map(padded, row, widths, alignments)).rstrip() for row in texts]
     return [_FENCE, *lines, _FENCE]

@@ -78,7 +78,7 @@ class DiscordOutlet(Outlet):
         return f"<#{channel_of(place)}>"
 
     async def is_public(self, place: Place) -> bool:
-        """In doubt it isn't."""
+        """A thread that can't be looked up counts as private."""
         try:
             async with asyncio.timeout(_LOOKUP_SECONDS):
                 return not (await self._directory.find(channel_of(place))).is_private

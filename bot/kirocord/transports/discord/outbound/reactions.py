@@ -24,7 +24,7 @@ EMOJI = {
 
 
 class DiscordReactions:
-    """A mark that is outdated before its turn comes is never shown."""
+    """Shows each message's mark. One that is outdated before it is sent is skipped."""
 
     def __init__(self, rest: hikari.api.RESTClient, pacer: Pacer, tasks: Tasks) -> None:
         self._rest = rest

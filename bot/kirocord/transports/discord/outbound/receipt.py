@@ -20,7 +20,7 @@ class UnconfirmedPost:
 
 @dataclass(slots=True)
 class Receipt:
-    """Ids, and no text."""
+    """The ids of the messages that show one reply. It has no text."""
 
     __pydantic_config__ = BY_ALIAS
 

@@ -20,7 +20,7 @@ _KINDS = hikari.ResponseType
 
 
 class Responder:
-    """A command's deferral is a message of its own, which is public or private for good."""
+    """Answers one interaction. A command's deferral is public or private for good."""
 
     def __init__(self, interaction: Interaction, secrets: Secrets) -> None:
         self._interaction = interaction
@@ -52,7 +52,7 @@ class Responder:
         if any(each.files for each in posts):
             # An upload can take longer than a first answer may.
             await self.defer(is_private=reply.is_private)
-        if self._is_deferred and not self._is_click and reply.is_private > self._is_private:
+        if self._is_deferred and not self._is_click and reply.is_private and not self._is_private:
             # The first follow-up would fill the public deferral, so that is filled first.
             await self._edit(Post("…"))
             await self._show(posts, reply, partial(self._follow_up, reply))
@@ -118,4 +118,6 @@ async def _twice_if_need_be(respond: Callable[[], Awaitable[object]]) -> None:
 
 def _flags(reply: Reply) -> hikari.MessageFlag:
     flags = hikari.MessageFlag.SUPPRESS_EMBEDS
-    return flags | hikari.MessageFlag.EPHEMERAL if reply.is_private else flags
+    if reply.is_private:
+        return flags | hikari.MessageFlag.EPHEMERAL
+    return flags

@@ -30,7 +30,10 @@ _MESSAGES_SEARCHED = 500
 
 
 class Sender:
-    """Its coroutines raise `hikari.HTTPError`. Only the edits of a stream give up in an outage."""
+    """Posts, edits and deletes messages, or raises `hikari.HTTPError`.
+
+    Only the edits of a stream give up in an outage.
+    """
 
     def __init__(
         self,
@@ -100,9 +103,8 @@ class Sender:
             user_mentions=False,
             flags=hikari.MessageFlag.SUPPRESS_EMBEDS,
         )
-        await self._pacer.send(
-            request, priority, retry_seconds=A_DAY * (priority is Priority.REPLY)
-        )
+        retry_seconds = A_DAY if priority is Priority.REPLY else 0
+        await self._pacer.send(request, priority, retry_seconds=retry_seconds)
 
     async def remove_buttons(self, channel: int, message: int) -> None:
         """Take a message's buttons off, unless it is gone or can't be edited."""

@@ -33,7 +33,7 @@ _FORUMS = (_KINDS.GUILD_FORUM, _KINDS.GUILD_MEDIA)
 
 @dataclass(frozen=True)
 class Threads:
-    """A thread that is asked for from inside another is its sibling."""
+    """Opens and renames threads. One that is asked for from inside another is its sibling."""
 
     rest: hikari.api.RESTClient
     pacer: Pacer
