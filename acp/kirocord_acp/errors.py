@@ -1,7 +1,6 @@
 """The one family of errors that an agent can cause. Each one's text is fit to show to people."""
 
 import math
-import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
@@ -62,7 +61,11 @@ class PassingError(RefusedError):
 
 
 class BrokenSessionError(RefusedError):
-    """The session is gone or past its context, so every later prompt would fail too."""
+    """The session is gone or holds what the model refuses, so later prompts would fail too."""
+
+
+class ContextFullError(BrokenSessionError):
+    """The session is longer than this model's context."""
 
 
 class LoadError(AgentError):
@@ -92,22 +95,6 @@ class HostsFullError(AgentError):
         self.hosts = hosts
 
 
-# The first that matches an error's text is its kind.
-_KINDS: dict[type[AgentError], str] = {
-    ModelDownError: r"model\b.{0,200}(not available|unavailable)|temporarily unavailable"
-    r"|high load|overloaded",
-    OutOfCreditsError: r"usage.?limit|credit balance|insufficient.?(quota|credits)"
-    r"|exceeded your current quota",
-    SignedOutError: r"not (logged|signed) in|(sign.?in|authentication).?required"
-    r"|please (log|sign).?in|token\b.{0,40}\b(invalid|expired)|(invalid|expired).?token"
-    r"|Token(Expired|Invalid)Error|(invalid|incorrect) (x-)?api.key|authentication_error",
-    BrokenSessionError: r"session\b.{0,60}not found|(unknown|no such) session|prompt is too long"
-    r"|content length exceeds|context.?(window|length).{0,40}exceed|exceeds? the context",
-    PassingError: r"throttl|rate.?limit|too many requests|active in another process|\block(ed)?\b"
-    r"|network|dispatch failure|connection|\bE(CONN|TIMEDOUT|NOTFOUND|AI_AGAIN)|timed out",
-}
-
-
 @contextmanager
 def advised(advice: str, kind: type[AgentError] = AgentError) -> Iterator[None]:
     """Add advice to an error of this kind, if one is raised."""
@@ -118,15 +105,8 @@ def advised(advice: str, kind: type[AgentError] = AgentError) -> Iterator[None]:
         raise
 
 
-def kind_of(text: str) -> type[AgentError]:
-    """The kind of error that an agent's words describe."""
-    fitting = (
-        kind for kind, words in _KINDS.items() if re.search(words, text[:8000], re.IGNORECASE)
-    )
-    return next(fitting, RefusedError)
-
-
 def blames_the_session(error: Exception) -> bool:
-    """Whether a fresh session might do better: it isn't the model, the account or the network."""
-    others = ModelDownError | OutOfCreditsError | SignedOutError | PassingError | DisconnectedError
-    return isinstance(error, AgentError) and not isinstance(error, others)
+    """Whether a fresh session might do better. An error of no known kind blames nothing."""
+    if isinstance(error, DisconnectedError):
+        return False
+    return isinstance(error, BrokenSessionError | ExitedError | TimedOutError | TooLargeError)

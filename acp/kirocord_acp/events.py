@@ -94,12 +94,13 @@ class Cost:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """Credits just spent, the session's cost so far, and the name of the model that answered."""
+    """Credits and tokens just spent, the session's cost so far, and the model that answered."""
 
     credits: float | None = None
     total_cost: Cost | None = None
     context_percent: float | None = None
     model: str = ""
+    tokens: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -217,6 +218,8 @@ class StopReason(StrEnum):
 
     FINISHED = "finished"
     CANCELLED = "cancelled"
+    # It finished or gave up after one of its tools was refused.
+    DECLINED = "declined"
     REFUSAL = "refusal"
     LIMIT = "limit"
 

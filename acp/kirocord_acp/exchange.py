@@ -9,8 +9,9 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from kirocord_acp import kiro, wire
+from kirocord_acp.ending import Ending
 from kirocord_acp.errors import AgentError, TimedOutError, TooLargeError
-from kirocord_acp.events import Event, Image, Listener, Steered, StopReason, Text, ToolCall
+from kirocord_acp.events import Event, Image, Listener, Steered, StopReason, Text, ToolCall, Usage
 from kirocord_acp.rpc import Rpc
 
 _T = TypeVar("_T")
@@ -24,6 +25,7 @@ class Exchange:
     """Passes a turn on to its listener, and holds it back until it has one."""
 
     def __init__(self, rpc: Rpc, session_id: str, silence: float) -> None:
+        self.ending = Ending()
         self._rpc = rpc
         self._session_id = session_id
         self._silence = silence
@@ -48,20 +50,24 @@ class Exchange:
         while self._held:
             listener.hear(self._held.pop(0))
         supervisor = asyncio.create_task(self._supervise())
+        result: wire.Json = {"stopReason": "cancelled"}
         try:
-            reason = wire.stop_reason_in(await request)
+            result = await request
         except AgentError:
             if not self._cancelled.is_set():
                 raise
-            reason = StopReason.CANCELLED
         finally:
             supervisor.cancel()
             self._drop_inquiries()
             if self._receipts and (rest := self._receipts.flush()):
                 listener.hear(Text(rest))
+            if (usage := self.ending.usage(result)) != Usage():
+                listener.hear(usage)
         if self._failure:
             raise self._failure
-        return reason
+        if self._cancelled.is_set():
+            return wire.stop_reason_in(result)
+        return self.ending.stop_reason(result)
 
     async def until_over(self) -> wire.Json:
         """Stand in for the request of a turn that has none: wait for its mark, or for quiet."""
@@ -93,8 +99,16 @@ class Exchange:
         """Take the agent's word that its turn starts or ends."""
         self._is_marked_open = is_start
 
+    def note_health(self, *, has_failed: bool) -> None:
+        """Take the agent's word that its turn has failed, or that it goes on after all."""
+        held = self.ending.mark(has_failed=has_failed)
+        if held:
+            self.hear(Text(held))
+
     def hear(self, event: Event) -> None:
         """Take the turn's next event."""
+        if self.ending.takes(event):
+            return
         if isinstance(event, ToolCall):
             if event.has_ended:
                 self._open_tools.discard(event.id)

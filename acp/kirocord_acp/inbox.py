@@ -11,7 +11,7 @@ from kirocord_acp.exchange import Exchange
 from kirocord_acp.options import Options
 from kirocord_acp.sdk import RequestError
 from kirocord_acp.tools import Tools
-from kirocord_acp.updates import Compacting, TurnBoundary, Update, Updates
+from kirocord_acp.updates import Compacting, TurnBoundary, TurnHealth, Update, Updates
 
 
 class Inbox:
@@ -26,6 +26,8 @@ class Inbox:
     ) -> None:
         self.is_open = False
         self.exchange: Exchange | None = None
+        # The session's cost so far, if its load told that.
+        self.cost_when_loaded: events.Cost | None = None
         self.compacting: asyncio.Queue[Compacting] | None = None
         self._tools = Tools(folder)
         self.updates = Updates(options, self._tools)
@@ -76,13 +78,22 @@ class Inbox:
         elif isinstance(update, TurnBoundary):
             if self.exchange:
                 self.exchange.mark(is_start=update.is_start)
+        elif isinstance(update, TurnHealth):
+            if self.exchange:
+                self.exchange.note_health(has_failed=update.has_failed)
         elif self.exchange:
             self.exchange.hear(update)
-        elif isinstance(update, events.Notice):
-            self._notices.append(update)
+        else:
+            self._take_between_turns(update)
+
+    def _take_between_turns(self, event: events.Event) -> None:
+        if isinstance(event, events.Notice):
+            self._notices.append(event)
         # A load can replay its usage after its result.
-        elif self.is_open and (self._has_had_a_turn or not isinstance(update, events.Usage)):
-            self._on_event(update)
+        elif isinstance(event, events.Usage) and not self._has_had_a_turn:
+            self.cost_when_loaded = event.total_cost or self.cost_when_loaded
+        elif self.is_open:
+            self._on_event(event)
 
     def _turn(self) -> Exchange | None:
         """The running turn. With none, the agent has begun one by itself."""
@@ -124,6 +135,8 @@ class Inbox:
         turn = self._turn()
         match turn and await turn.inquire(lambda listener: listener.permit(request)):
             case [option]:
+                if turn and not (option and option.allows):
+                    turn.ending.has_refusal = True
                 return wire.permission_result(option)
         return wire.permission_result(None)
 

@@ -24,6 +24,8 @@ class Opener:
     session_config: SessionConfig
     on_catalog: Callable[[Catalog], None] = lambda _catalog: None
     on_failure: Callable[[AgentError], None] = lambda _error: None
+    # Whether the agent is known to list models.
+    expects_models: Callable[[], bool] = lambda: False
 
     async def open(
         self,

@@ -95,12 +95,8 @@ class Options:
         self._on_change()
 
     def _choices(self, setting: Setting) -> Choices:
-        configured = self._configured.get(setting, NO_CHOICES)
-        listed = self._listed.get(setting, NO_CHOICES)
-        is_merged = setting is Setting.MODEL and configured and listed
-        if is_merged:
-            return Choices.of(*configured, *listed)
-        return configured or listed
+        """The option's choices, if there is one. Codex's older block has ids that it refuses."""
+        return self._configured.get(setting) or self._listed.get(setting, NO_CHOICES)
 
 
 def _option_for(setting: Setting, options: list[Any]) -> Any:

@@ -23,6 +23,7 @@ _HOST_RETRY_SECONDS = 1
 _NO_HOST_SECONDS = 600
 # Starting the next spare at once would slow the first answer of the one just taken.
 _SPARE_DELAY_SECONDS = 0.1
+_LATE_CATALOG_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,10 @@ class _Starts:
     backoff: Backoff = field(default_factory=lambda: Backoff(1, _LONGEST_BACKOFF_SECONDS))
     not_before: float = 0
     no_host_since: float = math.inf
+
+    def back_off(self) -> None:
+        """Put the next start off, for longer each time."""
+        self.not_before = time.monotonic() + self.backoff.next_pause()
 
 
 @dataclass(eq=False)
@@ -193,10 +198,8 @@ class Pool:
     def _slot_for(self, need: Need) -> Slot | None:
         spares = self._spares() if need.takes_spare else []
         for spare in spares:
-            if (
-                _AgentAndProject.of(spare.need) == _AgentAndProject.of(need)
-                and not spare.need.site.is_trial
-            ):
+            fits = _AgentAndProject.of(spare.need) == _AgentAndProject.of(need)
+            if fits and not (spare.need.site.is_trial or self._lacks_catalog(spare)):
                 return spare
         if self.size < self.limits.max_sessions:
             return self._add(need)
@@ -284,8 +287,7 @@ class Pool:
         if self._by_key.get(slot.need.key) is slot:
             del self._by_key[slot.need.key]
         if slot.failure or (slot.is_spare and not slot.is_unwanted):
-            starts = self._starts[slot.need.agent]
-            starts.not_before = time.monotonic() + starts.backoff.next_pause()
+            self._starts[slot.need.agent].back_off()
         if slot.failure:
             self._openers[slot.need.agent].on_failure(slot.failure)
         self._settle()
@@ -300,8 +302,22 @@ class Pool:
         if not slot.is_spare:
             starts.backoff.reset()
             starts.not_before = 0
-        asyncio.get_running_loop().call_soon(self._settle)
+        loop = asyncio.get_running_loop()
+        loop.call_soon(self._settle)
+        if not session.has_models:
+            loop.call_later(_LATE_CATALOG_SECONDS, self._replace_if_it_lacks_catalog, slot)
         return session
+
+    def _lacks_catalog(self, slot: Slot) -> bool:
+        """Whether its session has come without the models that its agent usually lists."""
+        if not slot.session or slot.session.has_models:
+            return False
+        return self._openers[slot.need.agent].expects_models()
+
+    def _replace_if_it_lacks_catalog(self, slot: Slot) -> None:
+        if slot.is_spare and slot.is_idle and self._lacks_catalog(slot):
+            self._starts[slot.need.agent].back_off()
+            slot.stop()
 
     async def _wait_to_start(self, slot: Slot, starts: _Starts) -> None:
         # Kiro won't load a session while the process that had it still runs.

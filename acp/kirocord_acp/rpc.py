@@ -6,9 +6,10 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from kirocord_acp.errors import TimedOutError
+from kirocord_acp.failures import error_from
 from kirocord_acp.sdk import Connection, RequestError
 from kirocord_acp.transports.base import Transport
-from kirocord_acp.wire import Json, error_from
+from kirocord_acp.wire import Json
 
 
 class Rpc:

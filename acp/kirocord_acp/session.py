@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
-from kirocord_acp import errors, kiro, wire
+from kirocord_acp import copilot, errors, kiro, wire
 from kirocord_acp.catalog import SESSION_SETTINGS, Catalog, Choice, Setting
 from kirocord_acp.dialects import Dialects
-from kirocord_acp.events import Allowance, Content, Event, Listener, Steered, StopReason, Text
+from kirocord_acp.events import Allowance, Content, Cost, Event, Listener, Steered, StopReason, Text
 from kirocord_acp.exchange import Exchange
 from kirocord_acp.inbox import Inbox
 from kirocord_acp.options import Options
@@ -46,6 +46,8 @@ class SessionConfig:
     request_seconds: float
     silence_seconds: float
     sign_in: Sequence[str] = ()
+    # If it lists no model, it has no account to work with.
+    needs_models: bool = False
 
 
 class Session:
@@ -68,6 +70,7 @@ class Session:
         self._rpc = Rpc(launch.transport, self._inbox.handle, session_config.request_seconds)
         self._advice = launch.advice
         self._hello: Any = None
+        self._copilots_tokens = copilot.TokenCounter()
         self._has_models = asyncio.Event()
 
     @property
@@ -77,6 +80,20 @@ class Session:
     @property
     def catalog(self) -> Catalog:
         return self._options.catalog
+
+    @property
+    def program(self) -> str:
+        """The name and version that the agent gives for itself."""
+        parts = (wire.string(self._hello, "agentInfo", key) for key in ("name", "version"))
+        return " ".join(filter(None, parts))
+
+    @property
+    def has_models(self) -> bool:
+        return self._has_models.is_set()
+
+    @property
+    def cost_when_loaded(self) -> Cost | None:
+        return self._inbox.cost_when_loaded
 
     @property
     def is_alive(self) -> bool:
@@ -103,6 +120,8 @@ class Session:
         with suppress(TimeoutError):
             async with asyncio.timeout(_LATE_CATALOG_SECONDS):
                 await self._has_models.wait()
+        if self._config.needs_models and not self.has_models:
+            raise errors.SignedOutError("no models are available")
         self._dialects = Dialects(self._rpc, self._options, self.ref.id)
         await self._dialects.ask_for_extras()
         self._inbox.is_open = True
@@ -232,6 +251,7 @@ class Session:
         if (theirs := hello.get("protocolVersion")) != wire.PROTOCOL_VERSION:
             cause = f"the agent speaks ACP version {theirs}, and kirocord {wire.PROTOCOL_VERSION}"
             raise errors.AgentError(cause)
+        self._inbox.updates.is_copilot = wire.string(hello, "agentInfo", "name") == copilot.NAME
         offered = {
             wire.string(e, "id"): wire.string(e, "type") for e in wire.items(hello, "authMethods")
         }
@@ -292,7 +312,10 @@ class Session:
 
     async def _send_prompt(self, parts: Sequence[Content]) -> wire.Json:
         params = {"sessionId": self.ref.id, "prompt": [wire.block_of(part) for part in parts]}
-        return await self._rpc.request_patiently("session/prompt", params)
+        result = await self._rpc.request_patiently("session/prompt", params)
+        if self._inbox.updates.is_copilot:
+            return self._copilots_tokens.for_the_turn(result)
+        return result
 
     async def _send_compact_command(self) -> wire.Json:
         progress: asyncio.Queue[Compacting] = asyncio.Queue()

@@ -15,6 +15,8 @@ _PATH = ("path", "file_path", "targetFile")
 _OLD = ("oldStr", "old_str", "old_string")
 _NEW = ("newStr", "new_str", "new_string")
 _WHOLE = ("text", "content", "file_text")
+# Copilot and opencode 1 give these beside the edit itself.
+_EDIT_AGAIN = ("fileName", "filepath", "diff")
 _REASON = ("__tool_use_purpose", "explanation", "description", "reason", "justification")
 # Codex's own book-keeping.
 _NOISE = (
@@ -60,7 +62,7 @@ class Tools:
             tool,
             title=string(update, "title").replace(f"{self._folder}/", "") or tool.title,
             status=string(update, "status") or tool.status,
-            paths=tuple(filter(None, paths)) or tool.paths,
+            paths=tuple(each for each in paths if each not in ("", self._folder)) or tool.paths,
             edits=tuple(self._edits_in(content)) or tool.edits,
             text=_text_in(content) or _output_in(dig(update, "rawOutput")) or tool.text,
         )
@@ -87,9 +89,13 @@ class Tools:
             line = words if isinstance(words, str) else shlex.join(map(str, words))
             command = string(line)
             del rest["command"]
+            if rest.get("commands") == [words]:
+                del rest["commands"]
         if kind in ("edit", "delete") or edits:
             made = self._edit_from(rest, is_delete=kind == "delete")
             edits = (made,) if made and not (has_diff or edits) else edits
+            if edits:
+                rest = {k: v for k, v in rest.items() if k not in _EDIT_AGAIN}
         # For any other tool, a description is one of its arguments.
         reason_keys = _REASON if command or edits else _REASON[:2]
         reason = _take(rest, reason_keys) or ""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from kirocord_acp import events, kiro, wire
+from kirocord_acp import copilot, events, kiro, wire
 from kirocord_acp.catalog import Setting
 from kirocord_acp.options import Options
 from kirocord_acp.tools import Tools
@@ -14,6 +14,11 @@ from kirocord_acp.wire import dig, items, string
 
 # By its name, so that a warning of a kind that is new here is shown too.
 _WARNING = re.compile("error|warning|notice|notify|fail|rate_limit|disabled")
+# All of Qwen's routine notifications begin so.
+_QWEN_ROUTINE = "qwen/notify/"
+# Codex says this after every load, before the client has set the session's model again.
+_CODEX_OTHER_MODEL = "This session was recorded with model"
+_GEMINI_MODE_ECHO = re.compile(r"\[MODE_UPDATE\] \S+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +36,14 @@ class Compacting:
     failure: str = ""
 
 
-Update = events.Event | TurnBoundary | Compacting
+@dataclass(frozen=True, slots=True)
+class TurnHealth:
+    """The agent says whether its turn has failed. If so, the text that follows is the cause."""
+
+    has_failed: bool
+
+
+Update = events.Event | TurnBoundary | Compacting | TurnHealth
 
 
 class Updates:
@@ -40,9 +52,12 @@ class Updates:
     def __init__(self, options: Options, tools: Tools) -> None:
         self.session_id = ""
         self.is_kiro_v2 = False
+        self.is_copilot = False
         self._options = options
         self._tools = tools
         self._message_id = ""
+        # The last update was a piece of the model's answer.
+        self._is_mid_answer = False
 
     def apply(self, method: str, params: Any) -> list[Update]:
         """Take a notification, and return what has happened."""
@@ -60,6 +75,7 @@ class Updates:
             kind = string(details, "kind")
             body = {**details, **body}
         found = list(self._shared(kind, body))
+        self._is_mid_answer = any(isinstance(each, events.Text) for each in found)
         # A process serves one conversation, so any other session in it is a subagent's.
         if sender and self.session_id and sender != self.session_id:
             return [each for each in map(_from_a_subagent, found) if each]
@@ -71,6 +87,9 @@ class Updates:
         match kind:
             case "agent_message_chunk" | "agent_thought_chunk":
                 yield from self._said(body, is_thought=kind == "agent_thought_chunk")
+                # Qwen counts each call of its model here, and nothing in its result.
+                if tokens := wire.tokens_in(dig(body, "_meta")):
+                    yield events.Usage(tokens=tokens)
             case "tool_call" | "tool_call_update":
                 yield self._tools.merge(body)
                 # Screenshots and charts are for people. A tool's text is for the model.
@@ -84,10 +103,15 @@ class Updates:
                 yield kiro.fallback_in(body)
             case kiro.MCP_STATUS:
                 yield from kiro.failed_servers_in(body)
-            case _ if _WARNING.search(kind):
-                yield _notice_in(kind, body)
+            case _ if _WARNING.search(kind.replace(_QWEN_ROUTINE, "")):
+                notice = _notice_in(kind, body)
+                if not notice.text.startswith(_CODEX_OTHER_MODEL):
+                    yield notice
 
     def _own(self, kind: str, body: Any) -> Iterator[Update]:
+        status = string(body, "_meta", "codex", "threadStatus", "type")
+        if status in ("active", "systemError"):
+            yield TurnHealth(has_failed=status == "systemError")
         match kind:
             case "plan":
                 entries = items(body, "entries")
@@ -145,7 +169,15 @@ class Updates:
             yield events.Thought(string(content.text))
         elif string(claude, "kind") == "informational":
             yield events.Notice(string(content.text))
-        else:
+        elif (
+            self.is_copilot
+            and not self._is_mid_answer
+            and (remark := copilot.remark_in(content.text))
+        ):
+            yield remark
+        elif not _GEMINI_MODE_ECHO.fullmatch(content.text):
+            if self.is_copilot:
+                yield TurnHealth(has_failed=copilot.is_error(content.text))
             earlier = self._message_id
             self._message_id = string(body, "messageId")
             yield replace(content, starts_message=self._message_id != earlier)
@@ -156,8 +188,8 @@ def _from_a_subagent(update: Update) -> Update | None:
         case events.Text(text):
             return events.Thought(string(text))
         case events.Usage():
-            return events.Usage(credits=update.credits)
-        case events.ModelChanged():
+            return events.Usage(credits=update.credits, tokens=update.tokens)
+        case events.ModelChanged() | TurnHealth():
             return None
     return update
 

@@ -5,7 +5,6 @@ import json
 import math
 from typing import Any, TypeAlias
 
-from kirocord_acp import errors
 from kirocord_acp.events import (
     Content,
     Cost,
@@ -21,8 +20,6 @@ Json: TypeAlias = dict[str, Any]
 PROTOCOL_VERSION = 1
 MAX_MESSAGE_BYTES = 32 << 20
 
-_METHOD_NOT_FOUND = -32601
-_AUTH_REQUIRED = -32000
 _STOP_REASONS = {
     "cancelled": StopReason.CANCELLED,
     "refusal": StopReason.REFUSAL,
@@ -125,6 +122,22 @@ def usage_in(update: Any) -> Usage:
     )
 
 
+def tokens_in(result: Any) -> float | None:
+    """The tokens that a prompt's result reports."""
+    return number(result, "usage", "totalTokens")
+
+
+def model_in(result: Json) -> str:
+    """The model that a prompt's result names. Of several, it is the one that wrote the most."""
+
+    def written(entry: Any) -> float:
+        counts = dig(entry, "token_count")
+        return number(counts, "output_tokens") or number(counts, "outputTokens") or 0
+
+    used = items(result, "_meta", "quota", "model_usage")
+    return string(max(used, key=written, default=None), "model")
+
+
 def stop_reason_in(result: Json) -> StopReason:
     """Why a prompt returned."""
     return _STOP_REASONS.get(string(result, "stopReason"), StopReason.FINISHED)
@@ -133,25 +146,10 @@ def stop_reason_in(result: Json) -> StopReason:
 def lacks_a_cause(error: Any) -> bool:
     """Whether an error response says only that something went wrong."""
     is_generic = string(error, "message").lower() in ("", "internal error")
-    return isinstance(error, dict) and is_generic and not _detail_in(error.get("data"))
+    return isinstance(error, dict) and is_generic and not detail_in(error.get("data"))
 
 
-def error_from(code: int, message: str, data: Any) -> errors.AgentError:
-    """The error that a response stands for."""
-    cause = ": ".join(filter(None, (string(message), _detail_in(data)))).removeprefix(
-        "Internal error: "
-    )
-    kind = string(data, "errorType")
-    printed = string(data, "stderr")
-    if code == _METHOD_NOT_FOUND:
-        return errors.UnsupportedError(cause)
-    known = errors.kind_of(f"{cause} {kind} {printed}")
-    # Kiro V3 uses this code for every failure, and tells them apart by `errorType`.
-    if known is errors.RefusedError and code == _AUTH_REQUIRED and not kind:
-        known = errors.SignedOutError
-    return known(cause or f"error {code}", printed)
-
-
-def _detail_in(data: Any) -> str:
+def detail_in(data: Any) -> str:
+    """What an error's `data` says."""
     named = (string(data, key) for key in ("details", "message", "error"))
     return string(data) or next(filter(None, named), "")

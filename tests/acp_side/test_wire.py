@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kirocord_acp import errors, kiro, wire
+from kirocord_acp import errors, failures, kiro, wire
 from kirocord_acp.catalog import Setting
 from kirocord_acp.options import Options
 from kirocord_acp.tools import Tools
 
+RATE_LIMIT = {"errorKind": "rate_limit"}
 UPDATE = {
     "toolCallId": "1",
     "title": "Edit",
@@ -55,13 +56,13 @@ def test_a_damaged_update_yields_only_values_that_can_be_shown_and_counted(updat
     assert all(each is None or 0 <= each < math.inf for each in figures)
 
 
-def test_the_catalog_is_the_grouped_option_then_the_list_without_duplicates():
+def test_the_catalog_is_the_grouped_option_alone():
     group = {"group": "g", "options": [{"value": "b"}, {"value": "a"}]}
     option = {"id": "model", "type": "select", "currentValue": "a", "options": [group]}
     listed = {"currentModelId": "a", "availableModels": [{"modelId": "a"}, {"modelId": "c"}]}
     options = Options(lambda: None)
     options.read_session({"configOptions": [option], "models": listed})
-    assert [each.id for each in options.catalog.choices[Setting.MODEL]] == ["b", "a", "c"]
+    assert [each.id for each in options.catalog.choices[Setting.MODEL]] == ["b", "a"]
 
 
 @pytest.mark.parametrize(
@@ -76,7 +77,17 @@ def test_the_catalog_is_the_grouped_option_then_the_list_without_duplicates():
         (-32603, "Internal error", "Session not found", errors.BrokenSessionError),
         (-32603, "Internal error", {"stderr": "credit balance is low"}, errors.OutOfCreditsError),
         (-32603, "Internal error", {"details": "bad input"}, errors.RefusedError),
+        (503, "Please try again in a little while", None, errors.ModelDownError),
+        (-32004, "The session was not found", None, errors.ModelDownError),
+        (-32003, "Rate limit", None, errors.OutOfCreditsError),
+        (-32603, "Oops", {"codex_error_info": "server_overloaded"}, errors.ModelDownError),
+        (-32603, "API Error: 500", {"errorKind": "server_error"}, errors.ModelDownError),
+        (-32603, "You've hit your 5-hour limit", RATE_LIMIT, errors.OutOfCreditsError),
+        (-32603, "Slow down", RATE_LIMIT, errors.PassingError),
+        (-32603, "No models", {"errorName": "CatalogNotReady"}, errors.SignedOutError),
+        (400, '{"error": {"message": "API key not valid."}}', None, errors.SignedOutError),
+        (-32603, "prompt is too long: 412000 tokens", None, errors.ContextFullError),
     ],
 )
 def test_an_error_gets_its_kind(code, message, data, kind):
-    assert type(wire.error_from(code, message, data)) is kind
+    assert type(failures.error_from(code, message, data)) is kind

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from subprocess import SubprocessError
 
-from kirocord_acp import errors, wire
+from kirocord_acp import errors, failures, wire
 from kirocord_acp.backoff import Backoff
 from kirocord_acp.transports import processes
 from kirocord_acp.transports.processes import ProcessId
@@ -136,7 +136,7 @@ class StdioTransport:
             return errors.TooLargeError("a line from the agent is too large: over 32 MiB")
         lines = self._pipes.stderr_tail.decode(errors="replace").strip().splitlines()
         last_words = " ".join(lines[-_STDERR_TAIL_LINES:])
-        if errors.kind_of(last_words) is errors.SignedOutError:
+        if failures.kind_of(last_words) is errors.SignedOutError:
             return errors.SignedOutError(last_words)
         status = self._process.get_returncode() or 0
         how = f"on signal {-status}" if status < 0 else f"with status {status}"
