@@ -7,6 +7,8 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field
 
+from kirocord.models.names import take_name
+
 # For a stored class in which a field has another name in JSON.
 BY_ALIAS = ConfigDict(serialize_by_alias=True)
 
@@ -104,7 +106,7 @@ class TurnOptions:
     """What a command has asked for a message."""
 
     intent: Intent = Intent.ANSWER
-    # The model for its turn alone, as `<id>@<agent>`.
+    # The model for its turn alone: as `<id>@<agent>`, or after an edit as it was typed.
     model: str = ""
     # The agent's own command, of which the text is the arguments.
     command: str = ""
@@ -114,6 +116,18 @@ class TurnOptions:
     lead: str = ""
     # The fingerprint of the name of the thread that was opened for it.
     thread_title: str = ""
+
+    def after_an_edit(self, typed: str) -> tuple["TurnOptions", str]:
+        """The options and the prompt of a command that somebody has edited."""
+        if typed.casefold().startswith(self.lead.casefold()):
+            return self, typed[len(self.lead) :]
+        if self.intent is not Intent.ONCE:
+            return self, typed
+        command, rest = take_name(typed)
+        if command.casefold() != take_name(self.lead)[0].casefold():
+            return TurnOptions(thread_title=self.thread_title), typed
+        model, prompt = take_name(rest)
+        return replace(self, model=model, lead=typed.removesuffix(prompt)), prompt
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,10 +152,13 @@ class Message:
 
     def edited(self, now: "Message") -> "Message":
         """The same with the author, words and files that its transport sees by now."""
-        lead = self.turn_options.lead
-        is_led = now.text.casefold().startswith(lead.casefold())
-        text = now.text[len(lead) :] if is_led and now.text != self.text else now.text
-        return replace(self, author=now.author, text=text, attachments=now.attachments)
+        options = self.turn_options
+        text = now.text
+        if options.lead and text != self.text:
+            options, text = options.after_an_edit(text)
+        return replace(
+            self, author=now.author, text=text, attachments=now.attachments, turn_options=options
+        )
 
     def emptied(self) -> "Message":
         """The same without all that people wrote."""

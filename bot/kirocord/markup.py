@@ -64,12 +64,6 @@ def dotted(parts: Iterable[str]) -> str:
     return " · ".join(filter(None, parts))
 
 
-def cost(spent: float | None, usd: float | None) -> str:
-    """Credits and money, as far as they were reported."""
-    amounts = {"credits": spent, "USD": usd}
-    return " · ".join(f"{amount(n)} {unit}" for unit, n in amounts.items() if n is not None)
-
-
 def as_many_as_fit(rows: Iterable[str], total: int, lines: int, room: int = 1300) -> list[str]:
     """The first rows of a list, and a count of the rest."""
     kept: list[str] = []

@@ -1,6 +1,7 @@
 """The catalog that an agent last gave, for places that have no live session."""
 
 import asyncio
+import hashlib
 import logging
 from dataclasses import dataclass
 
@@ -39,15 +40,18 @@ class KnownCatalog:
         self._notes = notes
         self._tasks = tasks
         self._note = f"catalog:{agent.key}" if agent.key else "catalog"
+        self._program_note = f"program of {self._note}"
+        # The catalog came from the agent as it is configured now.
+        self._is_confirmed = False
         self._choices: dict[str, Choices] = {}
         self._defaults: dict[str, str] = {}
         self._has_news = asyncio.Event()
 
     async def load(self) -> None:
         """Read what the last run learnt."""
-        for name, entry in parse_or_default(
-            _STORED, await self._notes.get(self._note) or "{}", {}
-        ).items():
+        self._is_confirmed = await self._notes.get(self._program_note) == _fingerprint(self._agent)
+        stored = await self._notes.get(self._note)
+        for name, entry in parse_or_default(_STORED, stored or "{}", {}).items():
             self._choices[name] = Choices.of(*entry.choices)
             self._defaults[name] = entry.default
 
@@ -68,8 +72,14 @@ class KnownCatalog:
         """What a new session starts with."""
         return self._defaults.get(_name(setting, model), "")
 
+    def has_models(self) -> bool:
+        """Whether the agent, as it is configured now, is known to list models."""
+        return self._is_confirmed and bool(self.choices(Setting.MODEL))
+
     def learn(self, catalog: Catalog) -> None:
-        """Take what a session reports."""
+        """Take what a session reports, unless it has come without the agent's models."""
+        if self.has_models() and not catalog.choices[Setting.MODEL]:
+            return
         model = catalog.current[Setting.MODEL]
         before = (dict(self._choices), dict(self._defaults))
         is_mid_switch = bool(catalog.choices[Setting.MODEL]) and not model
@@ -83,7 +93,8 @@ class KnownCatalog:
             self._choices[_COMMANDS] = catalog.commands
             self._defaults[_COMMANDS] = ""
         self._has_news.set()
-        if (self._choices, self._defaults) != before:
+        if (self._choices, self._defaults) != before or not self._is_confirmed:
+            self._is_confirmed = True
             self._tasks.spawn(self._save())
 
     def note_failure(self, error: AgentError) -> None:
@@ -98,6 +109,7 @@ class KnownCatalog:
         }
         try:
             await self._notes.set(self._note, _STORED.dump_json(entries).decode())
+            await self._notes.set(self._program_note, _fingerprint(self._agent))
         except StoreError as error:
             _log.error("The catalog was not stored: %s", error)
 
@@ -110,6 +122,13 @@ def explained(error: Exception, agent: Agent) -> str:
     if isinstance(error, AgentError) and error.advice:
         text = f"{clip(text, 600).rstrip('.')}. {error.advice}"
     return text
+
+
+def _fingerprint(agent: Agent) -> str:
+    """A value that changes when the operator points an agent at another program or account."""
+    config = agent.config
+    started_as = config.command, config.args, config.urls, sorted(config.env), config.inherit_env
+    return hashlib.sha256(repr(started_as).encode()).hexdigest()
 
 
 def _name(setting: Setting, model: str) -> str:

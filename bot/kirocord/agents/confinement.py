@@ -67,10 +67,10 @@ class Confinement:
     def rights(self) -> Rights:
         """The common rights, and the agent's own files."""
         preset = self.agent.preset
-        if not preset:
-            return self.common_rights()
         writable = *self._paths(preset.folders), *self._paths(preset.settings)
-        return self.common_rights() | Rights(writable, tuple(self._paths(preset.readable)))
+        globs = self._paths(preset.readable)
+        readable = tuple(path for each in globs for path in each.parent.glob(each.name))
+        return self.common_rights() | Rights(writable, readable)
 
     def applies(self, in_the_folder: Rights) -> bool:
         """Whether the agent is confined in a folder. If it must be and can't, raise why."""
@@ -87,8 +87,8 @@ class Confinement:
         """Make all the writable paths that are missing."""
         preset = self.agent.preset
         self.make_common_folders()
-        _make_folders(self._paths(preset.folders if preset else ()))
-        for path in self._paths(preset.settings if preset else ()):
+        _make_folders(self._paths(preset.folders))
+        for path in self._paths(preset.settings):
             with suppress(OSError):
                 path.touch(mode=0o600, exist_ok=False)
                 path.write_text("{}")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 from contextlib import AsyncExitStack
 from dataclasses import asdict, dataclass, replace
@@ -36,9 +37,9 @@ def locate(agent: Agent, config: Config) -> str:
             f"The agent's program {command} was not found. If that includes its arguments, "
             f"write {apart} in {agent.table}."
         )
-    how = f" {agent.preset.install}" if agent.preset else ""
+    install = f"Install it {agent.preset.install}".strip()
     raise AgentError(
-        f"The agent's program {command} was not found. Install it{how}, "
+        f"The agent's program {command} was not found. {install}, "
         f"set command in {agent.table}, or try kirocord with --demo."
     )
 
@@ -67,6 +68,8 @@ class LocalLauncher:
             folder = await self.workspace.prepare(site)
             cell = await self._cell(rights, leftovers) if is_confined else Cell()
             environment = {**agent.environment, **cell.variables}
+            if agent.preset.wrapped_env:
+                environment["KIROCORD_COMMAND"] = shlex.join(command)
             program = Program(command, environment, self.instance_id, self.record)
             with advised(advice):
                 transport = await program.launch(Path(folder.path), cell.enter)

@@ -7,9 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from string import Template
 
-import tomli
-from pydantic import TypeAdapter
-
+from kirocord.agents.presets import NO_PRESET, PRESETS, Preset, preset_of_program
 from kirocord.config.schema import FOLLOWING_KEYS, Config, ProgramConfig
 from kirocord.masking import Secrets
 from kirocord.models.globs import matches
@@ -31,28 +29,6 @@ _XDG_DEFAULTS = {
 }
 
 
-@dataclass(frozen=True)
-class Preset:
-    """One table of `presets.toml`."""
-
-    command: str
-    install: str
-    remedy: str
-    args: tuple[str, ...] = ()
-    inherit_env: tuple[str, ...] = ()
-    always_inherit: tuple[str, ...] = ()
-    folders: tuple[str, ...] = ()
-    settings: tuple[str, ...] = ()
-    readable: tuple[str, ...] = ()
-    programs: tuple[str, ...] = ()
-    sign_in: Mapping[str, str] | None = None
-
-
-PRESETS = TypeAdapter(dict[str, Preset]).validate_python(
-    tomli.loads(Path(__file__).with_name("presets.toml").read_text())
-)
-
-
 @dataclass(frozen=True, eq=False)
 class Agent:
     """One configured agent. The store knows it by its key, which a renamed default agent keeps."""
@@ -60,7 +36,7 @@ class Agent:
     key: str
     name: str
     config: ProgramConfig
-    preset: Preset | None
+    preset: Preset
     environment: Mapping[str, str]
     withheld: tuple[str, ...]
 
@@ -73,16 +49,23 @@ class Agent:
     @property
     def session_config(self) -> SessionConfig:
         config = self.config
-        methods = (self.preset and self.preset.sign_in) or {}
-        # A remote agent's keys are its host's to know.
-        usable = tuple(m for key, m in methods.items() if config.urls or key in self.environment)
-        return SessionConfig(config.request_timeout_seconds, config.silence_timeout_seconds, usable)
+        methods: list[str] = []
+        for variable, ids in self.preset.sign_in.items():
+            # A remote agent's keys are its host's to know.
+            if config.urls or variable in self.environment:
+                methods += ids
+        return SessionConfig(
+            config.request_timeout_seconds,
+            config.silence_timeout_seconds,
+            tuple(methods),
+            self.preset.needs_models,
+        )
 
     @property
     def remedy(self) -> str:
         """How to sign it in."""
-        how = self.preset.remedy if self.preset else "do that where it runs"
-        if not (self.preset or self.key):
+        how = self.preset.remedy
+        if self.preset is NO_PRESET and not self.key:
             how += " (for Kiro: `kiro-cli login`)"
         names = ", ".join(self.withheld)
         hint = (
@@ -92,7 +75,17 @@ class Agent:
 
     def is_for_owners(self, mode: str) -> bool:
         """Whether a mode skips approvals that would otherwise be asked for."""
-        return self.config.permissions != "allow" and matches(mode, self.config.owner_modes)
+        return self.config.permissions != "allow" and self.is_owner_mode(mode)
+
+    def is_owner_mode(self, mode: str) -> bool:
+        """Whether the configuration or the preset lists a mode as one that skips approvals."""
+        if matches(mode, self.config.owner_modes):
+            return True
+        return mode not in self.preset.modes and matches(mode, self.preset.owner_modes)
+
+    def is_owner_command(self, name: str) -> bool:
+        """Whether only owners may run one of the agent's own commands."""
+        return matches(name, (*self.config.owner_commands, *self.preset.owner_commands))
 
     def label(self, model: str) -> str:
         """A model's name in a closing line or a report."""
@@ -145,12 +138,10 @@ def _agent(key: str, table: ProgramConfig, config: Config, variables: Mapping[st
         name: each for name, each in defaults.items() if name not in table.model_fields_set
     }
     table = table.model_copy(update=unwritten)
-    program = Path(table.command).name
-    known = (each for each in PRESETS.values() if program in (each.command, *each.programs))
-    preset = named or next(known, None)
+    preset = named or preset_of_program(table.command)
     # With no preset, the default agent may be Kiro behind a wrapper.
     heir = PRESETS["kiro"] if not (key or named) else preset
-    globs = (*_INHERITED, *table.inherit_env, *(heir.always_inherit if heir else ()))
+    globs = (*_INHERITED, *table.inherit_env, *heir.always_inherit)
     given = {name: variables[name] for name in _matching(variables, globs)} | table.env
     # No glob in inherit_env, and no ${NAME} in env, lets the bot's secrets through.
     mask = Secrets(*config.secrets).mask
@@ -158,9 +149,10 @@ def _agent(key: str, table: ProgramConfig, config: Config, variables: Mapping[st
     given = {
         name: each for name, each in given.items() if each not in secrets and mask(each) == each
     }
-    wanted = _matching(variables, preset.inherit_env if preset and not table.urls else ())
+    wanted = _matching(variables, () if table.urls else preset.inherit_env)
     withheld = tuple(name for name in wanted if name not in given)
-    return Agent(key, key or config.agent.known_as, table, preset, given, withheld)
+    environment = preset.environment(given)
+    return Agent(key, key or config.agent.known_as, table, preset, environment, withheld)
 
 
 def _matching(names: Iterable[str], globs: Iterable[str]) -> list[str]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from kirocord.agents.profiles import Agent
 from kirocord.config.schema import ModelsConfig
 from kirocord.entities import Person
-from kirocord.models.globs import matches
+from kirocord.models.offer import Offer
 from kirocord.models.pins import Pin, Source
-from kirocord_acp.catalog import Choices, Setting
+from kirocord_acp.catalog import Choice, Choices
 
 
 @dataclass(frozen=True)
@@ -67,18 +67,14 @@ class Gate:
         return None
 
 
-def may_choose(
-    person: Person, models: ModelsConfig, agent: Agent, setting: Setting, choice_id: str
-) -> bool:
-    """Whether `restrict` and `owner_modes` let someone pick this."""
-    if person.is_owner or setting not in (Setting.MODEL, Setting.MODE):
+def may_use_model(person: Person, models: ModelsConfig, offer: Offer, model: Choice) -> bool:
+    """Whether `restrict` lets someone pick a model."""
+    if person.is_owner:
         return True
-    if setting is Setting.MODE:
-        return not agent.is_for_owners(choice_id)
     return all(
         person.id in allowed or not person.roles.isdisjoint(allowed)
-        for glob, allowed in models.restrict.items()
-        if matches(choice_id, [glob], agent.name)
+        for key, allowed in models.restrict.items()
+        if offer.is_covered(model, key)
     )
 
 
@@ -86,7 +82,7 @@ def permitted_modes(agent: Agent, wanted: Pin, own: str, offered: Choices) -> li
     """The modes to try, in order. One that skips approval needs an owner or `mode` behind it."""
     is_vouched = wanted.source is Source.CONVERSATION or not agent.is_for_owners(wanted.value)
     safe = (each for each in (own, *(mode.id for mode in offered)) if not agent.is_for_owners(each))
-    pins = [Pin(agent.config.mode, Source.DEFAULT), *map(Pin, safe)]
+    pins = [Pin(agent.config.mode, Source.DEFAULT), *map(Pin, (*agent.preset.modes, *safe))]
     if is_vouched:
         pins.insert(0, wanted)
     return [each for each in pins if each.value]

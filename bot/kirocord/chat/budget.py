@@ -1,15 +1,16 @@
-"""Daily limits on the credits and the money that agents report."""
+"""Daily limits on the credits, the money and the tokens that agents report."""
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from kirocord.amounts import Amounts, Unit
 from kirocord.chat import audit
 from kirocord.chat.ports import Reply
 from kirocord.config.schema import BudgetConfig
 from kirocord.entities import Person, Place, humans_in
 from kirocord.markup import name
-from kirocord.store.ledger import Amounts, Ledger, Unit, today
+from kirocord.store.ledger import Ledger, today
 
 _log = logging.getLogger(__name__)
 
@@ -27,6 +28,9 @@ class Limit:
     people: tuple[Person, ...] = ()
     spent: float = 0
 
+    def __str__(self) -> str:
+        return f"{self.amount:,.10g} {self.unit}"
+
     def has_reached(self, share: float = 1) -> bool:
         """Whether this share of it is spent."""
         return self.spent + _ROUNDING >= share * self.amount
@@ -38,7 +42,7 @@ class Budget:
     def __init__(self, config: BudgetConfig, ledger: Ledger) -> None:
         self._config = config
         self._ledger = ledger
-        self._has_warned = False
+        self._warnings: set[str] = set()
 
     @property
     def limits(self) -> list[Limit]:
@@ -49,6 +53,8 @@ class Budget:
             Limit(config.user_daily_credits, Unit.CREDITS, is_shared=False),
             Limit(config.daily_usd, Unit.USD, is_shared=True),
             Limit(config.user_daily_usd, Unit.USD, is_shared=False),
+            Limit(config.daily_tokens, Unit.TOKENS, is_shared=True),
+            Limit(config.user_daily_tokens, Unit.TOKENS, is_shared=False),
         )
         return [each for each in every if each.amount]
 
@@ -70,17 +76,22 @@ class Budget:
         share = self._config.step_down_at
         return bool(self._config.step_down) and any(each.has_reached(share) for each in limits)
 
-    def note_unmetered_turn(self) -> None:
-        """Warn, once, of an agent that reports neither credits nor money."""
-        if self.limits and not self._has_warned:
-            self._has_warned = True
-            _log.warning("A budget is set, but the agent reports no credits: it limits nothing.")
+    def note_turn(self, spent: Amounts) -> None:
+        """Warn, once, of an agent that reports nothing that the limits count."""
+        units = {each.unit for each in self.limits}
+        if not units or not units.isdisjoint(spent.reported()):
+            return
+        reports = " and ".join(spent.reported())
+        what = f"only {reports}" if reports else "no credits"
+        if what not in self._warnings:
+            self._warnings.add(what)
+            _log.warning("A budget is set, but an agent reports %s: it limits nothing.", what)
 
     def _with_spending(
         self, authors: Sequence[Person], by_person: Mapping[str, Amounts]
     ) -> Iterator[Limit]:
         for limit in self.limits:
-            spent = {person: each.amount_in(limit.unit) or 0 for person, each in by_person.items()}
+            spent = {person: each.amount_in(limit.unit) for person, each in by_person.items()}
             if limit.is_shared:
                 yield replace(limit, people=tuple(authors), spent=sum(spent.values()))
             else:
@@ -101,7 +112,6 @@ def refuse(reached: Sequence[Limit], place: Place) -> Reply:
     first = reached[0]
     whose = "everyone" if first.is_shared else ", ".join(map(name, people))
     return Reply(
-        f"budget reached for {whose}: {first.amount:g} {first.unit} a day. "
-        "It resets at 00:00 UTC. Commands still work.",
+        f"budget reached for {whose}: {first} a day. It resets at 00:00 UTC. Commands still work.",
         ping=humans_in(people),
     )

@@ -20,6 +20,7 @@ from kirocord.chat.outcomes import (
 )
 from kirocord.chat.ports import Entry, NoThreadError, Outlet, Reply
 from kirocord.entities import Message, Person, Place, TurnOptions
+from kirocord.models.names import take_name
 from kirocord.workspace.base import ForbiddenError
 from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError
@@ -257,7 +258,7 @@ class Command:
         values = {}
         for option in self.options:
             if option.form is Form.WORD:
-                values[option.name], text = split_first_word(text)
+                values[option.name], text = take_name(text)
             elif option.form is Form.REST:
                 values[option.name] = text.strip()
                 text = ""

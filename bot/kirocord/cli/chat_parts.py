@@ -143,7 +143,7 @@ def _features(base: Foundation, core: _Core) -> list[Feature]:
         _compare_feature(base, core),
         ScoresFeature(core.registry, store.scores, base.agents, core.settings),
         HandoffFeature(store.conversations, store.turns, core.sessions, base.secrets),
-        TalkingFeature(core.registry, core.settings, core.chooser),
+        TalkingFeature(core.registry, core.settings, core.chooser, core.budget),
         RespondingFeature(),
         FilesFeature(store.conversations, core.locations, base.secrets),
         AgentCommandsFeature(core.settings),

@@ -6,31 +6,21 @@ import shutil
 import stat
 import sys
 from argparse import Namespace
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from kirocord.agents.catalog import explained
-from kirocord.agents.profiles import Agent
-from kirocord.cli import host, logs, process, run, tables
+from kirocord.cli import agent_checks, host, logs, process, run, tables
 from kirocord.cli.extras import require_buzz
 from kirocord.cli.machine import open_machine, unconfined_refusal
 from kirocord.config import loading
 from kirocord.config.schema import Config
 from kirocord.errors import Finding, SetupError, explain
-from kirocord.markup import clip
-from kirocord.models.offer import Naming, Offer
 from kirocord.workspace.base import WorkspaceError
 from kirocord.workspace.git import Git
 from kirocord.workspace.layout import disk_use
-from kirocord_acp import events
-from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError
-from kirocord_acp.session import Session
 from kirocord_acp.transports.base import DEFAULT_PROJECT
-from kirocord_acp.transports.websocket import printable
-
-_PROMPT = "This checks that you can answer. Use no tools, and reply with one word: ready"
 
 
 async def main(arguments: Namespace) -> int:
@@ -70,7 +60,7 @@ async def examine(path: Path | None, *, with_prompt: bool = False) -> list[Findi
         "working folder": _projects,
         "disk": _disk,
         "sandbox": _sandbox,
-        "agent": partial(_agents, with_prompt=with_prompt),
+        "agent": partial(agent_checks.examine, with_prompt=with_prompt),
         **{name: _transport(name, path) for name in config.transports if not is_host},
     }
     findings = []
@@ -185,81 +175,6 @@ async def _sandbox(config: Config) -> AsyncIterator[Finding]:
         for missing in missing_protections():
             problem = f"This kernel is too old to keep an agent from {missing}."
             yield Finding("sandbox", problem, is_warning=True)
-
-
-async def _agents(config: Config, *, with_prompt: bool) -> AsyncIterator[Finding]:
-    offers = {}
-    secrets = process.secrets_in(config)
-    async with open_machine(config.for_the_terminal()) as machine:
-        for agent in machine.agents:
-            for url in agent.config.urls or [""]:
-                subject = f"agent {agent.key}".strip()
-                if url:
-                    subject += f" at {printable(url)}"
-                try:
-                    async with machine.trial_session(agent, secrets, [url] if url else []) as trial:
-                        models = trial.catalog.choices[Setting.MODEL]
-                        offers[agent.name.casefold()] = Offer.of(
-                            models, _naming(config), agent.name
-                        )
-                        yield Finding(subject, f"it opens a session, with {len(models)} models")
-                        if with_prompt:
-                            answer = secrets.mask(await _answer_of(agent, trial))
-                            yield Finding(subject, f"it answers: {clip(answer, 80)}")
-                except SetupError as error:
-                    yield Finding(subject, str(error), is_failure=True)
-        if len(offers) == len(machine.agents):
-            for finding in _configured_models(config, offers):
-                yield finding
-
-
-class _AnswerCollector:
-    """Collects a turn's text, and allows nothing."""
-
-    text = ""
-
-    def hear(self, event: events.Event) -> None:
-        if isinstance(event, events.Text):
-            self.text += event.text
-
-    async def permit(self, request: events.PermissionRequest) -> None:
-        return None
-
-    async def ask(self, question: events.Question) -> None:
-        return None
-
-
-async def _answer_of(agent: Agent, session: Session) -> str:
-    answer = _AnswerCollector()
-    try:
-        await session.prompt([events.Text(_PROMPT)], answer)
-    except AgentError as error:
-        raise SetupError(f"It doesn't answer: {explained(error, agent)}") from error
-    if not answer.text.strip():
-        raise SetupError("Its answer is empty. Try it in `kirocord console`.")
-    return answer.text
-
-
-def _naming(config: Config) -> Naming:
-    try:
-        return config.alias_file().naming
-    except SetupError:
-        return Naming()
-
-
-def _configured_models(config: Config, offers: dict[str, Offer]) -> Iterator[Finding]:
-    models = config.models
-    named = dict.fromkeys(
-        [models.default, *models.channel_defaults.values(), *models.fallback], "models"
-    )
-    named[config.budget.step_down] = "budget"
-    named |= {each.model: f"projects.{name}" for name, each in config.projects.items()}
-    for name, table in named.items():
-        model, _, agent = name.rpartition("@")
-        is_qualified = (offer := offers.get(agent.casefold())) and offer.resolve(model)
-        if name and not (is_qualified or any(each.resolve(name) for each in offers.values())):
-            remedy = f"in [{table}] is none of the agent's. `kirocord models` lists them."
-            yield Finding("models", f"{name} {remedy}", is_failure=True)
 
 
 def _transport(name: str, path: Path | None) -> Callable[[Config], AsyncIterator[Finding]]:

@@ -8,7 +8,7 @@ from typing import Any
 from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import PathCompleter, WordCompleter
 
-from kirocord.agents.profiles import PRESETS
+from kirocord.agents.presets import PRESETS
 from kirocord.config import tokens
 from kirocord.config.values import expanded
 

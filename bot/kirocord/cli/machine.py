@@ -18,7 +18,7 @@ from kirocord.config.schema import AgentConfig, Config, ProjectConfig
 from kirocord.errors import ConfigError, SetupError
 from kirocord.masking import Secrets, is_secret_name
 from kirocord.store.backup import state_files
-from kirocord.workspace.base import WorkspaceError
+from kirocord.workspace.base import Workspace, WorkspaceError
 from kirocord.workspace.folders import Project
 from kirocord.workspace.layout import Layout
 from kirocord.workspace.local import LocalWorkspace
@@ -143,9 +143,10 @@ class Machine:
 
     @asynccontextmanager
     async def trial_session(
-        self, agent: Agent, secrets: Secrets, urls: Collection[str] = ()
-    ) -> AsyncIterator[Session]:
+        self, agent: Agent, secrets: Secrets, url: str = ""
+    ) -> AsyncIterator[tuple[Session, Workspace]]:
         """Open one session outside any pool, to learn what the agent offers."""
+        launcher = self.launcher(agent, [url] if url else [])
         site = Site.trial(DEFAULT_PROJECT)
         try:
             if not agent.config.urls:
@@ -154,12 +155,12 @@ class Machine:
             # No worktree can be made, which says nothing about the agent.
             site = Site()
         try:
-            session = await Opener(self.launcher(agent, urls), agent.session_config).open(site)
+            session = await Opener(launcher, agent.session_config).open(site)
         except AgentError as error:
             cause = secrets.mask(explained(error, agent))
             raise SetupError(f"No session could be opened: {cause}") from error
         try:
-            yield session
+            yield session, launcher.workspace_on(session.ref.host)
         finally:
             await session.close()
             if not agent.config.urls:

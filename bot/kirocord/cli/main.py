@@ -70,7 +70,7 @@ def _add_options(name: str, subcommand: argparse.ArgumentParser) -> None:
             add("--agent", type=str.lower, choices=PRESET_NAMES, help="its preset; asks nothing")
             add("--working-dir", metavar="DIR", help="the repository; asks nothing")
         case "doctor":
-            add("--prompt", action="store_true", help="have each agent answer one, which is billed")
+            add("--prompt", action="store_true", help="have each agent run `cat`, which is billed")
         case "backup":
             add(
                 "file",

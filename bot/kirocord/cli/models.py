@@ -11,6 +11,7 @@ from kirocord.cli import process, tables
 from kirocord.cli.machine import as_demo, open_machine
 from kirocord.errors import SetupError
 from kirocord.models.offer import Offer
+from kirocord.models.versions import provider_of
 from kirocord_acp.catalog import Setting
 
 
@@ -26,9 +27,10 @@ async def main(arguments: Namespace) -> int:
             if not agent:
                 names = ", ".join(each.name for each in here.agents)
                 raise SetupError(f"There is no agent {arguments.agent}. Configured: {names}.")
-            async with here.trial_session(agent, secrets) as session:
+            async with here.trial_session(agent, secrets) as (session, _workspace):
                 catalog = session.catalog
-    offer = Offer.of(catalog.choices[Setting.MODEL], naming, agent.name)
+    provider = provider_of(catalog.current[Setting.MODEL])
+    offer = Offer(catalog.choices[Setting.MODEL], naming, agent.name, provider)
     default = offer.resolve(config.models.default.removesuffix(f"@{agent.name}"))
     if config.models.default and not default and "@" not in config.models.default:
         sys.stderr.write(f"[models] default = {config.models.default!r} is none of these models.\n")

@@ -72,7 +72,11 @@ async def _start(
         catalogs[agent.key] = known = KnownCatalog(agent, store.notes, tasks)
         await known.load()
         openers[agent.key] = Opener(
-            launchers[agent.key], agent.session_config, known.learn, known.note_failure
+            launchers[agent.key],
+            agent.session_config,
+            known.learn,
+            known.note_failure,
+            known.has_models,
         )
     limits = config.pool
     pool = Pool(

@@ -27,7 +27,7 @@ from kirocord.config.values import (
 )
 from kirocord_acp.transports.base import DEFAULT_PROJECT
 
-_Preset: TypeAlias = Literal["kiro", "claude", "codex", "gemini", "opencode"]
+_Preset: TypeAlias = Literal["kiro", "claude", "codex", "gemini", "opencode", "copilot", "qwen"]
 PRESET_NAMES = get_args(_Preset)
 
 
@@ -145,6 +145,8 @@ class BudgetConfig(Section):
     user_daily_credits: Amount = 0
     daily_usd: Amount = 0
     user_daily_usd: Amount = 0
+    daily_tokens: Annotated[float, Field(ge=0, le=1e15)] = 0
+    user_daily_tokens: Annotated[float, Field(ge=0, le=1e15)] = 0
     turn_minutes: Amount = 0
     step_down: Word = ""
     step_down_at: Annotated[Amount, Field(le=1)] = 0.8
@@ -294,6 +296,15 @@ class Config(Sections):
         written = self.state.dir
         folder = self.path(written) if written else user_state_path("kirocord")
         return folder.resolve()
+
+    def named_models(self) -> dict[str, str]:
+        """Each model that the file names, with the table that names it."""
+        models = self.models
+        in_models = [models.default, *models.channel_defaults.values(), *models.fallback]
+        named = dict.fromkeys(in_models, "models")
+        named[self.budget.step_down] = "budget"
+        named |= {each.model: f"projects.{name}" for name, each in self.projects.items()}
+        return {name: table for name, table in named.items() if name}
 
     def as_host(self) -> "Config":
         """The same with every agent local, for a host that shares its file with a bot."""

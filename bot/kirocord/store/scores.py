@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from statistics import median
 
+from kirocord.amounts import Amounts
 from kirocord.store.comparisons import StoredComparisons
 from kirocord.store.database import Database
 from kirocord.store.turns import Turns
@@ -16,7 +17,7 @@ ENOUGH_TURNS = 5
 
 _FRESH_SECONDS = 3600
 _QUERY = (
-    "SELECT conversation, agent, model, result, fate, seconds, credits, usd FROM turns "
+    "SELECT conversation, agent, model, result, fate, seconds, credits, usd, tokens FROM turns "
     "WHERE project = ? AND started_at > ? AND kind IN ('answer', 'once', 'retry') AND model != '' "
     "AND (result IN ('finished', 'failed', 'overtime') OR fate != '') ORDER BY started_at"
 )
@@ -32,8 +33,7 @@ class Score:
     failed: int
     taken_back: int
     seconds: float | None
-    credits: float | None
-    usd: float | None
+    cost: Amounts
     won: int
     decided: int
 
@@ -72,9 +72,11 @@ class Scores:
             finished = [figures for result, _, *figures in turns if result == "finished"]
             failed = sum(result in ("failed", "overtime") for result, *_ in turns)
             taken_back = sum(bool(fate) for _, fate, *_ in turns)
-            seconds, spent, usd = (_median(each[n] for each in finished) for n in range(3))
+            seconds, *spent = (_median(each[n] for each in finished) for n in range(4))
             wins = sum(outcomes[key]), len(outcomes[key])
-            scores.append(Score(*key, len(turns), failed, taken_back, seconds, spent, usd, *wins))
+            scores.append(
+                Score(*key, len(turns), failed, taken_back, seconds, Amounts(*spent), *wins)
+            )
         return scores
 
     async def costs_in(self, project: str) -> list[Score]:

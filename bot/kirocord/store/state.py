@@ -114,7 +114,10 @@ class State:
     titles: tuple[str, ...] = ()
     renamed_at: float = 0
     credits: float | None = None
+    tokens: float | None = None
     total_cost: Cost | None = None
+    # A terminal may have added to the session's total, so its next growth is not the bot's alone.
+    has_outside_costs: bool = False
     context_percent: float | None = None
 
     def with_note(self, note: str) -> "State":
@@ -128,4 +131,5 @@ class State:
     def without_session(self) -> "State":
         """The same, with nothing of its session."""
         state = replace(self, last_failure="", is_broken=False, is_released=False)
-        return replace(state, session=None, interruption="", total_cost=None, context_percent=None)
+        state = replace(state, total_cost=None, has_outside_costs=False)
+        return replace(state, session=None, interruption="", context_percent=None)

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from kirocord.amounts import Amounts
 from kirocord.entities import Message, Place, without_message
 from kirocord.masking import Secrets
 from kirocord.store.database import Database, Statement
@@ -51,6 +52,13 @@ class TurnRecord:
     usd: float | None = None
     # For a keep that can be undone, the conversation of its fork.
     fork: str = ""
+    tokens: float | None = None
+    # The agent's own name for the model that answered, if that is none of its catalog's ids.
+    real_model: str = ""
+
+    @property
+    def spent(self) -> Amounts:
+        return Amounts(self.credits, self.usd, self.tokens)
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,9 +168,10 @@ class Turns:
         )
         which = (*parent.row, self._oldest_kept, after)
         turns = (
-            f"INSERT INTO turns ({_RECORD_COLUMNS}) "
+            "INSERT INTO turns (id, transport, conversation, kind, phase, result, started_at, "
+            "seconds, authors, project, agent, model, session) "
             "SELECT ? || id, transport, ?, 'quoted', 'delivered', result, started_at, 0, '', '', "
-            f"agent, model, '', NULL, NULL, '' FROM ({latest}) ORDER BY number"
+            f"agent, model, '' FROM ({latest}) ORDER BY number"
         )
         texts = (
             "INSERT INTO turn_texts SELECT copy.number, messages, substr(answer, -?), '' "

@@ -36,9 +36,15 @@ def save(root: Path, name: str, data: bytes, conversation_key: str) -> str:
 
 
 def remove(root: Path, conversation_key: str) -> None:
-    """Delete a conversation's."""
+    """Delete a conversation's, and the folders that held them if nothing else is in those."""
     with suppress(OSError), open_folder(root, ATTACHMENTS.parts) as folder:
         shutil.rmtree(attachments_of(conversation_key).name, dir_fd=folder)
+        if os.listdir(folder) != [_IGNORE_FILE]:  # noqa: PTH208 - a descriptor
+            return
+        os.unlink(_IGNORE_FILE, dir_fd=folder)
+        for each in (ATTACHMENTS, ATTACHMENTS.parent):
+            with open_folder(root, each.parent.parts) as parent:
+                os.rmdir(each.name, dir_fd=parent)
 
 
 def expire(root: Path, oldest: float) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from kirocord.agents.profiles import Agent, Agents
-from kirocord.chat.access import may_choose
+from kirocord.chat.access import may_use_model
 from kirocord.chat.choices.defaults import Defaults, moved_to, project_of
 from kirocord.chat.choices.offers import Offers
 from kirocord.chat.choices.settings import Settings
@@ -22,8 +22,8 @@ from kirocord.chat.outcomes import (
 from kirocord.config.aliases import RESET
 from kirocord.config.schema import Config
 from kirocord.entities import Person, Place
-from kirocord.models.globs import matches
-from kirocord.models.offer import Offer, bare, name_in
+from kirocord.models.names import bare, name_in
+from kirocord.models.offer import Offer
 from kirocord.models.pins import Pin, Pins, Source
 from kirocord_acp.catalog import SESSION_SETTINGS, Choice, Setting
 
@@ -101,6 +101,14 @@ class Chooser:
         await self._offers.wait(typed, self._settings.agent(self._settings.pins(place)))
         return self.resolve(place, people, Setting.MODEL, typed)
 
+    def check_current_model(self, place: Place, person: Person) -> NotAllowed | None:
+        """Refuse a model that somebody chose in a place, if this person couldn't have."""
+        listed = self._settings.listing(place, Setting.MODEL)
+        if not isinstance(listed, Listed) or listed.pin.source is not Source.CONVERSATION:
+            return None
+        switch = self.resolve(place, [person], Setting.MODEL, listed.pin.value, is_exact=True)
+        return switch if isinstance(switch, NotAllowed) else None
+
     def agent_after(self, place: Place, switch: Switch) -> Agent | None:
         """The agent that a place would have after a switch."""
         return self._settings.agent({**self._settings.pins(place), **switch.pins})
@@ -145,7 +153,7 @@ class Chooser:
         listed = self._settings.listing(place, setting)
         if isinstance(listed, Listed):
             for choice in _own_matches(listed, typed):
-                if self._may_choose(person, own_agent, setting, choice):
+                if self._may_choose(person, own_agent, listed, choice):
                     yield Suggestion(choice, listed.offer, "")
         if setting is not Setting.MODEL:
             return
@@ -156,7 +164,7 @@ class Chooser:
             for choice in offer.search(_without_suffix(typed, suffix)):
                 # An id of the place's own agent that is spelt the same would win.
                 is_taken = isinstance(listed, Listed) and listed.offer.exactly(choice.id + suffix)
-                if not is_taken and self._may_choose(person, agent, setting, choice):
+                if not is_taken and may_use_model(person, self._config.models, offer, choice):
                     yield Suggestion(choice, offer, suffix)
 
     async def set_channel_default(self, place: Place, switch: Switch) -> Switched:
@@ -184,22 +192,44 @@ class Chooser:
     ) -> Switch | NotAllowed:
         setting = listed.setting
         agent = other_agent or self._settings.agent(self._settings.pins(place))
-        if not all(self._may_choose(person, agent, setting, choice) for person in people):
+        if not all(self._may_choose(person, agent, listed, choice) for person in people):
             return NotAllowed(choice.id)
         pin = Pin(choice.id, Source.CONVERSATION)
-        if setting is Setting.MODE and agent and matches(choice.id, agent.config.owner_modes):
+        if setting is Setting.MODE and agent and agent.is_owner_mode(choice.id):
             is_by_owners = all(person.is_owner for person in people)
             pin = pin if is_by_owners else Pin(choice.id, Source.MEMBER)
         is_hidden = listed.offer.is_hidden(choice)
         if other_agent:
             pins = moved_to(Pin(other_agent.key, pin.source), pin)
             return Switch(setting, pins, f"{choice.id}@{other_agent.name}", is_hidden)
-        return Switch(setting, self._changed_pins(place, setting, pin), choice.id, is_hidden)
+        pins = self._changed_pins(place, setting, pin)
+        if setting is Setting.AGENT and (refusal := self._check_own_default(place, people, pins)):
+            return refusal
+        return Switch(setting, pins, choice.id, is_hidden)
 
     def _may_choose(
-        self, person: Person, agent: Agent | None, setting: Setting, choice: Choice
+        self, person: Person, agent: Agent | None, listed: Listed, choice: Choice
     ) -> bool:
-        return not agent or may_choose(person, self._config.models, agent, setting, choice.id)
+        if listed.setting is Setting.MODEL:
+            return may_use_model(person, self._config.models, listed.offer, choice)
+        if listed.setting is Setting.MODE and agent:
+            return person.is_owner or not agent.is_for_owners(choice.id)
+        return True
+
+    def _check_own_default(
+        self, place: Place, people: Collection[Person], pins: Pins
+    ) -> NotAllowed | None:
+        """Refuse a move to an agent that would start on a restricted model of its own choice."""
+        agent = self._settings.agent(pins)
+        if not agent or pins.get(Setting.MODEL) != Pin():
+            return None
+        project = project_of(self._settings.pins(place))
+        usual, _source = self._defaults.agent(place, project, self._defaults.inherited_by(place))
+        model = self._offers.known_catalog(agent).default(Setting.MODEL)
+        if agent is usual or not model:
+            return None
+        switch = self.resolve(place, people, Setting.MODEL, f"{model}@{agent.name}")
+        return switch if isinstance(switch, NotAllowed) else None
 
     def _changed_pins(self, place: Place, setting: Setting, pin: Pin) -> Pins:
         """The pins that a choice brings with it."""

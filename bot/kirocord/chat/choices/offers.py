@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from kirocord.agents.catalog import KnownCatalog
 from kirocord.agents.profiles import Agent, Agents
 from kirocord.config.aliases import AliasFile
-from kirocord.models.offer import Naming, Offer, bare
+from kirocord.models.names import bare
+from kirocord.models.offer import Naming, Offer
+from kirocord.models.versions import provider_of
 from kirocord_acp.catalog import Choices, Setting
 
 NO_NAMING = Naming()
@@ -30,10 +32,12 @@ class Offers:
         """The catalog that an agent last gave."""
         return self._catalogs[agent.key]
 
-    def of(self, agent: Agent, setting: Setting, choices: Choices) -> Offer:
-        """An agent's choices as people see them."""
-        naming = self._aliases.naming if setting is Setting.MODEL else NO_NAMING
-        return Offer.of(choices, naming, agent.name)
+    def of(self, agent: Agent, setting: Setting, choices: Choices, current: str = "") -> Offer:
+        """An agent's choices as people see them. Names stay with the current model's provider."""
+        if setting is not Setting.MODEL:
+            return Offer.of(choices, NO_NAMING, agent.name)
+        current = current or self._catalogs[agent.key].default(setting)
+        return Offer.of(choices, self._aliases.naming, agent.name, provider_of(current))
 
     def models(self, agent: Agent) -> Offer | None:
         """An agent's models, if it has ever listed them."""

@@ -90,8 +90,8 @@ class Settings:
             return NotLoaded(known.why_unknown, pin.value)
         if not catalog.choices[setting]:
             return NothingOffered(setting)
-        offer = self._offers.of(agent, setting, catalog.choices[setting])
         used, missing = self.available(place, agent, setting, pin, catalog)
+        offer = self._offers.of(agent, setting, catalog.choices[setting], used.value)
         other_agents: tuple[str, ...] = ()
         if setting is Setting.MODEL:
             other_agents = tuple(each.name for each in self._agents if each is not agent)

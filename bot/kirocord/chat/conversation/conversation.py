@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from kirocord.amounts import Amounts
 from kirocord.chat.choices.settings import Settings
 from kirocord.chat.choices.switch import Switch
 from kirocord.chat.conversation import titles
@@ -310,8 +311,10 @@ class Conversation:
                 self.outlet.say(self.place, words.mode_changed(event))
                 await self._record.keep_mode(mode)
             case Usage(credits=spent, total_cost=total) if spent or total:
-                usd = total.since(state.total_cost).usd if total else None
-                charge = Charge(state.last_authors, state.last_model, spent or 0, usd)
+                usd = None
+                if total and not state.has_outside_costs:
+                    usd = total.since(state.total_cost).usd
+                charge = Charge(state.last_authors, state.last_model, Amounts(spent or 0, usd))
                 await self._record.spend(charge, total)
             case Titled(title) if named := titles.rename(self.outlet, self.place, state, title):
                 await self._record.record(named)

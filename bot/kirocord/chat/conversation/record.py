@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Coroutine, Sequence
 from dataclasses import replace
 
+from kirocord import amounts
+from kirocord.amounts import Amounts
 from kirocord.chat.choices.defaults import agent_key_of
 from kirocord.chat.choices.switch import Switch
 from kirocord.chat.outbox import OutboxItem, deserialize, serialize
@@ -168,9 +170,11 @@ class ConversationRecord:
 
     async def spend(self, charge: Charge, total: Cost | None) -> None:
         """Store a charge in the ledger and in the conversation's sums."""
-        state = replace(self.state, total_cost=total or self.state.total_cost)
-        if charge.credits is not None:
-            state = replace(state, credits=(state.credits or 0) + charge.credits)
+        before = Amounts(credits=self.state.credits, tokens=self.state.tokens)
+        sums = amounts.total([before, charge.amounts])
+        state = replace(self.state, credits=sums.credits, tokens=sums.tokens)
+        if total:
+            state = replace(state, total_cost=total, has_outside_costs=False)
         await self.record(state, *charge.statements(today()))
 
     async def end(self, turn: Turn, transcript: Transcript, untaken: Sequence[Message]) -> None:

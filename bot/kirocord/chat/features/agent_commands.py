@@ -10,8 +10,7 @@ from kirocord.chat.ports import MAX_LABEL, Entry, Reply
 from kirocord.chat.table import Feature
 from kirocord.entities import Intent, Place, TurnOptions
 from kirocord.markup import as_many_as_fit, clip, code, dotted, plain
-from kirocord.models.globs import matches
-from kirocord.models.offer import bare, name_in
+from kirocord.models.names import bare, name_in
 from kirocord_acp.catalog import Choice
 
 # Those that would get round the bot's own rules, each with the bot's command for that.
@@ -80,7 +79,7 @@ class AgentCommandsFeature(Feature):
         agent = self._settings.agent(self._settings.pins(call.place))
         if call.person.is_owner or not agent:
             return offered
-        return [each for each in offered if not matches(each.id, agent.config.owner_commands)]
+        return [each for each in offered if not agent.is_owner_command(each.id)]
 
 
 def _listing(commands: Sequence[Choice], prefix: str) -> Reply:

@@ -19,7 +19,7 @@ from kirocord.chat.outcomes import Listed, NeedsConversation, SwitchRequest
 from kirocord.chat.ports import MAX_ENTRIES, Button, Menu, Reply
 from kirocord.chat.table import ButtonHandler, Feature
 from kirocord.entities import Intent, Place, TurnOptions
-from kirocord.markup import as_many_as_fit, code, cost, dotted, plain
+from kirocord.markup import as_many_as_fit, code, dotted, plain
 from kirocord.models.pins import Source, TemporarySwitch
 from kirocord.models.versions import family, newness
 from kirocord.store.database import StoreError
@@ -217,11 +217,11 @@ def _by_family(models: Sequence[Choice]) -> list[Sequence[Choice]]:
 
 
 def _row(choice: Choice, listed: Listed, usual: Score | None) -> str:
-    facts = []
+    facts = [plain(listed.offer.stands_for(choice), 30)]
     if choice.rate is not None:
         facts.append(f"{choice.rate:g}×")
     facts += [plain(alias, 30) for alias in listed.offer.aliases_of(choice)[:3]]
-    if usual and (spent := cost(usual.credits, None if usual.credits else usual.usd)):
+    if usual and (spent := usual.cost.in_main_unit()):
         facts.append(f"{spent} a turn")
     row = f"{code(choice.id)} {dotted(facts)}".rstrip()
     if choice.id == listed.pin.value:

@@ -11,7 +11,7 @@ from kirocord.chat.table import Feature
 from kirocord.chat.turns.locations import Locations
 from kirocord.entities import Place
 from kirocord.masking import Secrets
-from kirocord.models.offer import bare
+from kirocord.models.names import bare
 from kirocord.store.conversations import Conversations
 from kirocord.store.state import Location
 from kirocord.workspace.base import WorkspaceError

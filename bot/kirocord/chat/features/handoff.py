@@ -13,7 +13,7 @@ from kirocord.chat.table import Feature
 from kirocord.chat.turns.sessions import Sessions
 from kirocord.markup import as_many_as_fit, code, name, plain
 from kirocord.masking import Secrets
-from kirocord.models.offer import bare
+from kirocord.models.names import bare
 from kirocord.store.conversations import Conversations
 from kirocord.store.state import State
 from kirocord.store.turns import Turns
@@ -79,7 +79,7 @@ class HandoffFeature(Feature):
 
         def resumed(state: State) -> State:
             state = replace(state.without_session(), recap_after=recap_after, has_prompted=True)
-            return replace(state, session=loaded, session_of=session_of)
+            return replace(state, session=loaded, session_of=session_of, has_outside_costs=True)
 
         await conversation.record(resumed)
 
@@ -88,7 +88,7 @@ class HandoffFeature(Feature):
         session = conversation.state.session
         if not (session and session.id):
             raise CannotError("this thread has no session yet")
-        await conversation.record(lambda state: replace(state, is_released=True))
+        await conversation.record(partial(replace, is_released=True, has_outside_costs=True))
         await self._sessions.stop(conversation.place)
         return session.id
 

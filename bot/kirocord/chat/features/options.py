@@ -28,13 +28,12 @@ def suggestions(chooser: Chooser, call: Call, setting: Setting, typed: str) -> I
 
 
 def entry(choice: Choice, offer: Offer, suffix: str = "") -> Entry:
-    """A choice as a line of a menu. A long id loses its start, and never its price."""
+    """A choice as a line of a menu. A long id is shortened, and never loses its price."""
     details = [clip(alias, 30) for alias in offer.aliases_of(choice)[:3]]
+    if model := offer.stands_for(choice):
+        details.insert(0, clip(model, 20))
     if choice.rate is not None:
         details.append(f"{choice.rate:g}× credits")
     ending = suffix + "".join(f" · {each}" for each in details)[: MAX_LABEL // 2]
-    room = MAX_LABEL - len(ending)
-    name = choice.id
-    if len(name) > room:
-        name = f"…{name[1 - room :]}"
+    name = offer.short_id(choice, MAX_LABEL - len(ending))
     return Entry(name + ending, handle_of(choice.id, suffix), clip(choice.description, MAX_LABEL))

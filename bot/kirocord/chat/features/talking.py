@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from kirocord.chat import actions
+from kirocord.chat.budget import Budget
 from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.choices.settings import Settings
 from kirocord.chat.command import Access, Call, Command, Form, Group, Option
@@ -30,6 +31,7 @@ class TalkingFeature(Feature):
     _registry: Registry
     _settings: Settings
     _chooser: Chooser
+    _budget: Budget
 
     def commands(self) -> Iterator[Command]:
         model = setting_option(self._chooser, Setting.MODEL, Form.SLASH_ONLY)
@@ -41,7 +43,7 @@ class TalkingFeature(Feature):
             "steer",
             "Correct the running turn",
             Group.TALK,
-            _steer,
+            self._steer,
             (Option("message", "What the agent should do differently", is_required=True),),
             access=Access.CONTROL,
         )
@@ -64,6 +66,12 @@ class TalkingFeature(Feature):
             return call.reply(refusal)
         send = partial(_switch_and_send, call, named)
         return await call.in_a_thread(call["prompt"], TurnOptions(), send)
+
+    async def _steer(self, call: Call) -> Reply | None:
+        # Before anything else: a correction turns down open approvals, and may stop the turn.
+        if refusal := await self._budget.refusal_for(call.person, call.place):
+            return refusal
+        return await call.submit(call["message"], steers=True)
 
     async def _rotate(self, call: Call) -> Reply:
         await self._registry.wake(call.place).rotate()
@@ -96,10 +104,6 @@ async def _switch_and_send(
             return call.reply(outcome)
         call.outlet.say(place, call.reply(outcome))
     return await call.send(place, message)
-
-
-async def _steer(call: Call) -> Reply | None:
-    return await call.submit(call["message"], steers=True)
 
 
 async def _cancel(call: Call) -> Reply:

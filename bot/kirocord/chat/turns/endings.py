@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kirocord.amounts import Amounts
 from kirocord.chat import actions
 from kirocord.chat.outbox import OutboxItem
 from kirocord.chat.outcomes import Result
@@ -10,7 +11,7 @@ from kirocord.chat.ports import Button, Mark, Reply
 from kirocord.chat.turns.turn import ASKED, Turn
 from kirocord.chat.turns.wording import warning
 from kirocord.entities import Message, authors_of, humans_in
-from kirocord.markup import amount, block, cause, clip, count, dotted, duration, last_lines
+from kirocord.markup import amount, block, cause, clip, code, count, dotted, duration, last_lines
 from kirocord.store.turns import TurnChanges
 from kirocord.workspace.base import Changes
 from kirocord_acp.events import Cost
@@ -43,7 +44,7 @@ def ended(last: Reply, turn: Turn, prefix: str, *, is_kept: bool) -> list[Outbox
     Only a turn that is kept can be looked at, undone or retried.
     """
     last = _with_changes(_with_closing_line(last, turn, prefix), turn, is_kept=is_kept)
-    notice = _notice(turn)
+    notice = _notice(turn, prefix)
     if is_kept and turn.kind in ASKED and turn.messages and turn.fate_of_input not in _GOES_ON:
         if notice and turn.problem:
             notice = replace(notice, buttons=(_retry_button(turn.id),))
@@ -132,9 +133,8 @@ def _closing_line(turn: Turn, prefix: str) -> str:
     if tally.real_model:
         model += f" ({tally.real_model})"
     parts = [_STOPS.get(turn.result, ""), clip(model, 160)]
-    if tally.credits is not None:
-        parts.append(f"{amount(tally.credits)} credits")
-    if tally.cost:
+    parts.append(str(Amounts(credits=tally.credits, tokens=tally.tokens)))
+    if tally.cost and (tally.cost.amount or not tally.tokens):
         parts.append(money(tally.cost))
     if tally.context_percent is not None:
         parts.append(f"{tally.context_percent:.0f}% of context")
@@ -143,7 +143,7 @@ def _closing_line(turn: Turn, prefix: str) -> str:
     return dotted(parts)
 
 
-def _notice(turn: Turn) -> Reply | None:
+def _notice(turn: Turn, prefix: str) -> Reply | None:
     """A message that pings the turn's authors, if it went wrong or took long."""
     people = humans_in(turn.authors)
     if not turn.problem:
@@ -155,6 +155,8 @@ def _notice(turn: Turn) -> Reply | None:
         text = f"The turn failed: {text}"
     if turn.breaks_session:
         text += " The next message starts a fresh session."
+    elif turn.has_failed_again:
+        text += f" If this goes on, {code(f'{prefix}rotate')} starts the session anew."
     if printed := last_lines(turn.printed):
         text += f"\n{block(printed)}"
     return Reply(f"⚠️ {text}", ping=people)

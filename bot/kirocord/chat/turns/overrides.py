@@ -91,7 +91,7 @@ class Overrides:
         if isinstance(switch, NotAllowed):
             raise AgentError(f"the model {name} is not allowed")
         if not isinstance(switch, Switch):
-            raise AgentError(f"the model {name} is no longer available")
+            raise AgentError(f"the model {name} is not available")
         return Override(switch, Reason.REQUESTED)
 
     async def _stepped_down(

@@ -12,6 +12,7 @@ from kirocord.chat.ports import Mark, Meter
 from kirocord.chat.turns import wording as words
 from kirocord.chat.turns.context import TurnContext
 from kirocord.chat.turns.sessions import Lease
+from kirocord.chat.turns.spending import SpendingCounter
 from kirocord.chat.turns.transcript import Transcript
 from kirocord.chat.turns.turn import Turn
 from kirocord.markup import shorten
@@ -38,7 +39,7 @@ class Reporter:
     ) -> None:
         self._turn = turn
         self._tally = turn.tally
-        self._owner = context
+        self._context = context
         self._lease = lease
         self._transcript = transcript
         self._secrets = secrets
@@ -47,7 +48,7 @@ class Reporter:
         self._approvals = ToolApprovals(requests, scope, lease.agent, transcript, self._preview)
         self._questions = Questions(requests, scope, transcript)
         self._stream = MaskedStream(secrets)
-        self._total = context.state.total_cost if lease.is_own else None
+        self._spending = SpendingCounter(turn, context, lease, meter)
         self._starts_message = False
         self._corrections: list[asyncio.Task[None]] = []
 
@@ -60,7 +61,7 @@ class Reporter:
         elif isinstance(event, events.Steered):
             for message in self._turn.steering.taken_up(event.text):
                 self._turn.messages.append(message)
-                self._owner.outlet.mark(message, Mark.RUNNING)
+                self._context.outlet.mark(message, Mark.RUNNING)
         else:
             self._show(self._secrets.mask_all(event))
 
@@ -104,7 +105,7 @@ class Reporter:
             case events.ModeChanged():
                 self._take_mode(event)
             case events.Titled() if self._lease.is_own:
-                self._owner.on_event(event)
+                self._context.on_event(event)
 
     async def _preview(self, tool: events.ToolCall) -> Preview:
         return await previews.of(
@@ -143,7 +144,7 @@ class Reporter:
             return
         self._transcript.say(words.mode_changed(change))
         if lease.is_own:
-            self._owner.keep_mode(change.after)
+            self._context.keep_mode(change.after)
 
     async def _go_back_to(self, mode: str) -> None:
         try:
@@ -152,24 +153,11 @@ class Reporter:
             self._lease.session.cancel()
 
     def _count(self, usage: events.Usage) -> None:
-        tally = self._tally
-        cost = None
         if usage.model:
             self._take_model(usage.model)
         if usage.context_percent is not None:
-            tally.context_percent = usage.context_percent
-        if usage.total_cost:
-            cost = usage.total_cost.since(self._total)
-            self._total = usage.total_cost
-            tally.cost = replace(
-                cost, amount=cost.amount + (tally.cost.amount if tally.cost else 0)
-            )
-        if usage.credits is not None:
-            tally.credits = (tally.credits or 0) + usage.credits
-            self._meter.spent(self._turn.model_label, usage.credits)
-        if cost or usage.credits is not None:
-            total = self._total if self._lease.is_own else None
-            self._owner.spend(self._turn.charge(usage.credits, cost), total)
+            self._tally.context_percent = usage.context_percent
+        self._spending.count(usage)
 
 
 def _request_scope(context: TurnContext, lease: Lease) -> RequestScope:

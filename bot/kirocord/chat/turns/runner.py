@@ -3,7 +3,7 @@
 import logging
 import re
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kirocord.agents.catalog import explained
 from kirocord.chat import budget
@@ -138,19 +138,25 @@ class Runner:
         turn.problem = self._secrets.mask(cause)
         turn.printed = self._secrets.mask(getattr(error, "output", ""))
         _log.warning("A turn in %s failed: %s", context.place.key, turn.problem)
-        ran_in_own_session = turn.has_prompted and turn.tally.session == context.state.session
-        if ran_in_own_session and errors.blames_the_session(error):
+        if not (turn.has_prompted and turn.tally.session == context.state.session):
+            return
+        # The thread's own model may have a larger context.
+        if isinstance(error, errors.ContextFullError) and (turn.override or turn.temporary_switch):
+            return
+        is_to_blame = errors.blames_the_session(error)
+        if is_to_blame or type(error) is errors.RefusedError:
             # Ids and figures differ between two failures that are otherwise the same.
             turn.failure = re.sub(r"[\w-]*\d[\w-]*", "", turn.problem[:300])
-            is_broken = isinstance(error, errors.BrokenSessionError)
-            turn.breaks_session = is_broken or turn.failure == context.state.last_failure
+            turn.has_failed_again = turn.failure == context.state.last_failure
+        is_broken = isinstance(error, errors.BrokenSessionError)
+        turn.breaks_session = is_broken or (is_to_blame and turn.has_failed_again)
 
     def _count(self, turn: Turn, context: TurnContext) -> None:
         tally = turn.tally
-        is_unmetered = tally.credits is None and tally.cost is None and turn.messages
-        if tally.session and turn.result is Result.FINISHED and is_unmetered:
-            self._budget.note_unmetered_turn()
-            context.spend(turn.charge(None, None))
+        if tally.session and turn.result is Result.FINISHED and turn.messages:
+            self._budget.note_turn(tally.spent)
+            if not tally.spent.reported():
+                context.spend(replace(turn.charge(tally.spent), unmetered_turns=1))
         self._meter.turn_ended(turn.model_label, turn.result or "")
 
 

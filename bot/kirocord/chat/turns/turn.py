@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
 from kirocord.agents.profiles import Agent
+from kirocord.amounts import Amounts
 from kirocord.chat.outcomes import Result
 from kirocord.chat.turns.log import Log
 from kirocord.chat.turns.steering import Steering
@@ -64,13 +65,18 @@ class Tally:
 
     session: SessionRef | None = None
     model: str = ""
-    # A name for it from outside the catalog, which is only shown.
+    # A name for it from outside the catalog.
     real_model: str = ""
     tools: dict[str, ToolCall] = field(default_factory=dict)
     has_output: bool = False
     credits: float | None = None
     cost: Cost | None = None
+    tokens: float | None = None
     context_percent: float | None = None
+
+    @property
+    def spent(self) -> Amounts:
+        return Amounts(self.credits, self.cost.usd if self.cost else None, self.tokens)
 
 
 class Turn:
@@ -91,6 +97,8 @@ class Turn:
         self.failure = ""
         # What a program printed about that.
         self.printed = ""
+        # The turn before it failed in the same way.
+        self.has_failed_again = False
         self.breaks_session = False
         # The pins that apply to this turn alone, over the conversation's.
         self.override: Pins = {}
@@ -180,9 +188,9 @@ class Turn:
                 raise
             raise StoppedError from None
 
-    def charge(self, spent: float | None, cost: Cost | None) -> Charge:
-        """Credits and money as a charge to this turn's authors and model."""
-        return Charge(self.authors, self.model_label, spent, cost.usd if cost else None)
+    def charge(self, amounts: Amounts) -> Charge:
+        """Spending as a charge to this turn's authors and model."""
+        return Charge(self.authors, self.model_label, amounts)
 
     def to_record(self, place: Place, phase: Phase) -> TurnRecord:
         """What is kept of it for good."""
@@ -200,7 +208,9 @@ class Turn:
             model=self.tally.model,
             session=self.tally.session.id if self.tally.session else "",
             credits=self.tally.credits,
-            usd=self.tally.cost.usd if self.tally.cost else None,
+            usd=self.tally.spent.usd,
+            tokens=self.tally.tokens,
+            real_model=self.tally.real_model,
         )
 
     def to_text(self, answer: str) -> TurnText:

@@ -48,7 +48,7 @@ def flaw(reason: StopReason, tally: Tally) -> str:
         return "the model refused to go on"
     if reason is StopReason.LIMIT:
         return "the answer stopped at a token limit. Ask the agent to continue"
-    if tally.has_output:
+    if tally.has_output or reason is StopReason.DECLINED:
         return ""
     return "the agent's answer was empty"
 

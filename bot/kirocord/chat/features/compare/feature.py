@@ -1,6 +1,5 @@
 """The commands and buttons that try a task on other models, and bring a result home."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,11 +18,10 @@ from kirocord.chat.outcomes import CannotError, Refusal
 from kirocord.chat.ports import Reply
 from kirocord.chat.table import ButtonHandler, Feature
 from kirocord.entities import Message, Place, TurnOptions
+from kirocord.models.names import take_names
 from kirocord_acp.catalog import Setting
 
 _ORDINALS = ("first", "second", "third", "fourth")
-# The models are the first word, in which spaces may follow the commas.
-_MODEL_LIST = re.compile(r"\s*((?:[^\s,]*,\s*)*\S*)")
 
 
 @dataclass(frozen=True)
@@ -110,6 +108,8 @@ class CompareFeature(Feature):
             if not isinstance(switches, list):
                 return call.reply(switches)
             switch = switches[0]
+        elif refusal := self._chooser.check_current_model(call.place, call.person):
+            return call.reply(refusal)
         forked = await call.run_exclusive(partial(self._forks.fork, call.person, switch))
         return words.forked(forked, call.person)
 
@@ -165,10 +165,8 @@ class CompareFeature(Feature):
 
 
 def _read_models_and_prompt(text: str) -> dict[str, str]:
-    listed = _MODEL_LIST.match(text)
-    assert listed
-    models = [each.strip() for each in listed[1].split(",") if each.strip()]
+    models, prompt = take_names(text)
     options = dict(zip(_ORDINALS, models, strict=False))
     options["more"] = ",".join(models[len(_ORDINALS) :])
-    options["prompt"] = text[listed.end() :].strip()
+    options["prompt"] = prompt
     return options

@@ -2,11 +2,12 @@
 
 import asyncio
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 
+from kirocord.amounts import NOTHING, Amounts, total
 from kirocord.chat.actions import Action
 from kirocord.chat.approvals.pending import PendingRequests
 from kirocord.chat.conversation.registry import Registry
@@ -15,7 +16,7 @@ from kirocord.chat.ports import Button, Reply, Style
 from kirocord.chat.turns.endings import totals
 from kirocord.chat.turns.locations import Locations
 from kirocord.entities import Place
-from kirocord.markup import clip, code, cost, dotted, duration, plain
+from kirocord.markup import clip, code, dotted, duration, plain
 from kirocord.store.comparisons import Candidate, Comparison, Stage
 from kirocord.store.store import Store
 from kirocord.store.turns import StoredTurn, TurnChanges
@@ -56,8 +57,7 @@ class SummaryRow:
     activity: ForkActivity | None = None
     result: str = ""
     seconds: float | None = None
-    credits: float | None = None
-    usd: float | None = None
+    spent: Amounts = NOTHING
     changes: Changes | TurnChanges | None = None
     answer: str = ""
     may_be_kept: bool = False
@@ -94,9 +94,8 @@ class Summaries:
             self._registry.outlet(place).link(place),
             activity,
             ended[0].record.result if ended else "not run",
-            _sum(each.record.seconds for each in ended),
-            _sum(each.record.credits for each in ended),
-            _sum(each.record.usd for each in ended),
+            sum(each.record.seconds for each in ended) if ended else None,
+            total(each.record.spent for each in ended),
             await self._changes(ended) if comparison.is_in_a_repository else None,
             text.answer[:1000] if text else "",
             may_be_kept=bool(finished and not activity),
@@ -125,11 +124,6 @@ class Summaries:
             workspace = self._locations.workspace(location)
             return await workspace.changes(location.site, span, with_patch=False)
         return None
-
-
-def _sum(values: Iterable[float | None]) -> float | None:
-    reported = [each for each in values if each is not None]
-    return sum(reported) if reported else None
 
 
 def _summary(comparison: Comparison, rows: Sequence[SummaryRow], prefix: str) -> Reply:
@@ -189,7 +183,7 @@ def _row_text(model: str, row: SummaryRow, *, has_won: bool) -> str:
 def _figures(row: SummaryRow) -> list[str]:
     if row.seconds is None:
         return []
-    figures = [duration(row.seconds), cost(row.credits, row.usd)]
+    figures = [duration(row.seconds), str(row.spent)]
     if row.changes and row.changes.count:
         figures.append(totals(row.changes).replace(" changed,", ""))
     elif row.changes:

@@ -11,7 +11,7 @@ from kirocord.chat.command import Call, Command, Group
 from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.ports import Reply
 from kirocord.chat.table import Feature
-from kirocord.markup import as_many_as_fit, code, cost, count, dotted, duration, plain
+from kirocord.markup import as_many_as_fit, code, count, dotted, duration, plain
 from kirocord.store.scores import DAYS, ENOUGH_TURNS, Score, Scores
 
 
@@ -48,7 +48,7 @@ class ScoresFeature(Feature):
     def _rank(self, score: Score) -> tuple[bool, float, float, str]:
         if not score.is_telling:
             return True, 0, 0, self._label(score)
-        return False, score.credits or inf, score.usd or inf, self._label(score)
+        return False, score.cost.credits or inf, score.cost.usd or inf, self._label(score)
 
 
 def _row(model: str, score: Score) -> str:
@@ -60,7 +60,7 @@ def _row(model: str, score: Score) -> str:
     heading = f"**{plain(model, 100)}** · {count(score.turns, 'turn')}"
     if not score.is_telling:
         heading += ", unranked"
-    usual = [cost(score.credits, score.usd)]
+    usual = [str(score.cost)]
     if score.seconds is not None:
         usual.append(duration(score.seconds))
     outcomes = [share(score.failed, "failed"), share(score.taken_back, "undone or retried")]

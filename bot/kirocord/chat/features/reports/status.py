@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
+from kirocord.amounts import Amounts
 from kirocord.chat.approvals.pending import PendingRequests
 from kirocord.chat.choices.settings import Settings
 from kirocord.chat.choices.wording import time_left
@@ -22,7 +23,7 @@ from kirocord.chat.turns.endings import money, totals
 from kirocord.chat.turns.locations import Locations
 from kirocord.config.aliases import AliasFile
 from kirocord.entities import Place
-from kirocord.markup import cause, code, cost, dotted, duration, plain
+from kirocord.markup import cause, code, dotted, duration, plain
 from kirocord.store.conversations import Conversations
 from kirocord.store.state import State
 from kirocord.workspace.base import Changes, Folder, WorkspaceError
@@ -170,7 +171,7 @@ async def _if_at_hand(look: Awaitable[_T]) -> _T | None:
 
 
 def _spending_line(state: State) -> str:
-    facts = [cost(state.credits, None)]
+    facts = [str(Amounts(credits=state.credits, tokens=state.tokens))]
     if state.total_cost:
         facts.append(money(state.total_cost))
     if state.context_percent is not None:

@@ -4,20 +4,22 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from kirocord.amounts import Unit
 from kirocord.chat.budget import Budget, Limit
 from kirocord.chat.command import Call, Command, Group
 from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.ports import Reply
 from kirocord.chat.table import Feature
 from kirocord.chat.turns.sessions import Sessions
-from kirocord.markup import amount, block, clip, count, plain
-from kirocord.store.ledger import Ledger, Spending, Unit, today
+from kirocord.markup import block, clip, count, plain
+from kirocord.models.names import abbreviate
+from kirocord.store.ledger import Ledger, Spending, today
 from kirocord_acp.events import Allowance
 
 # With the two columns of figures, a row fits a phone's width.
 _NAME_WIDTH = 18
 _MAX_ROWS = 15
-_HEADINGS = {Unit.CREDITS: "Credits", Unit.USD: "USD"}
+_HEADINGS = {Unit.CREDITS: "Credits", Unit.USD: "USD", Unit.TOKENS: "Counted in tokens"}
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class UsageFeature(Feature):
 
 def _limit(limit: Limit) -> str:
     whose = "in all" if limit.is_shared else "a person"
-    return f"{limit.amount:g} {limit.unit} {whose}"
+    return f"{limit} {whose}"
 
 
 def _plan(allowance: Allowance) -> str:
@@ -75,10 +77,11 @@ def _tables(month: Sequence[Spending], unit: Unit) -> list[str]:
     for each in spent:
         by_person[each.person].append(each)
         by_model[each.model].append(each)
+    model_names = {each: abbreviate(each, by_model, _NAME_WIDTH) or "unknown" for each in by_model}
     rows = [
         *_table("person", by_person, {each.person: each.name for each in spent}, unit),
         "",
-        *_table("model", by_model, {"": "unknown"}, unit),
+        *_table("model", by_model, model_names, unit),
         "",
         _row("total", spent, unit),
     ]
@@ -98,12 +101,12 @@ def _table(
 
 
 def _row(label: str, spent: Sequence[Spending], unit: Unit) -> str:
-    spent_today = sum(each.today.amount_in(unit) or 0 for each in spent)
-    return _cells(label, amount(spent_today), amount(_this_month(spent, unit)))
+    spent_today = sum(each.today.amount_in(unit) for each in spent)
+    return _cells(label, unit.figure(spent_today), unit.figure(_this_month(spent, unit)))
 
 
 def _this_month(spent: Sequence[Spending], unit: Unit) -> float:
-    return sum(each.month.amount_in(unit) or 0 for each in spent)
+    return sum(each.month.amount_in(unit) for each in spent)
 
 
 def _cells(label: str, first: str, second: str) -> str:
