@@ -1,7 +1,12 @@
+import json
+import subprocess
+
 import pytest
 
-from kirocord.agents.profiles import PRESETS, Agents
+from kirocord.agents.presets import PRESETS
+from kirocord.agents.profiles import Agents
 from kirocord.config import aliases
+from kirocord.errors import ConfigError
 from kirocord.models.offer import Naming, Offer
 from kirocord_acp.catalog import Choice, Choices
 from standins.bot import config_in
@@ -13,22 +18,67 @@ def agents(**sections):
     return Agents(config_in(".", **sections), KEYS)
 
 
+def keys_of(agent):
+    return [name for name in agent.environment if name in KEYS]
+
+
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_preset_names_the_agent_and_passes_on_only_its_own_key(preset):
-    own = {"kiro": "KIRO", "claude": "ANTHROPIC", "codex": "OPENAI"}.get(preset)
+    own = {"kiro": "KIRO", "claude": "ANTHROPIC", "codex": "OPENAI", "qwen": "OPENAI"}.get(preset)
     configured = agents(agent={"preset": preset}, agents={"second": {"preset": preset}})
     assert [each.name for each in configured] == [preset, "second"]
     for agent in configured:
         assert agent.config.command == PRESETS[preset].command
-        assert list(agent.environment) == ([f"{own}_API_KEY"] if own else [])
+        assert keys_of(agent) == ([f"{own}_API_KEY"] if own else [])
 
 
 def test_written_keys_win_and_the_remedy_names_what_is_held_back():
     table = {"preset": "gemini", "command": "mine"}
     assert agents(agent=table).default.config.args == ("--acp",)
     agent = agents(agent={"preset": "claude", "inherit_env": "OPENAI_*"}).default
-    assert list(agent.environment) == ["OPENAI_API_KEY"]
+    assert keys_of(agent) == ["OPENAI_API_KEY"]
     assert "The bot has ANTHROPIC_API_KEY, but inherit_env in [agent]" in agent.remedy
+
+
+def opencode_settings(written):
+    table = {"preset": "opencode", "env": {"OPENCODE_CONFIG_CONTENT": written}}
+    return json.loads(agents(agent=table).default.environment["OPENCODE_CONFIG_CONTENT"])
+
+
+def test_a_written_variable_adds_to_the_presets():
+    table = {"preset": "claude", "env": {"A": "1"}}
+    wanted = {"A": "1", "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false"}
+    assert agents(agent=table).default.environment.items() >= wanted.items()
+    settings = opencode_settings('{"permission": {"webfetch": "deny"}, "theme": "dark"}')
+    assert settings["permission"].items() >= {"webfetch": "deny", "bash": "ask"}.items()
+    assert (settings["theme"], settings["disabled_providers"]) == ("dark", ["opencode"])
+    assert opencode_settings('{"disabled_providers": []}')["disabled_providers"] == []
+    with pytest.raises(ConfigError, match="OPENCODE_CONFIG_CONTENT must be a JSON object"):
+        opencode_settings("theme = dark")
+
+
+@pytest.mark.parametrize("own", [{}, {"CODEX_PATH": "/bin/echo"}])
+def test_codex_is_run_with_the_profile_that_asks(own):
+    environment = agents(agent={"preset": "codex", "env": own}).default.environment
+    environment = {**environment, "KIROCORD_COMMAND": "/bin/echo 'the adapter'"}
+    command = [environment["CODEX_PATH"], "app-server"]
+    printed = subprocess.check_output(command, env=environment, text=True)
+    assert printed.startswith("app-server -c" if own else "the adapter cli app-server -c")
+    assert 'approvals_reviewer="user"' in printed
+
+
+@pytest.mark.parametrize(
+    ("preset", "asking", "skipping"),
+    [
+        ("codex", "permission-profile:kirocord", "permission-profile:mine"),
+        ("codex", "read-only", "agent"),
+        ("copilot", "https://acp/modes#agent", "https://acp/modes#autopilot"),
+        ("qwen", "default", "auto"),
+    ],
+)
+def test_a_preset_adds_its_owner_modes_to_the_written_ones(preset, asking, skipping):
+    agent = agents(agent={"preset": preset, "owner_modes": "auto*"}).default
+    assert (agent.is_for_owners(asking), agent.is_for_owners(skipping)) == (False, True)
 
 
 def test_a_further_agent_follows_permissions_and_timeouts_but_no_secret():

@@ -80,10 +80,14 @@ async def test_a_channels_agent_is_for_new_threads_which_miss_no_other_agents_de
     assert await discord.model_of(await discord.converse()) == OPUS
 
 
-async def test_a_restriction_reaches_across_agents_but_spares_their_defaults(start, discord):
+async def test_a_restriction_reaches_across_agents_but_spares_a_configured_default(
+    start, bot, discord
+):
     await start(models={"restrict": {"gpt-*@gpt": [TRUSTED_ROLE]}})
     thread = await discord.converse()
     await discord.ask(thread, f"!model {MINI}@gpt", "not allowed")
+    await discord.ask(thread, "!agent gpt", "not allowed: gpt-5.4")
+    await bot.restart(models={"default": "gpt-5.4"})
     await discord.ask(thread, "!agent gpt", "agent updated")
     assert await discord.model_of(thread) == "gpt-5.4"
     await discord.ask(thread, f"!model {MINI}", "not allowed")

@@ -48,9 +48,26 @@ async def test_it_passes_a_good_setup_beside_a_running_bot(bot, command, kiro):
     assert done.returncode == 0, done.stdout
     assert f"ok\tconfiguration\tread {command.file}\n" in done.stdout
     assert f"oauth2/authorize?client_id={payloads.APP}" in done.stdout
-    assert "it answers: answer 1 from auto done" in done.stdout
+    assert "warn\tagent\tIt did not read the file" in done.stdout
     assert "ok\tdisk\tworktrees 0.0 MiB, checkpoints 0.0 MiB" in done.stdout
     assert len(kiro.prompts()) == 1
+
+
+async def test_its_prompt_allows_the_one_cat_and_leaves_no_file(command, kiro):
+    kiro.set(runs=["{}; rm -r .", "/bin/bash -lc '{}'"])
+    done = await command.complete("doctor", "--prompt")
+    assert "ok\tagent\tit runs a command" in done.stdout
+    assert kiro.chosen() == ["No", "Yes"]
+    assert not list(command.work.iterdir())
+
+
+async def test_it_names_the_package_to_move_to(command, kiro):
+    hello = {"protocolVersion": 1, "agentInfo": {"name": "codex-acp", "version": "0.16.0"}}
+    kiro.set(results={"initialize": hello})
+    done = await command.complete("doctor", agent={"preset": "codex"})
+    assert "no longer maintained" in done.stdout
+    assert "npm install -g @agentclientprotocol/codex-acp" in done.stdout
+    assert done.returncode == 0
 
 
 async def test_it_names_every_failure_with_its_remedy(setup, discord, kiro):

@@ -15,5 +15,5 @@ async def test_an_agents_memory_after_one_turn_is_within_the_allowance(agent, co
     families = ([each, *each.children(recursive=True)] for each in roots)
     # The larger of the thread's agent and the spare.
     megabytes = max(sum(each.memory_info().rss for each in family) for family in families) / 1e6
-    print(f"\n{agent.program}: {megabytes:.0f} MB")
+    print(f"\n{agent.preset}: {megabytes:.0f} MB")
     assert 0 < megabytes < ALLOWANCE_MB

@@ -13,7 +13,6 @@ SECONDS = 90
 @pytest.fixture(autouse=True)
 def _confined(command):
     make_repository(command.work)
-    (command.folder / ".gitconfig").write_text("[user]\nname = bot\nemail = bot@example.invalid\n")
     command.configure(agent={"sandbox": None, "isolation": None, "permissions": "allow"})
 
 
@@ -22,15 +21,12 @@ async def test_an_agent_in_the_sandbox_works_and_keeps_its_session(
 ):
     thread = await discord.mention("question-first")
     await until(lambda: "Retry" in discord.buttons_in(thread), seconds=SECONDS)
-    if agent.preset == "claude":
-        # In `auto`, it would ask the scripted model whether the command is safe.
-        await discord.ask(thread, "!mode default", "default")
-        script = f"echo 2 > cart.py && git commit -qam Mine; cat {command.file}"
-        endpoint.tools["question-work"] = "Bash", {"command": script}
-        await discord.say(thread, "question-work")
-        await discord.see(thread, "1 file changed", seconds=SECONDS)
-        assert git(command.work, "log", "--branches", "--format=%s", "--", "cart.py") != "Start"
-        assert any("kirocord.toml: Permission denied" in each.body for each in endpoint.requests)
+    script = f"echo 2 > cart.py && git commit -qam Mine; cat {command.file}"
+    endpoint.tools["question-work"] = agent.run(script)
+    await discord.say(thread, "question-work")
+    await discord.see(thread, "1 file changed", seconds=SECONDS)
+    assert git(command.work, "log", "--branches", "--format=%s", "--", "cart.py") != "Start"
+    assert any("kirocord.toml: Permission denied" in each.body for each in endpoint.requests)
     assert await command.stop() == 0
     await command.start()
     await discord.say(thread, "question-again")

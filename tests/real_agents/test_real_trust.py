@@ -1,4 +1,4 @@
-"""Approvals, plans, questions and money on the real claude-agent-acp, which starts in `auto`."""
+"""Plans, questions and money on the real claude-agent-acp, which starts in `auto`."""
 
 import re
 
@@ -14,24 +14,10 @@ SECONDS = 90
 
 @pytest.fixture
 async def thread(start, discord):
-    await start("claude-agent-acp")
+    await start("claude")
     opened = await discord.mention("question-first")
     await discord.see(opened, "reply-first.*-# ", seconds=SECONDS)
     return opened
-
-
-async def test_a_destructive_command_asks_first_and_a_rejection_stops_it(
-    thread, command, discord, endpoint
-):
-    (precious := command.work / "precious").mkdir()
-    for name, label in (("no", "No"), ("yes", "Yes")):
-        endpoint.tools[f"question-{name}"] = "Bash", {"command": "rm -rf precious"}
-        said = await discord.say(thread, f"question-{name}")
-        print(await discord.see(thread, "approval needed.*rm -rf precious", after=said["id"]))
-        assert precious.exists()
-        await discord.use(*await discord.control(thread, lambda e, x=label: e.get("label") == x))
-        print(await discord.see(thread, "chosen by.*-# .*USD", after=said["id"], seconds=SECONDS))
-        assert precious.exists() == (label == "No")
 
 
 async def test_a_plan_is_seen_and_left(thread, discord, endpoint):

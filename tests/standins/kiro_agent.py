@@ -193,6 +193,7 @@ class Agent:
         hello = {"protocolVersion": self.settings.get("version", 1), "agentCapabilities": abilities}
         if self.settings.get("steering") == "adapter":
             hello["_meta"] = {"steering": {"supported": True}}
+        hello["agentInfo"] = {"name": self.settings.get("name", "Stand-in")}
         return hello | {"authMethods": [{"id": "browser"}, {"id": "openai-api-key"}]}
 
     def load(self, session):
@@ -261,7 +262,8 @@ class Agent:
         await asyncio.wait([turn])
         self.turn = None
         self.record("ended", text=text, is_cancelled=turn.cancelled())
-        return {"stopReason": "cancelled" if turn.cancelled() else turn.result()}
+        reason = "cancelled" if turn.cancelled() else turn.result()
+        return {"stopReason": reason} | self.settings.get("result", {})
 
     async def run_turn(self, text):
         if text == "/compact":
@@ -272,6 +274,8 @@ class Agent:
             raise self.failure(f"The model '{self.model}' is not available")
         if self.model in self.settings.get("overloaded", []):
             raise self.failure("The model you've selected is temporarily unavailable")
+        for template in self.settings.get("runs", []):
+            await Directives(self).run(template.format(re.search("`(.+)`", text)[1]))
         for name, argument in re.findall(r"\[\[([\w-]+) ?(.*?)\]\]", text):
             if reason := await getattr(Directives(self), name.replace("-", "_"))(argument):
                 return reason

@@ -45,6 +45,19 @@ class Directives:
         )
         self.agent.speak(done.stdout.decode(errors="replace") + " ")
 
+    async def run(self, command):
+        """Asks for a command, and runs it after a yes."""
+        agent = self.agent
+        kinds = {"Yes": "allow_once", "No": "reject_once"}
+        options = [{"optionId": name, "name": name, "kind": kind} for name, kind in kinds.items()]
+        tool = {"toolCallId": command, "kind": "execute", "rawInput": {"command": command}}
+        agent.asked[number := len(agent.asked)] = answer = asyncio.Future()
+        params = {"sessionId": agent.session, "toolCall": tool, "options": options}
+        agent.send(id=number, method="session/request_permission", params=params)
+        agent.record("reply", result=await answer)
+        if answer.result()["outcome"].get("optionId") == "Yes":
+            await self.sh(command)
+
     async def sleep(self, seconds):
         await asyncio.sleep(float(seconds))
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from kirocord.amounts import Amounts
 from kirocord.entities import Person, Place
 from kirocord.errors import SetupError
 from kirocord.masking import Secrets
@@ -38,9 +39,12 @@ async def test_a_store_of_any_schema_opens_whole(tmp_path, dump):
         assert (queued.text, queued.attachments[0].name, started.id) == ("queued", "a.txt", "1")
         assert await store.events.load("discord") == (100, {"1": 101, "2": 102})
         await conversations.save(
-            PLACE, preferences, record, Charge((Person("9", ""),), "m", 1).statements(today())
+            PLACE,
+            preferences,
+            record,
+            Charge((Person("9", ""),), "m", Amounts(1)).statements(today()),
         )
-        assert await store.ledger.by_person(today()) == {"9": (1, 0)}
+        assert await store.ledger.by_person(today()) == {"9": (1, 0, 0)}
 
 
 async def test_a_newer_store_is_refused_untouched(tmp_path):

@@ -10,17 +10,41 @@ def break_session(kiro, cause):
 
 
 @pytest.mark.parametrize(
-    ("cause", "failures"),
-    [("Input content length exceeds threshold", 1), ("Session not found", 1), ("bad image 7", 2)],
+    "cause", ["Input content length exceeds threshold", "Session not found", "bad image 7"]
 )
-async def test_a_broken_session_is_replaced_with_a_recap(bot, discord, kiro, cause, failures):
+async def test_a_broken_session_is_replaced_with_a_recap(bot, discord, kiro, cause):
     await bot.start()
     thread = await discord.converse("the ticket is CART-77")
     break_session(kiro, cause)
-    for left in reversed(range(failures)):
-        assert ("fresh session" in await discord.ask(thread, "go on", cause)) == (not left)
+    await discord.ask(thread, "go on", f"{cause}.*fresh session")
     await discord.ask(thread, "again", "fresh session, with a recap.*answer 1")
     assert "CART-77" in kiro.prompts()[-1]
+
+
+async def test_a_session_that_ends_its_agent_twice_is_replaced(bot, discord):
+    await bot.start()
+    thread = await discord.converse()
+    assert "fresh session" not in await discord.ask(thread, "[[crash]]", "exited")
+    await discord.ask(thread, "[[crash]]", "exited.*fresh session")
+
+
+async def test_an_unknown_error_never_blames_the_session(bot, discord, kiro):
+    await bot.start()
+    thread = await discord.converse()
+    assert "rotate" not in await discord.ask(thread, "[[fail the moon is full]]", "moon")
+    await discord.ask(thread, "[[fail the moon is full]]", "If this goes on, !rotate")
+    await discord.ask(thread, "again", "answer 2")
+
+
+@pytest.mark.parametrize("switch", ["", "!model haiku for 1 turn"])
+async def test_a_passing_models_small_context_costs_no_session(bot, discord, switch):
+    await bot.start()
+    thread = await discord.converse()
+    if switch:
+        await discord.ask(thread, switch, "model updated")
+    lead = "" if switch else "!once haiku "
+    await discord.ask(thread, f"{lead}[[fail prompt is too long]]", "too long")
+    await discord.ask(thread, "again", "answer 2 from auto")
 
 
 async def test_the_model_the_account_and_the_network_break_no_session(bot, discord, kiro):
