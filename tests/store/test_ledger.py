@@ -22,7 +22,7 @@ async def test_today_and_the_month_end_at_their_utc_boundaries():
         ledger = Ledger(database)
         assert await ledger.by_person(DAY) == {"1": (0.5, 1.5, 5), "2": (0.5, 1.5, 5)}
         assert Spending(
-            "1", "first", "model", (0.5, 1.5, 5), (1, 3), 0
+            "1", "first", "model", (0.5, 1.5, 5), (1, 3, 10), 0
         ) in await ledger.month_until(DAY)
 
 
