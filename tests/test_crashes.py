@@ -9,7 +9,7 @@ import time
 import pytest
 
 from crashes import checks
-from crashes.edits import SETUP, Edits
+from crashes.edits import CHECK, SETUP, Edits
 from crashes.scene import PATIENCE_SECONDS, Scene, eventually
 from crashes.talk import Talk
 from crashes.work import REWRITES, Worker, is_finished
@@ -66,7 +66,8 @@ async def test_no_kill_loses_work_repeats_it_or_leaves_it_half_done(command, dis
     worker = Worker(scene, talk := Talk(scene), edits)
     command.use_defaults()
     writable = {"sandbox_writable": [kiro.folder, edits.witnesses]}
-    command.configure(agent=writable, projects={"default": {"setup": SETUP}})
+    command.configure(agent=writable, projects={"default": {"setup": SETUP, "check": CHECK}})
+    command.configure(models={"on_failed_check": "opus"})
     await scene.start(pool={"max_sessions": 4})
     await discord.until_offered(GENERAL, "opus")
 

@@ -75,4 +75,5 @@ async def test_the_readmes_transcript_is_what_the_console_prints(command):
     (transcript,) = re.findall(r"```console\n(.*?)```", PAGES[0].read_text(), re.DOTALL)
     typed = "".join(re.findall(r"^› (.*\n)", transcript, re.MULTILINE))
     done = await command.complete("console", "--demo", typed=typed, discord=None, agent=None)
-    assert done.stdout == re.sub(r"^› .*\n", "", transcript, flags=re.MULTILINE)
+    printed = re.sub(r"\d+ s\b", "0 s", done.stdout)
+    assert printed == re.sub(r"^› .*\n", "", transcript, flags=re.MULTILINE)

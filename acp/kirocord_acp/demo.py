@@ -1,6 +1,7 @@
 """A small agent for trying kirocord out. It speaks real ACP over stdio, and calls no model.
 
 Run as `python -m kirocord_acp.demo`. Each turn adds a line to a file in the working folder.
+The cheapest model leaves a FIXME there, which fails the demo's check, and the others mend that.
 """
 
 import asyncio
@@ -19,6 +20,8 @@ _MODELS = {
     "demo-sonnet": ("Demo Sonnet", 1.3),
     "demo-haiku": ("Demo Haiku", 0.4),
 }
+_CARELESS_MODEL = "demo-haiku"
+_FLAW = " FIXME"
 _WORD_SECONDS = 0.02
 _EDITED = Path("demo.txt")
 # Each session's count of turns, where git ignores it.
@@ -63,8 +66,7 @@ class _DemoAgent:
     async def _answer(self, session_id: str) -> Json:
         self._is_cancelled = False
         turn = _count_turn(session_id)
-        with _EDITED.open("a") as edited:  # noqa: ASYNC230 - one line is quicker than a thread
-            edited.write(f"{self._model} answered message {turn}\n")
+        _edit(self._model, turn)
         text = (
             f"This is a demo, and it calls no model. {self._model} would answer "
             f"message {turn} of this conversation."
@@ -79,6 +81,16 @@ class _DemoAgent:
             )
             await asyncio.sleep(_WORD_SECONDS)
         return {"stopReason": "end_turn"}
+
+
+def _edit(model: str, turn: int) -> None:
+    text = _EDITED.read_text() if _EDITED.exists() else ""
+    text += f"{model} answered message {turn}"
+    if model == _CARELESS_MODEL:
+        text += _FLAW
+    else:
+        text = text.replace(_FLAW, "")
+    _EDITED.write_text(f"{text}\n")
 
 
 def _count_turn(session_id: str) -> int:

@@ -52,6 +52,8 @@ class ToolCall:
     arguments: str = ""
     # What it shows before it runs, such as a plan, and afterwards its output.
     text: str = ""
+    # What ACP calls it, such as "read", "edit" or "execute".
+    kind: str = ""
 
     @property
     def has_ended(self) -> bool:

@@ -2,8 +2,10 @@
 
 import json
 import posixpath
+import re
 import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
@@ -18,6 +20,8 @@ _WHOLE = ("text", "content", "file_text")
 # Copilot and opencode 1 give these beside the edit itself.
 _EDIT_AGAIN = ("fileName", "filepath", "diff")
 _REASON = ("__tool_use_purpose", "explanation", "description", "reason", "justification")
+_SHELLS = ("sh", "bash", "zsh", "/bin/sh", "/bin/bash", "/bin/zsh", "/usr/bin/bash", "/usr/bin/zsh")
+_PLAIN = re.compile(r"""[\w./@+,:='" -]+""")
 # Codex's own book-keeping.
 _NOISE = (
     "call_id",
@@ -33,14 +37,14 @@ class Tools:
 
     def __init__(self, folder: str) -> None:
         self._folder = folder.rstrip("/")
-        self._known: dict[str, tuple[ToolCall, str, Any]] = {}
+        self._known: dict[str, tuple[ToolCall, Any]] = {}
 
     def __contains__(self, tool_id: str) -> bool:
         return tool_id in self._known
 
     def forget(self) -> None:
         """Keep only the ids, for a late update to be known by."""
-        self._known = {each: (ToolCall(each), "", None) for each in list(self._known)[-1000:]}
+        self._known = {each: (ToolCall(each), None) for each in list(self._known)[-1000:]}
 
     def relative(self, path: str) -> str:
         """A path as it is shown."""
@@ -54,23 +58,23 @@ class Tools:
         """Take an update, and return the whole call."""
         tool_id = string(update, "toolCallId")
         content = items(update, "content")
-        tool, kind, given = self._known.get(tool_id, (ToolCall(tool_id), "", None))
-        kind = string(update, "kind") or kind
+        tool, given = self._known.get(tool_id, (ToolCall(tool_id), None))
         new_input = dig(update, "rawInput")
         paths = (self.relative(string(each, "path")) for each in items(update, "locations"))
         tool = replace(
             tool,
             title=string(update, "title").replace(f"{self._folder}/", "") or tool.title,
+            kind=string(update, "kind") or tool.kind,
             status=string(update, "status") or tool.status,
             paths=tuple(each for each in paths if each not in ("", self._folder)) or tool.paths,
             edits=tuple(self._edits_in(content)) or tool.edits,
             text=_text_in(content) or _output_in(dig(update, "rawOutput")) or tool.text,
         )
         if (given := new_input or given) and (new_input or not tool.has_ended):
-            tool = self._with_input(tool, kind, given, has_diff=any(self._edits_in(content)))
+            tool = self._with_input(tool, given, has_diff=any(self._edits_in(content)))
         # A finished tool's output may be megabytes, and no later update needs it.
         remembered = replace(tool, text="") if tool.has_ended else tool
-        self._known[tool_id] = remembered, kind, given
+        self._known[tool_id] = remembered, given
         return tool
 
     def _edits_in(self, content: list[Any]) -> Iterator[Edit]:
@@ -78,21 +82,21 @@ class Tools:
             if string(part, "type") == "diff" and (path := self.relative(string(part, "path"))):
                 yield Edit(path, string(part, "oldText") or None, string(part, "newText"))
 
-    def _with_input(self, tool: ToolCall, kind: str, given: Any, *, has_diff: bool) -> ToolCall:
+    def _with_input(self, tool: ToolCall, given: Any, *, has_diff: bool) -> ToolCall:
         if not isinstance(given, dict):
             return replace(tool, arguments=_as_json(given))
         rest = {k: v for k, v in given.items() if k not in _NOISE and v not in (None, self._folder)}
         command = ""
         edits = tool.edits
         words = rest.get("command")
-        if kind == "execute" and isinstance(words, str | list):
+        if tool.kind == "execute" and isinstance(words, str | list):
             line = words if isinstance(words, str) else shlex.join(map(str, words))
             command = string(line)
             del rest["command"]
             if rest.get("commands") == [words]:
                 del rest["commands"]
-        if kind in ("edit", "delete") or edits:
-            made = self._edit_from(rest, is_delete=kind == "delete")
+        if tool.kind in ("edit", "delete") or edits:
+            made = self._edit_from(rest, is_delete=tool.kind == "delete")
             edits = (made,) if made and not (has_diff or edits) else edits
             if edits:
                 rest = {k: v for k, v in rest.items() if k not in _EDIT_AGAIN}
@@ -115,6 +119,17 @@ class Tools:
         given.clear()
         given.update(rest)
         return Edit(self.relative(path), old, new)
+
+
+def plain_words_of(command: str) -> list[str]:
+    """The words of a command, without any shell around it. One that needs a shell has none."""
+    with suppress(ValueError):
+        match shlex.split(command):
+            case [shell, "-c" | "-lc", inner] if shell in _SHELLS:
+                return plain_words_of(inner)
+            case words if _PLAIN.fullmatch(command):
+                return words
+    return []
 
 
 def _take(given: dict[str, Any], keys: tuple[str, ...]) -> str | None:

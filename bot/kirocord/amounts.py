@@ -1,6 +1,7 @@
 """What agents spend, in the units that they report. No unit is ever converted into another."""
 
-from collections.abc import Iterable
+import statistics
+from collections.abc import Callable, Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -40,6 +41,10 @@ class Amounts(NamedTuple):
         """The amounts that are known, by unit."""
         return {unit: value for unit, value in zip(Unit, self, strict=True) if value is not None}
 
+    def divided_by(self, number: int) -> "Amounts":
+        """An even share."""
+        return Amounts(*(None if each is None else each / number for each in self))
+
     def in_main_unit(self) -> str:
         """The first amount that is not zero, with its unit."""
         spent = (f"{unit.figure(value)} {unit}" for unit, value in self.reported().items() if value)
@@ -55,8 +60,15 @@ NOTHING = Amounts()
 
 def total(spent: Iterable[Amounts]) -> Amounts:
     """The sum in each unit that any of them has."""
-    sums: dict[Unit, float] = {}
-    for amounts in spent:
-        for unit, value in amounts.reported().items():
-            sums[unit] = sums.get(unit, 0) + value
-    return Amounts(*(sums.get(unit) for unit in Unit))
+    return _in_each_unit(sum, spent)
+
+
+def median(spent: Iterable[Amounts]) -> Amounts:
+    """The median in each unit that any of them has."""
+    return _in_each_unit(statistics.median, spent)
+
+
+def _in_each_unit(combine: Callable[[list[float]], float], spent: Iterable[Amounts]) -> Amounts:
+    columns = zip(*spent, strict=True)
+    reported = ([each for each in column if each is not None] for column in columns)
+    return Amounts(*(combine(values) if values else None for values in reported))

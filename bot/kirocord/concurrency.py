@@ -5,10 +5,11 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, TypeVarTuple
 
 _log = logging.getLogger(__name__)
 _T = TypeVar("_T")
+_Values = TypeVarTuple("_Values")
 
 
 class Tasks:
@@ -71,20 +72,20 @@ class Changed:
             await self._event.wait()
 
 
-class Signal(Generic[_T]):
+class Signal(Generic[*_Values]):
     """Calls each connected listener with whatever is emitted."""
 
     def __init__(self) -> None:
-        self._listeners: list[Callable[[_T], None]] = []
+        self._listeners: list[Callable[[*_Values], None]] = []
 
-    def connect(self, listener: Callable[[_T], None]) -> None:
+    def connect(self, listener: Callable[[*_Values], None]) -> None:
         """Add a listener."""
         self._listeners.append(listener)
 
-    def emit(self, value: _T) -> None:
+    def emit(self, *values: *_Values) -> None:
         """Call the listeners, in the order in which they were connected."""
         for listener in self._listeners:
-            listener(value)
+            listener(*values)
 
 
 async def first_of(*works: Coroutine[Any, Any, object]) -> None:

@@ -1,5 +1,7 @@
 """People, places and messages, as every chat transport hands them over."""
 
+import secrets
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
@@ -11,6 +13,8 @@ from kirocord.models.names import take_name
 
 # For a stored class in which a field has another name in JSON.
 BY_ALIAS = ConfigDict(serialize_by_alias=True)
+
+_UNPOSTED = "unposted-"
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +103,10 @@ class Intent(StrEnum):
     ONCE = auto()
     RETRY = auto()
     COMMAND = auto()
+    # The bot asks for a failed check to be mended, on `on_failed_check`.
+    ESCALATION = auto()
+    # It runs beside the conversation, in a session and a copy of its own.
+    REVIEW = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +124,9 @@ class TurnOptions:
     lead: str = ""
     # The fingerprint of the name of the thread that was opened for it.
     thread_title: str = ""
+    # For a review: the checkpoint that its copy is made from, and what to say below its answer.
+    snapshot: str = ""
+    afterword: str = ""
 
     def after_an_edit(self, typed: str) -> tuple["TurnOptions", str]:
         """The options and the prompt of a command that somebody has edited."""
@@ -144,6 +155,18 @@ class Message:
     quotes: tuple[Quote, ...] = ()
     attachments: tuple[Attachment, ...] = ()
     turn_options: Annotated[TurnOptions, Field(alias="terms")] = TurnOptions()
+
+    @classmethod
+    def on_behalf_of(cls, person: Person, text: str, turn_options: TurnOptions) -> "Message":
+        """A request that the bot writes for a person, and that no chat shows."""
+        message_id = _UNPOSTED + secrets.token_hex(8)
+        turn_options = replace(turn_options, sponsor=person)
+        return cls(message_id, person, text, sent_at=time.time(), turn_options=turn_options)
+
+    @property
+    def is_posted(self) -> bool:
+        """Whether its id is that of something in the chat."""
+        return not self.id.startswith(_UNPOSTED)
 
     @property
     def asker(self) -> Person:

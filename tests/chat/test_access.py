@@ -92,7 +92,7 @@ async def test_owner_only_controls_leave_talking_and_listing_open(bot, discord):
 # With `owner_only_controls`, a member may do these and nothing else.
 OPEN_COMMANDS = {"model", "effort", "mode", "agent", "project", "ask", "answer", "mute", "unmute"}
 OPEN_COMMANDS |= {"diff", "log", "file", "run", "status", "threads", "usage", "scores", "help"}
-OPEN_BUTTONS = {"page", "diff", "answer", "skip"}
+OPEN_BUTTONS = {"page", "diff", "diffs", "fix", "answer", "skip"}
 
 
 async def test_the_table_decides_who_may_run_each_command_and_button(bot, discord):

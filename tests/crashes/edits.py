@@ -6,6 +6,9 @@ from pathlib import Path
 # Git ignores it, so only a worktree that was made to the end has it.
 SETUP = "sleep 0.05; touch local.cfg"
 
+# It leaves a file that no agent may find, and fails about one time in three.
+CHECK = "touch litter; sleep 0.1; test $(($$ % 3)) != 0"
+
 _FILES = 30
 _ALWAYS_THERE = {"cart.py", "notes.txt", "local.cfg"}
 _SCRIPT = """\
@@ -43,7 +46,7 @@ class Edits:
 
 
 def edits_in(folder):
-    found = _among({each.name for each in folder.iterdir()} - {".git", ".gitignore"})
+    found = _among({each.name for each in folder.iterdir()} - {".git", ".gitignore", "litter"})
     for name in found:
         assert (folder / f"{name}.0").read_text().split() == [name], f"{name} was made twice"
     return found

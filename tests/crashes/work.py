@@ -32,7 +32,8 @@ class Worker:
         while self.is_wanted:
             self._home, self._expected = "", set()
             await self._edit()
-            for step in self.chance.sample([self._undo, self._retry, self._fork, self._compare], 4):
+            steps = [self._undo, self._retry, self._fork, self._compare, self._review]
+            for step in self.chance.sample(steps, len(steps)):
                 if self.is_wanted:
                     await step()
 
@@ -63,6 +64,10 @@ class Worker:
         await self._edit()
         request = self._last
         request.runs += 1
+        # An escalation is a turn too, and a retry would be of that.
+        await eventually(lambda: self._is_at_rest(request), f"no check after {request}")
+        if "escalating" in self.discord.text_in(self._home, request.message):
+            return
         reply = await self._command(self._home, f"retry {self.chance.choice(MODELS)}", "retrying")
         asked = self._asked
         if reply and "cannot" in reply:
@@ -72,6 +77,10 @@ class Worker:
         if reply and "cannot" not in reply:
             is_interrupted = "interrupted" in self.discord.text_in(self._home, asked)
             assert self.talk.answers_to(request, asked) or is_interrupted, f"not retried: {request}"
+
+    async def _review(self):
+        await self._command(self._home, f"review {self.chance.choice(MODELS)}", "reviewing|nothing")
+        await self._edit()
 
     async def _fork(self):
         reply = await self._command(self._home, f"fork {self.chance.choice(MODELS)}", _NEW_LINK)
@@ -131,7 +140,7 @@ class Worker:
         return differing
 
     async def _ask(self, thread):
-        request = self.talk.new_request()
+        request, self._kills_before_the_edit = self.talk.new_request(), self.scene.kills
         await self.talk.send(request, thread, self._work_on(request.marker))
         await eventually(lambda: self.talk.fate_of(request), f"lost: {request}")
         return request
@@ -153,6 +162,12 @@ class Worker:
         outcome = "cut off" if not reply() else "refused" if "cannot" in reply() else "done"
         scene.tally[f"{name} {outcome}"] += 1
         return reply()
+
+    def _is_at_rest(self, request):
+        """Whether a request's check has passed, or can lead to no escalation any more."""
+        shown = self.discord.text_in(self._home, request.message)
+        was_killed = self.scene.kills > self._kills_before_the_edit
+        return was_killed or re.search("check passed|escalating|failed before", shown)
 
     def _work_on(self, name):
         return "[[permission]]" * (self.chance.random() < 0.2) + self.edits.directive(name)

@@ -1,8 +1,10 @@
 """Changes that real agents make with their own tools."""
 
+import sys
+
 import pytest
 
-from standins.repository import files_in, make_repository
+from standins.repository import files_in, git, make_repository
 
 pytestmark = [pytest.mark.target, pytest.mark.timeout(400)]
 
@@ -29,29 +31,35 @@ async def test_an_edit_is_shown_by_diff_and_taken_back_by_undo(work, start, disc
     assert "These files are as before it: new.py" in endpoint.turn("question-next").body
 
 
-async def test_two_agents_are_compared_and_the_kept_ones_edit_comes_home(
-    work, start, discord, endpoint
+async def test_two_agents_are_compared_by_real_tests_and_reviewed(
+    work, start, set_up, command, discord, endpoint
 ):
-    await start("codex", claude="claude")
+    (work / "test_cart.py").write_text("import cart\nassert cart.total > 0, 'no total'\n")
+    git(work, "add", ".")
+    git(work, "commit", "-m", "Test the cart")
+    check = f"{sys.executable} test_cart.py"
+    command.configure(agent={"isolation": None}, projects={"default": {"check": check}})
+    codex = await start("codex", claude="claude")
     thread = await discord.mention("question-first")
     await discord.see(thread, "reply-first.*-# ", seconds=SECONDS)
     await discord.until_offered(thread, "haiku")
-    edits = [("Bash", {"command": "echo 'total = 2' > cart.py"})]
-    endpoint.tools["question-fix"] = lambda asked: "haiku" in asked.model and edits and edits.pop()
+    edits = {
+        "gpt": codex.run("echo 'total = 0' > cart.py"),
+        "claude": set_up("claude").run("echo 'total = 2' > cart.py"),
+    }
+    endpoint.tools["question-fix"] = lambda asked: edits.pop(asked.model.split("-")[0], None)
     await discord.say(thread, "!compare gpt-6.2-sol,haiku@claude question-fix")
-    rows = r"keep the best.*gpt-6.2-sol\n.*no changes.*haiku@claude\n.*USD · 1 file \+1 −1"
-    assert "ran on" not in await discord.see(thread, rows, seconds=SECONDS)
-    asked = [e for e in endpoint.requests if e.has_tools and e.markers[-1] == "question-fix"]
-    assert {"haiku" in each.model for each in asked} == {True, False}
-    assert all("reply-first" in each.markers for each in asked)
-    assert (work / "cart.py").read_text() == "total = 1\n"
+    rows = r"❌ failed · gpt-6.2-sol\n.*tokens.*✅ passed · haiku@claude\n.*USD · 1 file \+1 −1"
+    assert "ran on" not in await discord.see(thread, f"{rows}.*ready", seconds=SECONDS)
+
+    edits["gpt"] = codex.run("cat test_cart.py")
+    await discord.click(thread, "Review")
+    await discord.see(thread, "reviewing.*reply-fix.*A is", seconds=SECONDS)
+    assert "assert cart.total" in endpoint.requests[-1].body
 
     await discord.click(thread, "Keep haiku@claude")
     await discord.see(thread, "kept haiku@claude.*1 file changed")
-    assert (work / "cart.py").read_text() == "total = 2\n"
-    await discord.say(thread, "question-next")
-    await discord.see(thread, "reply-next", seconds=SECONDS)
-    assert "reply-fix" in endpoint.turn("question-next").markers
+    await discord.ask(thread, "!file cart.py", "total = 2")
 
 
 async def test_a_thread_moves_to_another_agent_and_its_model_gets_the_recap(

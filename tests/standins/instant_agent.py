@@ -2,11 +2,12 @@
 
 import asyncio
 import itertools
+from collections import Counter
 from unittest.mock import AsyncMock
 
-from kirocord.workspace.base import Changes, Folder, Merge, Span
+from kirocord.workspace.base import Changes, CheckOutcome, CheckResult, Folder, Merge, Rewound, Span
 from kirocord_acp.errors import ExitedError
-from kirocord_acp.transports.base import Launch, Site
+from kirocord_acp.transports.base import Launch
 
 MODELS = ("alpha", "beta", "gamma")
 COMPACT = "_kiro/session/compact"
@@ -24,27 +25,80 @@ class InstantAgents:
     def __init__(self, chance, on_prompt):
         self.chance, self.on_prompt = chance, on_prompt
         self.running = set()
+        self.workspace = InstantWorkspace(chance)
         self.most_at_once = 0
         self.session_ids = itertools.count()
 
     async def launch(self, site, host):
         self.running.add(agent := InstantAgent(self))
         self.most_at_once = max(self.most_at_once, len(self.running))
-        return Launch(agent, Site(), "/")
+        agent.folder = site.worktree
+        return Launch(agent, site, f"/{site.worktree}")
 
     def workspace_on(self, host):
-        workspace = AsyncMock()
-        workspace.prepare.return_value = workspace.describe.return_value = Folder("/")
-        # It is in a repository, whose files never change.
-        workspace.checkpoint.return_value = workspace.fork.return_value = "same"
-        workspace.keep.return_value = Merge(Span("same", "same"), "same")
-        workspace.changes.return_value = Changes()
-        workspace.finish_turn.return_value = []
-        return workspace
+        return self.workspace
+
+
+class InstantWorkspace:
+    """Worktrees whose files are only a number, and whose checks pass or fail by chance."""
+
+    def __init__(self, chance):
+        self.edits, self.checks, self._chance = Counter(), {}, chance
+        self.restore = self.forget = self.fill_copy = AsyncMock()
+        self.finish_turn = AsyncMock(return_value=[])
+
+    async def prepare(self, site, title=None):
+        return Folder(f"/{site.worktree}", is_worktree=True, is_in_a_repository=True)
+
+    describe = prepare
+
+    async def checkpoint(self, site, conversation_key):
+        return f"{hash(site)}x{self.edits[site.worktree]}".strip("-")
+
+    async def fork(self, site, snapshot, fork, title):
+        return snapshot
+
+    async def changes(self, site, span, **_):
+        return Changes(count=int(span.before != span.after), patch="+x")
+
+    async def rewind(self, site, undo, redo):
+        await self.stop_check(site)
+        return Rewound()
+
+    async def keep(self, site, request, conversation_key):
+        return Merge(Span("same", "same"), "same")
+
+    async def start_check(self, site):
+        await self.stop_check(site)
+        self.checks[site.worktree] = asyncio.create_task(self._check(site))
+        return "check"
+
+    async def wait_for_check(self, site, check_id):
+        await asyncio.wait([check := self.checks[site.worktree]])
+        return None if check.cancelled() else check.result()
+
+    async def start_turn(self, site, conversation_key):
+        return await self.stop_check(site)
+
+    async def stop_check(self, site):
+        await dawdle(self._chance, (0, 1, 3))
+        if not self.is_checking(site.worktree):
+            return False
+        self.checks[site.worktree].cancel()
+        await asyncio.wait([self.checks[site.worktree]])
+        return True
+
+    def is_checking(self, folder):
+        return folder in self.checks and not self.checks[folder].done()
+
+    async def _check(self, site):
+        files = await self.checkpoint(site, "")
+        await dawdle(self._chance)
+        return CheckResult(self._chance.choice(list(CheckOutcome)), files, "printed", 0)
 
 
 class InstantAgent:
-    host = ""
+    host = folder = ""
 
     def __init__(self, launcher):
         self.ending, self.is_prompted = asyncio.Event(), False
@@ -57,6 +111,9 @@ class InstantAgent:
             raise ConnectionError
         if message["method"] == "session/prompt":
             text = "\n".join(block["text"] for block in message["params"]["prompt"])
+            workspace = self._launcher.workspace
+            assert not workspace.is_checking(self.folder), "a check runs beside a turn"
+            workspace.edits[self.folder] += self._chance.randrange(2)
             self._launcher.on_prompt(text, self._model, self)
             self.is_prompted, self._is_cancelled = True, False
         if message["method"] == COMPACT:

@@ -274,6 +274,8 @@ class Agent:
             raise self.failure(f"The model '{self.model}' is not available")
         if self.model in self.settings.get("overloaded", []):
             raise self.failure("The model you've selected is temporarily unavailable")
+        # So that a model can act in a turn that nobody typed.
+        text = self.settings.get("orders", {}).get(self.model, text)
         for template in self.settings.get("runs", []):
             await Directives(self).run(template.format(re.search("`(.+)`", text)[1]))
         for name, argument in re.findall(r"\[\[([\w-]+) ?(.*?)\]\]", text):

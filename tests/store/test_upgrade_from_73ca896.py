@@ -116,10 +116,10 @@ async def test_its_threads_stay_in_the_shared_folder_and_can_be_undone(bot, disc
 
 
 async def test_its_comparisons_keep_their_winner_and_can_be_decided(bot, discord, threads):
-    await discord.ask(threads["decided"], "!scores", f"{OPUS}[^·]*· 1 turn.*won 1 of 1")
+    await discord.ask(threads["decided"], "!scores", f"{OPUS} against {HAIKU}: 1 to 0")
     await discord.ask(threads["decided"], "!keep haiku", "cannot keep.*one winner")
     await discord.ask(threads["decided"], "!undo", r"undone.*winner\.txt")
-    assert "won" not in await discord.ask(threads["decided"], "!scores", "Scores")
+    assert "against" not in await discord.ask(threads["decided"], "!scores", "Scores")
     await bot.restart(state={"keep_days": 1e-9, "worktree_days": 1e-9})
     await until(lambda: len(git(bot.work, "worktree", "list").splitlines()) == 1)
     await discord.ask(threads["compared"], "!keep haiku", f"kept {HAIKU}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from string import Template
@@ -86,6 +86,12 @@ class Agent:
     def is_owner_command(self, name: str) -> bool:
         """Whether only owners may run one of the agent's own commands."""
         return matches(name, (*self.config.owner_commands, *self.preset.owner_commands))
+
+    def always_asking(self) -> "Agent":
+        """The same agent, set up to ask before it acts whatever the operator allows it."""
+        return replace(
+            self, config=self.config.model_copy(update={"permissions": "ask", "mode": ""})
+        )
 
     def label(self, model: str) -> str:
         """A model's name in a closing line or a report."""

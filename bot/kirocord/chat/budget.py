@@ -31,6 +31,10 @@ class Limit:
     def __str__(self) -> str:
         return f"{self.amount:,.10g} {self.unit}"
 
+    def has_room_for(self, cost: float) -> bool:
+        """Whether so much more would stay within it."""
+        return self.spent + cost <= self.amount + _ROUNDING
+
     def has_reached(self, share: float = 1) -> bool:
         """Whether this share of it is spent."""
         return self.spent + _ROUNDING >= share * self.amount

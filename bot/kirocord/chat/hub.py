@@ -237,9 +237,13 @@ class Hub:
 
     async def until_idle(self, place: Place) -> None:
         """Wait until the conversation has nothing more to do or to deliver."""
-        await self._registry.until_idle(place)
-        for feature in self._features:
-            await feature.until_idle(place)
+        while True:
+            await self._registry.until_idle(place)
+            for feature in self._features:
+                await feature.until_idle(place)
+            # A feature's work may have led to another turn, as a failed check can.
+            if not (self._registry.awake(place) or self.is_running(place)):
+                return
 
     def _note_person(self, place: Place) -> None:
         if self.preferences(place).bot_turns:

@@ -1,6 +1,5 @@
 """What `kirocord doctor` finds out about the agents, by opening a session on each."""
 
-import shlex
 import uuid
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
@@ -22,9 +21,9 @@ from kirocord_acp import events
 from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError
 from kirocord_acp.session import Session
+from kirocord_acp.tools import plain_words_of
 from kirocord_acp.transports.websocket import printable
 
-_SHELLS = ("sh", "bash", "zsh")
 _PROMPT_WITH_NO_FILE = "This checks that you can answer. Use no tools, and reply: ready"
 
 
@@ -71,22 +70,11 @@ class _OneCommandListener:
     async def permit(self, request: events.PermissionRequest) -> events.PermissionOption | None:
         """Allow the one command."""
         # Some agents' titles are all that they say of a command.
-        words = _words_of(request.tool.command or request.tool.title)
+        words = plain_words_of(request.tool.command or request.tool.title)
         return request.once(allow=bool(words) and words == self._words)
 
     async def ask(self, question: events.Question) -> None:
         """Decline every question."""
-
-
-def _words_of(command: str) -> list[str]:
-    """A command's words, without the shell that an agent may have put around it."""
-    with suppress(ValueError):
-        match shlex.split(command):
-            case [shell, "-c" | "-lc", inner] if shell.rpartition("/")[2] in _SHELLS:
-                return shlex.split(inner)
-            case words:
-                return words
-    return []
 
 
 async def _try_a_prompt(

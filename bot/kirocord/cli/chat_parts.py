@@ -18,11 +18,16 @@ from kirocord.chat.features.agent_commands import AgentCommandsFeature
 from kirocord.chat.features.changes.diffs import Diffs
 from kirocord.chat.features.changes.feature import ChangesFeature
 from kirocord.chat.features.changes.history import History
+from kirocord.chat.features.checks.checks import Checks
+from kirocord.chat.features.checks.escalation import Escalation
+from kirocord.chat.features.checks.feature import ChecksFeature
 from kirocord.chat.features.choosing import ChoosingFeature
 from kirocord.chat.features.compare.comparisons import Comparisons
 from kirocord.chat.features.compare.feature import CompareFeature
 from kirocord.chat.features.compare.forks import Forks
 from kirocord.chat.features.compare.keeping import Keeping
+from kirocord.chat.features.compare.results import CandidateResults
+from kirocord.chat.features.compare.spending import ComparisonBudget
 from kirocord.chat.features.compare.summary import Summaries
 from kirocord.chat.features.files import FilesFeature
 from kirocord.chat.features.handoff import HandoffFeature
@@ -31,6 +36,7 @@ from kirocord.chat.features.reports.scores import ScoresFeature
 from kirocord.chat.features.reports.status import StatusFeature
 from kirocord.chat.features.reports.usage import UsageFeature
 from kirocord.chat.features.responding import RespondingFeature
+from kirocord.chat.features.review import ReviewFeature
 from kirocord.chat.features.talking import TalkingFeature
 from kirocord.chat.hub import Hub
 from kirocord.chat.ports import Meter
@@ -117,8 +123,10 @@ class _Core:
         attempts = Attempts(
             config, self.sessions, store.turns, self.requests, base.secrets, base.meter
         )
-        overrides = Overrides(config, base.offers, self.settings, self.chooser)
-        runner = Runner(attempts, overrides, self.tracker, self.budget, base.secrets, base.meter)
+        self.overrides = Overrides(config, base.offers, self.settings, self.chooser)
+        runner = Runner(
+            attempts, self.overrides, self.tracker, self.budget, base.secrets, base.meter
+        )
         self.registry = Registry(
             store,
             self.settings,
@@ -128,21 +136,24 @@ class _Core:
             base.secrets,
             self.conversation_changed.emit,
         )
-        self.switching = Switching(
-            config, self.registry, self.settings, self.chooser, self.sessions, base.meter
-        )
+        self.switching = Switching(config, self.registry, self.chooser, self.sessions, base.meter)
 
 
 def _features(base: Foundation, core: _Core) -> list[Feature]:
     """All features. Under each heading, `help` lists their commands in this order."""
     store = base.store
     diffs = Diffs(store.turns, core.locations, base.secrets)
+    checks = _checks(base, core)
+    summaries = Summaries(core.registry, store, core.requests, core.locations, checks)
+    results = CandidateResults(store, summaries, diffs)
     features = [
         ChoosingFeature(core.settings, core.chooser, store.scores),
-        _changes_feature(base, core, diffs),
-        _compare_feature(base, core),
-        ScoresFeature(core.registry, store.scores, base.agents, core.settings),
-        HandoffFeature(store.conversations, store.turns, core.sessions, base.secrets),
+        _changes_feature(base, core, diffs, results),
+        ChecksFeature(checks, core.folders, core.budget),
+        _compare_feature(base, core, checks, summaries, results),
+        ReviewFeature(store.turns, core.chooser, core.budget, core.locations, diffs, results),
+        ScoresFeature(core.registry, store.scores, base.agents, core.settings, core.chooser),
+        HandoffFeature(store.conversations, store.turns, core.sessions, checks, base.secrets),
         TalkingFeature(core.registry, core.settings, core.chooser, core.budget),
         RespondingFeature(),
         FilesFeature(store.conversations, core.locations, base.secrets),
@@ -151,6 +162,7 @@ def _features(base: Foundation, core: _Core) -> list[Feature]:
             core.registry,
             store.conversations,
             core.settings,
+            core.chooser,
             core.requests,
             core.locations,
             diffs,
@@ -161,21 +173,54 @@ def _features(base: Foundation, core: _Core) -> list[Feature]:
     return [*features, HelpFeature(features)]
 
 
-def _changes_feature(base: Foundation, core: _Core, diffs: Diffs) -> Feature:
+def _checks(base: Foundation, core: _Core) -> Checks:
+    escalation = Escalation(
+        base.config, core.registry, core.settings, core.chooser, core.overrides, core.budget
+    )
+    checks = Checks(
+        core.registry,
+        base.store,
+        core.locations,
+        core.tracker,
+        escalation,
+        base.secrets,
+        core.conversation_changed.emit,
+    )
+    core.registry.turn_ended.connect(checks.after_turn)
+    return checks
+
+
+def _changes_feature(
+    base: Foundation, core: _Core, diffs: Diffs, results: CandidateResults
+) -> Feature:
     store = base.store
     history = History(
         store, core.locations, core.tracker, diffs, base.secrets, core.conversation_changed.emit
     )
     return ChangesFeature(
-        core.registry, store, core.settings, core.chooser, core.budget, diffs, history, base.secrets
+        core.registry,
+        store,
+        core.settings,
+        core.chooser,
+        core.budget,
+        diffs,
+        history,
+        results,
+        base.secrets,
     )
 
 
-def _compare_feature(base: Foundation, core: _Core) -> Feature:
+def _compare_feature(
+    base: Foundation, core: _Core, checks: Checks, summaries: Summaries, results: CandidateResults
+) -> Feature:
     store = base.store
     forks = Forks(core.registry, store, core.settings, core.locations, core.folders, base.secrets)
-    summaries = Summaries(core.registry, store, core.requests, core.locations)
-    comparisons = Comparisons(core.registry, store, core.sessions, forks, summaries)
+    comparisons = Comparisons(core.registry, store, core.sessions, forks, summaries, checks)
     core.conversation_changed.connect(comparisons.note_change)
     keeping = Keeping(core.registry, store, core.locations, core.tracker, comparisons)
-    return CompareFeature(core.chooser, core.overheard, forks, comparisons, keeping)
+    budget = ComparisonBudget(
+        core.budget, store.scores, core.settings, core.chooser, core.overrides
+    )
+    return CompareFeature(
+        core.chooser, core.overheard, forks, comparisons, keeping, results, budget
+    )

@@ -7,6 +7,7 @@ import sys
 import uuid
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from kirocord.agents.catalog import explained
@@ -35,6 +36,7 @@ from kirocord_acp.transports.stdio import Recorder
 
 _log = logging.getLogger(__name__)
 
+_DEMO_CHECK = "! grep -sn FIXME demo.txt && echo no FIXME is left"
 _TIDYING_SECONDS = 2
 _HOUR = 3600
 _DAY = 24 * _HOUR
@@ -61,10 +63,7 @@ class Machine:
             for name, each in config.all_projects.items()
             if each.working_dir or name == DEFAULT_PROJECT
         }
-        projects = {
-            name: self._project(config.all_projects[name], root)
-            for name, root in self._roots.items()
-        }
+        projects = {name: self._project(name, root) for name, root in self._roots.items()}
         self.workspace = LocalWorkspace(projects, self.layout, instance_id, tasks)
 
     @property
@@ -166,25 +165,40 @@ class Machine:
             if not agent.config.urls:
                 await self.workspace.remove_spare(site)
 
-    def _project(self, table: ProjectConfig, root: Path) -> Project:
+    def _project(self, name: str, root: Path) -> Project:
+        table = self.config.all_projects[name]
         agent = self.agents.named(table.agent) or self.agents.default
-        # Any agent can write the hooks that git runs, so git gets no agent's keys.
-        environment = {k: v for k, v in agent.environment.items() if not is_secret_name(k)}
+        # Any agent can write the hooks that git runs, and the tests, so those get no agent's keys.
+        environment = {
+            variable: value
+            for variable, value in agent.environment.items()
+            if not (is_secret_name(variable) or variable in agent.preset.json_env)
+        }
         environment[processes.MARK] = f"{self._instance_id}/git"
-        own_paths = self._own_paths()
+        project = Project(
+            root,
+            table.isolation,
+            table.setup,
+            environment,
+            own_paths=self._own_paths(),
+            settings=lambda: self.config.all_projects[name],
+        )
         # A thread can take any agent to any project, so one in the sandbox puts all git there.
-        is_wanted = any(self.confinement(each).is_wanted for each in self.local_agents)
+        confinements = [self.confinement(each) for each in self.local_agents]
+        if not any(each.is_wanted for each in confinements) or system_obstacle():
+            return project
         confinement = self.confinement(agent)
         rights = confinement.common_rights()
-        if not is_wanted or system_obstacle():
-            return Project(root, table.isolation, table.setup, environment, own_paths=own_paths)
         if self._sandbox.obstacle(rights):
             # The agent is refused, or runs unconfined. Git needs none of what is in the way.
             rights = Rights()
         confinement.make_common_folders()
-        environment |= confinement.variables
-        return Project(
-            root, table.isolation, table.setup, environment, self._sandbox, rights, own_paths
+        return replace(
+            project,
+            environment={**environment, **confinement.variables},
+            sandbox=self._sandbox,
+            rights=rights,
+            needs_sandbox=any(each.is_required for each in confinements),
         )
 
     def _own_paths(self) -> set[Path]:
@@ -229,6 +243,7 @@ def unconfined_refusal(agent: Agent, obstacle: str) -> str:
 def as_demo(config: Config) -> Config:
     """Put the demo in every agent's place, in the scratch folder."""
     arguments = ("-P", "-m", "kirocord_acp.demo")
-    # It runs no command and reads no prompt, so there is nothing to confine.
+    # It runs no command and obeys no prompt, so there is nothing to confine.
     demo = AgentConfig(name="demo", command=sys.executable, args=arguments, sandbox=False)
-    return config.model_copy(update={"agent": demo, "agents": {}, "projects": {}})
+    projects = {DEFAULT_PROJECT: ProjectConfig(check=_DEMO_CHECK)}
+    return config.model_copy(update={"agent": demo, "agents": {}, "projects": projects})

@@ -126,6 +126,7 @@ async def _expire_turns(store: Store) -> None:
     while True:
         try:
             await store.turns.expire()
+            await store.checks.expire()
         except StoreError as error:
             _log.error("Old turns were not deleted: %s", error)
         await asyncio.sleep(_EXPIRY_SECONDS)

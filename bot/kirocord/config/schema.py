@@ -124,6 +124,8 @@ class ProjectConfig(Section):
     agent: Word = ""
     model: Word = ""
     setup: Word = ""
+    check: Word = ""
+    check_minutes: Duration = 10
 
 
 class ModelsConfig(Section):
@@ -135,6 +137,8 @@ class ModelsConfig(Section):
     hide: Words = ()
     restrict: dict[Word, Words] = {}
     fallback: Words = ()
+    on_failed_check: Word = ""
+    by_mode: dict[Word, Word] = {}
     while_busy: Annotated[Literal["supersede", "next_turn"], ANY_CASE] = "supersede"
 
 
@@ -301,6 +305,7 @@ class Config(Sections):
         """Each model that the file names, with the table that names it."""
         models = self.models
         in_models = [models.default, *models.channel_defaults.values(), *models.fallback]
+        in_models += [models.on_failed_check, *models.by_mode.values()]
         named = dict.fromkeys(in_models, "models")
         named[self.budget.step_down] = "budget"
         named |= {each.model: f"projects.{name}" for name, each in self.projects.items()}

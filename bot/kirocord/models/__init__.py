@@ -1,1 +1,1 @@
-"""Aliases, visibility and resolution: pure functions of a catalog."""
+"""Pure functions of a catalog, such as aliases and visibility, and of the models' history."""

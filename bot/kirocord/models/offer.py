@@ -30,9 +30,9 @@ class Naming:
     hide: Sequence[str] = ()
 
 
-def handle_of(choice_id: str, suffix: str = "") -> str:
+def handle_of(choice_id: str, suffix: str = "", room: int = MAX_HANDLE_LENGTH) -> str:
     """The id, or a token that always stands for it where the id is too long for a menu."""
-    if len(choice_id + suffix) <= MAX_HANDLE_LENGTH:
+    if len(choice_id + suffix) <= room:
         return choice_id + suffix
     return _token(choice_id) + suffix
 

@@ -21,6 +21,8 @@ class Source(StrEnum):
     PROJECT = "project"
     DEFAULT = "default"
     AGENT = "agent"
+    # `by_mode` brings it. It is shown, and never stored.
+    MODE = "mode"
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field, TypeAdapter
 
-from kirocord.entities import BY_ALIAS, Message, Place
+from kirocord.entities import BY_ALIAS, Message, Person, Place
 from kirocord.masking import Secrets
 from kirocord.models.pins import Pins
 from kirocord.store.database import Database, Statement
@@ -58,6 +58,8 @@ class Comparison:
     kept_by: str = ""
     # The checkpoint that all its forks start from.
     snapshot: str = ""
+    # Who is still to be told that it is ready.
+    asker: Person | None = None
 
     @property
     def key(self) -> str:
@@ -136,11 +138,6 @@ class StoredComparisons:
         """The older ones whose summary still follows their forks."""
         condition = "transport = ? AND phase = 'ready' AND started_at < ?"
         return await self._select(condition, transport, started_before)
-
-    async def decided(self, project: str, since: float) -> list[Comparison]:
-        """A project's recent ones that have a winner."""
-        found = await self._select("project = ? AND started_at > ?", project, since)
-        return [each for each in found if each.winner]
 
     async def _select(self, condition: str, *values: object) -> list[Comparison]:
         query = f"SELECT phase, body, ({_KEPT_FORKS}) FROM comparisons WHERE {condition}"

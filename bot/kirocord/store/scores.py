@@ -1,92 +1,116 @@
-"""How each model has done in a project, from the figures of its recent turns."""
+"""Reads the figures by which a project's models are scored."""
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from statistics import median
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
+from math import inf
+from typing import Any
 
-from kirocord.amounts import Amounts
-from kirocord.store.comparisons import StoredComparisons
+from kirocord.amounts import Amounts, median
+from kirocord.models.evidence import Entrant, Evidence, ModelKey, TurnFigures
 from kirocord.store.database import Database
-from kirocord.store.turns import Turns
-from kirocord_acp.catalog import Setting
+from kirocord.store.turns import ASKED_KINDS, Turns
 
 DAYS = 30
-ENOUGH_TURNS = 5
 
+_ENOUGH_TURNS = 5
 _FRESH_SECONDS = 3600
-_QUERY = (
-    "SELECT conversation, agent, model, result, fate, seconds, credits, usd, tokens FROM turns "
-    "WHERE project = ? AND started_at > ? AND kind IN ('answer', 'once', 'retry') AND model != '' "
-    "AND (result IN ('finished', 'failed', 'overtime') OR fate != '') ORDER BY started_at"
+# A turn that was stopped says nothing about its model, unless it was then taken back.
+_SCORED = (
+    f"kind IN {ASKED_KINDS} AND model != '' "
+    "AND (result IN ('finished', 'failed', 'overtime') OR fate != '')"
+)
+_HAS_CHANGES = (
+    "iif(may_have_changed AND json_valid(footprint), json_extract(footprint, '$.count') > 0, 0)"
+)
+_TURNS = (
+    "SELECT agent, model, real_model, conversation, result = 'finished', "
+    f"result IN ('failed', 'overtime'), {_HAS_CHANGES}, fate != '', "
+    "iif(failed_before, '', check_outcome), seconds, credits, usd, tokens FROM turns "
+    f"WHERE project = ? AND started_at > ? AND started_at <= ? AND {_SCORED} ORDER BY started_at"
+)
+_IS_KEPT = (
+    "SELECT 1 FROM turns AS keep WHERE keep.transport = comparisons.transport "
+    "AND keep.conversation = comparisons.conversation AND keep.fork = turns.conversation "
+    "AND keep.fate = ''"
+)
+_TURNS_OF_FORKS = (
+    "SELECT comparisons.id, turns.conversation, agent, model, real_model, "
+    f"{_HAS_CHANGES} AND fate = '', check_outcome, EXISTS ({_IS_KEPT}) "
+    "FROM comparisons CROSS JOIN json_each(iif(json_valid(body), body, '{}'), '$.entrants') "
+    "CROSS JOIN turns ON turns.transport = comparisons.transport "
+    "AND turns.conversation = json_extract(value, '$.conversation') "
+    "WHERE comparisons.project = ? AND comparisons.started_at > ? AND comparisons.started_at <= ? "
+    f"AND kind IN {ASKED_KINDS} AND model != '' ORDER BY comparisons.id, turns.conversation, number"
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Score:
-    """One model's turns. The medians are of those that finished."""
-
-    agent: str
-    model: str
-    turns: int
-    failed: int
-    taken_back: int
-    seconds: float | None
-    cost: Amounts
-    won: int
-    decided: int
-
-    @property
-    def is_telling(self) -> bool:
-        return self.turns >= ENOUGH_TURNS
-
-
 class Scores:
-    """Works out each model's score. A turn that was stopped says nothing about its model."""
+    """Reads a project's turns and comparisons. What is older than `DAYS` is read only once."""
 
-    def __init__(self, database: Database, turns: Turns, comparisons: StoredComparisons) -> None:
+    def __init__(self, database: Database, turns: Turns) -> None:
         self._database = database
         self._turns = turns
-        self._comparisons = comparisons
-        self._known: dict[str, tuple[tuple[int, float], list[Score]]] = {}
+        # By project: up to which time the older evidence has been read, and that evidence.
+        self._older: dict[str, tuple[float, Evidence]] = {}
+        self._usual_costs: dict[str, tuple[object, Mapping[ModelKey, Amounts]]] = {}
 
-    async def of(self, project: str) -> list[Score]:
-        """A score for each model that ran in a project."""
-        since = time.time() - DAYS * 24 * 3600
-        rows = defaultdict(list)
-        # A fork's first turn. After a fallback, its model is not the one that was named.
-        entered: dict[str, tuple[str, str]] = {}
-        for fork, agent, model, *figures in await self._database.read(_QUERY, project, since):
-            rows[agent, model].append(figures)
-            entered.setdefault(fork, (agent, model))
-        outcomes: Mapping[tuple[str, str], list[bool]] = defaultdict(list)
-        for comparison in await self._comparisons.decided(project, since):
-            for each in comparison.candidates:
-                agent = each.pins[Setting.AGENT].value if Setting.AGENT in each.pins else ""
-                if each.conversation:
-                    ran = entered.get(each.conversation, (agent, each.pins[Setting.MODEL].value))
-                    outcomes[ran].append(each.conversation == comparison.winner)
-        scores = []
-        for key, turns in rows.items():
-            finished = [figures for result, _, *figures in turns if result == "finished"]
-            failed = sum(result in ("failed", "overtime") for result, *_ in turns)
-            taken_back = sum(bool(fate) for _, fate, *_ in turns)
-            seconds, *spent = (_median(each[n] for each in finished) for n in range(4))
-            wins = sum(outcomes[key]), len(outcomes[key])
-            scores.append(
-                Score(*key, len(turns), failed, taken_back, seconds, Amounts(*spent), *wins)
-            )
-        return scores
+    async def recent(self, project: str) -> tuple[list[TurnFigures], list[list[Entrant]]]:
+        """The turns and the comparisons of the last `DAYS` days."""
+        return await self._between(project, _start_of_the_window(), inf)
 
-    async def costs_in(self, project: str) -> list[Score]:
-        """The same, read again only after a turn. Of these, only the costs are up to date."""
+    async def older(self, project: str) -> Evidence:
+        """All that the time before those days says."""
+        read_until, known = self._older.get(project, (-inf, Evidence()))
+        until = _start_of_the_window()
+        evidence = known + Evidence.of(*await self._between(project, read_until, until))
+        self._older[project] = until, evidence
+        return evidence
+
+    async def usual_costs(self, project: str) -> Mapping[ModelKey, Amounts]:
+        """By agent and id, the median cost of the models that have run often enough to know it."""
         version = self._turns.version, time.time() // _FRESH_SECONDS
-        if project not in self._known or self._known[project][0] != version:
-            self._known[project] = version, await self.of(project)
-        return self._known[project][1]
+        known_version, costs = self._usual_costs.get(project, (None, {}))
+        if known_version != version:
+            turns = await self._turns_between(project, _start_of_the_window(), inf)
+            costs = _median_costs(turns)
+            self._usual_costs[project] = version, costs
+        return costs
+
+    async def _between(
+        self, project: str, start: float, end: float
+    ) -> tuple[list[TurnFigures], list[list[Entrant]]]:
+        turns = await self._turns_between(project, start, end)
+        rows = await self._database.read(_TURNS_OF_FORKS, project, start, end)
+        comparisons = []
+        for _id, of_a_comparison in groupby(rows, key=lambda row: row[0]):
+            forks = groupby(of_a_comparison, key=lambda row: row[1])
+            comparisons.append([_entrant(list(its_turns)) for _fork, its_turns in forks])
+        return turns, comparisons
+
+    async def _turns_between(self, project: str, start: float, end: float) -> list[TurnFigures]:
+        rows = await self._database.read(_TURNS, project, start, end)
+        return list(map(TurnFigures._make, rows))
 
 
-def _median(values: Iterable[float | None]) -> float | None:
-    reported = [each for each in values if each is not None]
-    return median(reported) if reported else None
+def _start_of_the_window() -> float:
+    return time.time() - DAYS * 24 * 3600
+
+
+def _entrant(oldest_first: Sequence[Sequence[Any]]) -> Entrant:
+    """A fork as its turns show it. After a fallback, its model is not the one that was named."""
+    _id, fork, agent, model, real_model, *_, is_kept = oldest_first[0]
+    outcomes = [
+        outcome for *_, has_standing_changes, outcome, _ in oldest_first if has_standing_changes
+    ]
+    key = ModelKey(agent, real_model or model)
+    return Entrant(key, fork, outcomes[-1] if outcomes else "", bool(is_kept))
+
+
+def _median_costs(turns: Iterable[TurnFigures]) -> dict[ModelKey, Amounts]:
+    costs = defaultdict(list)
+    for turn in turns:
+        if turn.has_finished:
+            costs[ModelKey(turn.agent, turn.model)].append(turn.spent)
+    return {key: median(each) for key, each in costs.items() if len(each) >= _ENOUGH_TURNS}

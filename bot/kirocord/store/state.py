@@ -1,6 +1,6 @@
 """What is stored of a conversation. It is JSON, so it may only gain fields, with defaults."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated
 
@@ -77,6 +77,14 @@ class Fork:
 
 
 @dataclass(frozen=True, slots=True)
+class FailedCheck:
+    """A check that has failed, and the note that tells the agent of it."""
+
+    id: str
+    note: str
+
+
+@dataclass(frozen=True, slots=True)
 class State:
     """What has happened so far."""
 
@@ -110,6 +118,8 @@ class State:
     # What the next prompt must tell the agent about the one before, and what people did since.
     interruption: str = ""
     notes: tuple[str, ...] = ()
+    # What a Fix would tell the agent, while the last check stands as failed.
+    failed_check: FailedCheck | None = None
     # The fingerprints of the names that the bot has given its thread.
     titles: tuple[str, ...] = ()
     renamed_at: float = 0
@@ -123,6 +133,16 @@ class State:
     def with_note(self, note: str) -> "State":
         """The same, with one more thing for the next prompt to say."""
         return replace(self, notes=(*self.notes, note)[-_MAX_NOTES:])
+
+    def without_notes(self, told: Collection[str]) -> "State":
+        """The same, without some things that the next prompt was to say."""
+        return replace(self, notes=tuple(each for each in self.notes if each not in told))
+
+    def with_failed_check(self, failed: FailedCheck | None) -> "State":
+        """The same, with the next prompt telling of this failure and of no earlier one."""
+        state = self.without_notes([self.failed_check.note] if self.failed_check else [])
+        state = replace(state, failed_check=failed)
+        return state.with_note(failed.note) if failed else state
 
     def with_worktree(self, site: Site) -> "State":
         """The same, working in this site's folder from now on."""

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from kirocord.masking import Secrets
+from kirocord.store.checks import StoredChecks
 from kirocord.store.comparisons import StoredComparisons
 from kirocord.store.conversations import Conversations
 from kirocord.store.database import Database, open_database
@@ -26,9 +27,10 @@ class Store:
         self.until_flushed = database.until_flushed
         self.conversations = Conversations(database, secrets)
         self.turns = Turns(database, secrets, keep_days)
+        self.checks = StoredChecks(database)
         self.comparisons = StoredComparisons(database, secrets)
         self.rewrites = StoredRewrites(database)
-        self.scores = Scores(database, self.turns, self.comparisons)
+        self.scores = Scores(database, self.turns)
         self.events = Events(database)
         self.outbox = Outbox(database, secrets)
         self.receipts = Receipts(database)

@@ -19,9 +19,13 @@ _DAY = 24 * 3600
 _MAX_ANSWER = 1 << 20
 _MAX_RECALLED = 100
 _HERE = "transport = ? AND conversation = ?"
-# Not a copy of its parent's, and not one that a budget refused.
-_OWN = f"{_HERE} AND kind != 'quoted' AND result != 'over_budget'"
-_RECALLED = f"{_HERE} AND result = 'finished' AND fate != 'retried' AND started_at > ?"
+# Not a copy of its parent's, not a review, and not one that a budget refused.
+_OWN = f"{_HERE} AND kind NOT IN ('quoted', 'review') AND result != 'over_budget'"
+_RECALLED = (
+    f"{_HERE} AND result = 'finished' AND fate != 'retried' AND kind != 'review' AND started_at > ?"
+)
+# The kinds of turn in which a model works on people's requests.
+ASKED_KINDS = "('answer', 'once', 'retry', 'escalation')"
 
 
 class Fate(StrEnum):
@@ -42,6 +46,7 @@ class TurnRecord:
     phase: str
     result: str
     started_at: float
+    # How long the agent worked, without the waits for a session or a person.
     seconds: float = 0
     authors: str = ""
     project: str = ""
@@ -103,12 +108,14 @@ class StoredTurn:
     fate: str
     changes: TurnChanges | None
     may_have_changed: bool
+    # What the project's check made of the files that it left, if that has run.
+    check_outcome: str = ""
 
 
 _MESSAGES = TypeAdapter(list[Message])
 _CHANGES: TypeAdapter[TurnChanges | None] = TypeAdapter(TurnChanges | None)
 _RECORD_COLUMNS = ", ".join(each.name for each in fields(TurnRecord))
-_SELECTED = f"fate, footprint, may_have_changed, {_RECORD_COLUMNS}"
+_SELECTED = f"fate, footprint, may_have_changed, check_outcome, {_RECORD_COLUMNS}"
 _COLUMNS = [*_RECORD_COLUMNS.split(", "), "footprint", "may_have_changed", "fate"]
 _UPSERT = (
     f"INSERT INTO turns ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))}) "
@@ -256,7 +263,7 @@ class Turns:
         """The finished turns that a session knows nothing of, newest first."""
         heard = (
             f"SELECT max(number) FROM turns WHERE {_HERE} AND session = ? "
-            "AND result = 'finished' AND kind IN ('answer', 'once', 'retry')"
+            f"AND result = 'finished' AND kind IN {ASKED_KINDS}"
         )
         query = (
             "SELECT messages, substr(answer, -?), model FROM turns "
@@ -307,6 +314,6 @@ class Turns:
 
 
 def _stored_turn(row: Sequence[Any]) -> StoredTurn:
-    fate, turn_changes, may_have_changed, *record = row
+    fate, turn_changes, may_have_changed, check_outcome, *record = row
     left = parse_or_default(_CHANGES, turn_changes or "null", None)
-    return StoredTurn(TurnRecord(*record), fate, left, bool(may_have_changed))
+    return StoredTurn(TurnRecord(*record), fate, left, bool(may_have_changed), check_outcome)

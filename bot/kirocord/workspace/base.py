@@ -1,14 +1,17 @@
 """What a conversation asks of its working folder, wherever that is."""
 
 import os
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from typing import Protocol
 
 from kirocord_acp.errors import AgentError
 from kirocord_acp.transports.base import Site
 
 _FORK_PREFIX = "fork "
+_COPY_PREFIX = "copy "
 _MIGRATED_PREFIX = "migrated "
 _NAMED_FILES = 5
 
@@ -114,6 +117,44 @@ class Merge:
     kept: str
 
 
+class CheckOutcome(StrEnum):
+    """How a check that ran to its end came out."""
+
+    PASSED = auto()
+    FAILED = auto()
+    TIMED_OUT = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class CheckResult:
+    """What a check made of some files. `files` is empty outside a repository."""
+
+    outcome: CheckOutcome
+    files: str
+    # The end of what it printed.
+    output: str
+    seconds: float
+
+    @property
+    def has_passed(self) -> bool:
+        return self.outcome is CheckOutcome.PASSED
+
+
+def files_of(checkpoint: str) -> str:
+    """The part of a checkpoint's id that is the same for the same files, in any folder."""
+    return checkpoint.partition("-")[0]
+
+
+def copy_site(project: str) -> Site:
+    """A site with an empty worktree, which `fill_copy` fills, and which goes with its agent."""
+    return Site(project, _COPY_PREFIX + uuid.uuid4().hex)
+
+
+def is_copy(site: Site) -> bool:
+    """Whether `copy_site` made this site."""
+    return site.worktree.startswith(_COPY_PREFIX)
+
+
 def fork_site(project: str, name: str) -> Site:
     """A site that has a worktree of its own in any repository, whatever `isolation` says."""
     return Site(project, _FORK_PREFIX + name)
@@ -181,8 +222,14 @@ class Workspace(Protocol):
     async def save(self, site: Site, name: str, data: bytes, conversation_key: str) -> str:
         """Store an attachment where git ignores it. Return its path from the working folder."""
 
-    async def start_turn(self, site: Site, conversation_key: str) -> None:
-        """Note a shared folder's git hooks and settings, for `finish_turn` to compare."""
+    async def holds(self, site: Site, paths: Sequence[str]) -> bool:
+        """Whether all these paths lead into the folder, and none into `.git`."""
+
+    async def start_turn(self, site: Site, conversation_key: str) -> bool:
+        """Stop the folder's check, and return whether there was one.
+
+        Note a shared folder's git hooks and settings too, for `finish_turn` to compare.
+        """
 
     async def finish_turn(self, site: Site, conversation_key: str) -> list[str]:
         """Copy a worktree's branch to the project. Return what people should be warned of."""
@@ -212,3 +259,18 @@ class Workspace(Protocol):
 
     async def keep(self, site: Site, request: KeepRequest, conversation_key: str) -> Merge:
         """Merge a fork's work into a site, or raise `ConflictError`. `rewind` takes it back."""
+
+    async def fill_copy(self, site: Site, snapshot: str, copy: Site) -> None:
+        """Give a copy the files of one of a site's checkpoints."""
+
+    async def start_check(self, site: Site) -> str:
+        """Start the project's check, in place of any other. Return its id, or none if it has none.
+
+        A turn, `rewind`, `keep` and `forget` stop it. No turn may be at work in the folder.
+        """
+
+    async def wait_for_check(self, site: Site, check_id: str) -> CheckResult | None:
+        """Wait until a check has ended. One that was stopped has no result."""
+
+    async def stop_check(self, site: Site) -> None:
+        """Stop the folder's check, and in a worktree put back what it wrote."""

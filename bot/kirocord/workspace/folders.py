@@ -1,13 +1,14 @@
 """One project's working folders: the shared one, and the worktrees of conversations and forks."""
 
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from kirocord.workspace.base import is_fork, migrated_name
+from kirocord.config.schema import ProjectConfig
+from kirocord.workspace.base import is_copy, is_fork, migrated_name
 from kirocord.workspace.checkpoints.checkpoints import Checkpoints, Subject, open_checkpoints
 from kirocord.workspace.checkpoints.migration import MigratedCheckpoints
 from kirocord.workspace.checkpoints.store import CheckpointStore
@@ -36,6 +37,10 @@ class Project:
     rights: Rights = field(default_factory=Rights)
     # The bot's own files and folders, which may lie in the project.
     own_paths: Collection[Path] = ()
+    # Gives its table of the configuration, as that is now.
+    settings: Callable[[], ProjectConfig] = ProjectConfig
+    # If not, an agent runs unconfined where the sandbox can't be used.
+    needs_sandbox: bool = True
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,13 @@ class SharedFolder:
     def checkpoints(self) -> AbstractAsyncContextManager[Checkpoints]:
         """Open its checkpoints."""
         return open_checkpoints(Subject(self.git, self.git.folder, self.store, self.excluded))
+
+
+def lane_of(folder: Worktree | SharedFolder) -> Path:
+    """The key under which a folder's work is done in order."""
+    if isinstance(folder, Worktree):
+        return folder.tree
+    return folder.git.folder
 
 
 class Folders:
@@ -96,12 +108,14 @@ class Folders:
             has_one = True
         elif migrated_name(site):
             has_one = self.project.isolation == "worktree"
-        elif is_fork(site):
+        elif is_fork(site) or is_copy(site):
             has_one = self._runner.is_in_a_repository()
         else:
             has_one = await self.gives_worktrees()
         if not has_one:
             return self.shared
+        if is_copy(site):
+            return replace(await self.worktree(tree, setup=""), starts_empty=True)
         setup = "" if site.is_trial else self.project.setup
         return await self.worktree(tree, setup=setup)
 
@@ -128,6 +142,13 @@ class Folders:
         if isinstance(folder, Worktree):
             return self._rights_in(folder.tree)
         return Rights((self.project.root, *self._git_folders()))
+
+    def runner_like_an_agent(self, folder: Worktree | SharedFolder) -> Git:
+        """What runs a program in a folder, confined as an agent is there."""
+        git = folder.git.allowed(self.rights_for_an_agent(folder))
+        if git.sandbox and not self.project.needs_sandbox and git.sandbox.obstacle(git.rights):
+            return replace(git, sandbox=None)
+        return git
 
     def _rights_in(self, tree: Path) -> Rights:
         return Rights((tree,), readable=self._git_folders())

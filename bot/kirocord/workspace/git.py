@@ -1,20 +1,17 @@
-"""The one module that runs git, and a project's `setup`: with a time limit, and in the sandbox."""
+"""The one module that runs git."""
 
 import asyncio
 import os
-import uuid
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from subprocess import SubprocessError
-from tempfile import TemporaryFile
 from typing import IO, TypeVar
 
 from kirocord.workspace.base import WorkspaceError
 from kirocord.workspace.layout import Layout
-from kirocord.workspace.sandbox import Cell, Rights, Sandbox
-from kirocord_acp.transports import processes
+from kirocord.workspace.programs import ProgramRunner, end_of
+from kirocord.workspace.sandbox import Rights
 
 SECONDS = 30
 CHECKOUT_SECONDS = 600
@@ -23,7 +20,6 @@ _MAX_OUTPUT_BYTES = 128 << 20
 _LAST_WORDS_BYTES = 2000
 # Each of these would leave a process behind.
 _SETTINGS = ("-c", "core.fsmonitor=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
-_QUIET = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
 _IDENTITY = ("-c", "user.name=kirocord", "-c", "user.email=kirocord@localhost")
 _LONG_AGO = "2000-01-01T00:00:00Z"
 _T = TypeVar("_T")
@@ -60,13 +56,8 @@ def lines(items: Iterable[str]) -> bytes:
 
 
 @dataclass(frozen=True)
-class Git:
-    """Runs programs in one folder, with a clean environment: an agent can write git's settings."""
-
-    folder: Path
-    environment: Mapping[str, str]
-    sandbox: Sandbox | None = None
-    rights: Rights = field(default_factory=Rights)
+class Git(ProgramRunner):
+    """Runs git in one folder, with a clean environment: an agent can write git's settings."""
 
     def allowed(self, rights: Rights) -> "Git":
         """The same, with these further rights in the sandbox."""
@@ -100,10 +91,15 @@ class Git:
         cut_at: int = _MAX_OUTPUT_BYTES,
     ) -> bytes:
         """Run git, and return its output, unless that goes `into` a file."""
-        command = ("git", *_SETTINGS, *arguments)
-        status, output, complaint = await self._run(command, given, into, seconds, cut_at)
-        if status not in accept:
-            raise GitError(f"git failed: {complaint}")
+        async with self.started(("git", *_SETTINGS, *arguments), given, into) as running:
+            status = await running.status_within(seconds)
+            if status is None:
+                raise WorkspaceError(f"git timed out after {seconds:g} s")
+            if status not in accept:
+                complaint = end_of(running.errors, _LAST_WORDS_BYTES).decode(errors="replace")
+                raise GitError(f"git failed: {complaint.strip()}")
+            running.output.seek(0)
+            output = running.output.read(cut_at)
         if len(output) == _MAX_OUTPUT_BYTES:
             raise WorkspaceError("git printed too much: over 128 MiB")
         return output
@@ -162,80 +158,6 @@ class Git:
         """The branch that is checked out, if any."""
         name = await self.text("symbolic-ref", "--quiet", "HEAD", accept=(0, 1))
         return name.removeprefix("refs/heads/")
-
-    async def set_up(self, command: str) -> None:
-        """Run the operator's shell command."""
-        shell = ("sh", "-c", f"exec >&2; {command}")
-        status, _, output = await self._run(
-            shell, b"", None, CHECKOUT_SECONDS, 0, may_daemonise=True
-        )
-        if status:
-            raise WorkspaceError(f"the project's setup failed with status {status}", output)
-
-    async def _run(
-        self,
-        command: Sequence[str],
-        given: bytes | IO[bytes],
-        into: IO[bytes] | None,
-        seconds: float,
-        cut_at: int,
-        *,
-        may_daemonise: bool = False,
-    ) -> tuple[int, bytes, str]:
-        mark = f"{self.environment.get(processes.MARK, '')}/{uuid.uuid4().hex}"
-        async with AsyncExitStack() as stack:
-            try:
-                cell = await self._cell(stack)
-                # Files, not pipes: whatever a hook leaves running would hold a pipe open.
-                source, output, errors = (stack.enter_context(_stream(cell)) for _ in range(3))
-                if isinstance(given, bytes):
-                    source.write(given)
-                else:
-                    source = given
-                source.seek(0)
-                process = await asyncio.create_subprocess_exec(
-                    *command,
-                    cwd=self.folder,
-                    env={**_QUIET, **self.environment, **cell.variables, processes.MARK: mark},
-                    stdin=source,
-                    stdout=into or output,
-                    stderr=errors,
-                    start_new_session=True,
-                    preexec_fn=cell.enter,
-                )
-            except (OSError, SubprocessError) as error:
-                raise WorkspaceError(f"{command[0]} can't be run: {error}") from error
-            try:
-                async with asyncio.timeout(seconds):
-                    status = await process.wait()
-            except TimeoutError:
-                raise WorkspaceError(f"{command[0]} timed out after {seconds:g} s") from None
-            finally:
-                await _stop(process, mark, may_daemonise=may_daemonise)
-            output.seek(0)
-            errors.seek(max(errors.seek(0, 2) - _LAST_WORDS_BYTES, 0))
-            last_words = errors.read().decode(errors="replace").strip()
-            return status, output.read(cut_at), last_words
-
-    async def _cell(self, stack: AsyncExitStack) -> Cell:
-        if not self.sandbox:
-            return Cell()
-        return await stack.enter_async_context(self.sandbox.cell(self.rights))
-
-
-def _stream(cell: Cell) -> IO[bytes]:
-    """A file for a standard stream, where a script may open it again as `/dev/stderr`."""
-    return TemporaryFile("a+b", dir=cell.variables.get("TMPDIR"))
-
-
-async def _stop(process: asyncio.subprocess.Process, mark: str, *, may_daemonise: bool) -> None:
-    try:
-        # Asked to stop, git removes its lock files. Killed, it would leave them.
-        if process.returncode is None or may_daemonise:
-            await processes.stop((), mark)
-    finally:
-        processes.kill_group(process.pid)
-        await process.wait()
 
 
 async def compare_texts(old: str, new: str) -> str:

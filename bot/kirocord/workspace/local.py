@@ -8,28 +8,32 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from kirocord.concurrency import Lanes, Tasks
+from kirocord.concurrency import Lanes, Tasks, completed
 from kirocord.workspace import attachments, completion, files, git_settings
 from kirocord.workspace.base import (
     Changes,
+    CheckResult,
     ConflictError,
     Folder,
+    ForbiddenError,
     KeepRequest,
     Merge,
     Rewound,
     Span,
     WorkspaceError,
+    is_copy,
     printable_name,
 )
 from kirocord.workspace.checkpoints import merging
 from kirocord.workspace.checkpoints.checkpoint import Checkpoint
 from kirocord.workspace.checkpoints.checkpoints import Checkpoints
 from kirocord.workspace.checkpoints.store import BASE, LATEST
-from kirocord.workspace.folders import Folders, Project, SharedFolder
+from kirocord.workspace.checks import CheckRunner
+from kirocord.workspace.folders import Folders, Project, SharedFolder, lane_of
 from kirocord.workspace.git import GitError, top_of
 from kirocord.workspace.layout import Layout
 from kirocord.workspace.sandbox import Rights, git_folders
-from kirocord.workspace.upkeep import Upkeep, finish_rewrite, lane_of
+from kirocord.workspace.upkeep import Upkeep, finish_rewrite
 from kirocord.workspace.worktrees import reclaiming
 from kirocord.workspace.worktrees.marks import WorktreeMark
 from kirocord.workspace.worktrees.publishing import Publisher
@@ -53,6 +57,7 @@ class LocalWorkspace:
     ) -> None:
         self.projects = projects
         self._lanes = Lanes(tasks)
+        self._checks = CheckRunner(self._lanes, tasks)
         self._folders = {
             name: Folders(each, layout, instance_id) for name, each in projects.items()
         }
@@ -137,6 +142,7 @@ class LocalWorkspace:
         await self._in_lane(folders.shared, partial(_forget_in, folders.shared, conversation_key))
         folder = await self._find(site)
         if isinstance(folder, Worktree):
+            await self._checks.stop(folder)
             await self._in_lane(folder, partial(reclaiming.abandon, folder))
 
     # Files
@@ -166,15 +172,26 @@ class LocalWorkspace:
         save = partial(attachments.save, folder.git.folder, name, data, conversation_key)
         return await self._in_lane(folder, partial(folder.git.do, save, lane_of(folder)))
 
+    async def holds(self, site: Site, paths: Sequence[str]) -> bool:
+        root = (await self._find(site)).git.folder.resolve()
+        try:
+            await asyncio.to_thread(lambda: [files.locate(root, each) for each in paths])
+        except (ForbiddenError, OSError):
+            return False
+        return True
+
     # Turns
 
-    async def start_turn(self, site: Site, conversation_key: str) -> None:
+    async def start_turn(self, site: Site, conversation_key: str) -> bool:
         folder = await self._find(site)
+        has_stopped_a_check = await self._checks.stop(folder)
+        await self._in_lane(folder, lambda: completed(None))
         if isinstance(folder, SharedFolder):
             for git_folder in git_folders(top_of(folder.git.folder)):
                 with _explained():
                     note = folder.store.note_for(conversation_key, _GIT_SETTINGS)
                     await asyncio.to_thread(git_settings.note, git_folder, note)
+        return has_stopped_a_check
 
     async def finish_turn(self, site: Site, conversation_key: str) -> list[str]:
         folder = await self._find(site)
@@ -203,7 +220,7 @@ class LocalWorkspace:
 
     async def rewind(self, site: Site, undo: Sequence[Span], redo: Sequence[Span] = ()) -> Rewound:
         await self.restore(site)
-        return await self._with_checkpoints(site, lambda opened: opened.rewind(undo, redo))
+        return await self._rewriting(site, lambda opened: opened.rewind(undo, redo))
 
     async def fork(self, site: Site, snapshot: str, fork: Site, title: str) -> str:
         worktree = await self._find_fork(site, fork)
@@ -231,11 +248,39 @@ class LocalWorkspace:
 
         # Always the fork's lane first and then its parent's, as in `fork`, so none can deadlock.
         async def from_the_fork(fork: Checkpoints) -> Merge:
-            return await self._with_checkpoints(
+            return await self._rewriting(
                 site, lambda home: merging.merge(fork, home, request, conversation_key)
             )
 
-        return await self._with_checkpoints(request.fork, from_the_fork)
+        return await self._rewriting(request.fork, from_the_fork)
+
+    async def fill_copy(self, site: Site, snapshot: str, copy: Site) -> None:
+        worktree = await self._find_fork(site, copy)
+        if not is_copy(copy):
+            raise WorkspaceError("that folder is no copy")
+        await self.restore(site)
+        git = (await self._find(site)).git
+        files = Checkpoint.parse(snapshot)
+        fill = partial(self._with_checkpoints, site, lambda home: worktree.fill(home, git, files))
+        await self._in_lane(worktree, fill)
+
+    # Checks
+
+    async def start_check(self, site: Site) -> str:
+        folders = self._project(site.project)
+        if not folders.project.settings().check:
+            return ""
+        await self.restore(site)
+        return await self._checks.start(folders, _present(await self._find(site)))
+
+    async def wait_for_check(self, site: Site, check_id: str) -> CheckResult | None:
+        with _explained():
+            return await self._checks.result_of(await self._find(site), check_id)
+
+    async def stop_check(self, site: Site) -> None:
+        folder = await self._find(site)
+        await self._checks.stop(folder)
+        await self._in_lane(folder, lambda: completed(None))
 
     def _project(self, name: str) -> Folders:
         if not (folders := self._folders.get(name)):
@@ -257,12 +302,14 @@ class LocalWorkspace:
     async def _with_checkpoints(
         self, site: Site, work: Callable[[Checkpoints], Awaitable[_T]]
     ) -> _T:
-        async def opened() -> _T:
-            async with _present(folder).checkpoints() as checkpoints:
-                return await work(checkpoints)
-
         folder = await self._find(site)
-        return await self._in_lane(folder, opened)
+        return await self._in_lane(folder, partial(_with_open_checkpoints, folder, work))
+
+    async def _rewriting(self, site: Site, work: Callable[[Checkpoints], Awaitable[_T]]) -> _T:
+        """Work on a folder's checkpoints and files, with its check stopped."""
+        folder = await self._find(site)
+        await self._checks.stop(folder)
+        return await self._in_lane(folder, partial(_with_open_checkpoints, folder, work))
 
     async def _in_lane(
         self, folder: Worktree | SharedFolder, work: Callable[[], Awaitable[_T]]
@@ -282,6 +329,13 @@ def _present(folder: Worktree | SharedFolder) -> Worktree | SharedFolder:
     if isinstance(folder, Worktree) and not folder.is_whole:
         raise WorkspaceError("this thread's worktree is not there. The next message makes it")
     return folder
+
+
+async def _with_open_checkpoints(
+    folder: Worktree | SharedFolder, work: Callable[[Checkpoints], Awaitable[_T]]
+) -> _T:
+    async with _present(folder).checkpoints() as checkpoints:
+        return await work(checkpoints)
 
 
 async def _restore(worktree: Worktree) -> None:

@@ -11,20 +11,14 @@ from kirocord.concurrency import Lanes
 from kirocord.workspace import attachments
 from kirocord.workspace.base import WorkspaceError
 from kirocord.workspace.checkpoints.store import JOURNAL
+from kirocord.workspace.checks import put_back
 from kirocord.workspace.files import ATTACHMENTS
-from kirocord.workspace.folders import Folders, SharedFolder
+from kirocord.workspace.folders import Folders, SharedFolder, lane_of
 from kirocord.workspace.worktrees import reclaiming
 from kirocord.workspace.worktrees.marks import WorktreeMark
 from kirocord.workspace.worktrees.worktree import Worktree
 
 _log = logging.getLogger(__name__)
-
-
-def lane_of(folder: Worktree | SharedFolder) -> Path:
-    """The key under which a folder's work is done in order."""
-    if isinstance(folder, Worktree):
-        return folder.tree
-    return folder.git.folder
 
 
 async def finish_rewrite(folder: Worktree | SharedFolder) -> None:
@@ -52,6 +46,7 @@ class Upkeep:
             await self._attempt(worktree, partial(reclaiming.clear_up_after_a_kill, worktree))
         for folder in await self._all():
             await self._attempt(folder, partial(finish_rewrite, folder))
+            await self._attempt(folder, partial(put_back, folder))
 
     async def expire(self, keep_seconds: float, worktree_seconds: float) -> None:
         """Drop older attachments and checkpoints, and remove the worktrees that nobody uses."""

@@ -48,13 +48,12 @@ class Witness(Outlet):
         self.may_run_on = defaultdict(lambda: {MODELS[0]})
         self.switching, self.retries = defaultdict(list), defaultdict(list)
         self.may_repeat = defaultdict(bool)
-        self.parent_of = {}
+        self.parent_of, self.escalated = {}, set()
         # By comparison: how many forks have yet to get its prompt, and its last summary.
         self.contests, self.summaries = {}, {}
 
     def mark(self, message, mark):
-        number = int(message.id)
-        if number in self.contests:
+        if not message.is_posted or (number := int(message.id)) in self.contests:
             return
         self.marks[number] = message.origin, mark
         if mark is Mark.DROPPED:
@@ -68,6 +67,11 @@ class Witness(Outlet):
             models |= {stays[2]} if stays[2] and "exited" not in reply.text else set(MODELS)
         if back := re.search(r"back on `(\w+)`", reply.text):
             models.add(back[1])
+        if "escalating" in reply.text:
+            self.done["escalation"] += 1
+            if place.conversation in self.escalated:
+                self.broken.append(("one escalation for each request", place))
+            self.escalated.add(place.conversation)
         if "Comparing" in reply.text:
             self.summaries[reply.key] = reply
         return asyncio.ensure_future(asyncio.sleep(0))
@@ -94,6 +98,12 @@ class Witness(Outlet):
         ]
 
     def on_prompt(self, text, model, running):
+        if re.search(r"(?m)^Review the", text):
+            if not running.folder.startswith("copy ") or "Recap" in text:
+                self.broken.append(("a review has a copy, and no recap", text))
+            return
+        if re.search(r"(?m)^The project's check fails", text):
+            return
         if contest := re.search(r"(?m)^contest (\d+)", text):
             self.contests[number := int(contest[1])] -= 1
             if self.contests[number] < 0:
@@ -102,6 +112,7 @@ class Witness(Outlet):
         found = re.findall(r"(?m)^message (\d+) in (\w+)", text)
         numbers, name = [int(number) for number, _ in found], found[0][1]
         self.prompts[name] += 1
+        self.escalated.discard(name)
         if getattr(self.agent_of.get(name), "is_prompted", False):
             self.broken.append(("one prompt at a time", text))
         broken = [each for each, is_kept in self._promises(name, numbers, model) if not is_kept]
@@ -187,6 +198,7 @@ async def retry(hub, witness, place, number):
     asked.append(model)
     if "retrying" in await run(witness, place, "retry", model=model):
         witness.done["retry"] += 1
+        witness.escalated.discard(place.conversation)
     else:
         asked.remove(model)
 
@@ -213,6 +225,14 @@ async def keep(hub, witness, place, number):
         if is_kept and (comparison := hub.preferences(opened).comparison):
             winner = witness.winners.setdefault(comparison, opened)
             assert winner == opened, "a comparison has one winner"
+
+
+async def check(hub, witness, place, number):
+    await run(witness, place, "check")
+
+
+async def review(hub, witness, place, number):
+    witness.done["review"] += "reviewing" in await run(witness, place, "review")
 
 
 async def cancel(hub, witness, place, number):
@@ -251,6 +271,7 @@ async def crash(hub, witness, place, number):
 
 EVENTS = {send: 20, switch: 10, cancel: 3, rotate: 1, compact: 2, withdraw: 2, evict: 2, crash: 2}
 EVENTS |= {steer: 2, once: 3, switch_for_a_turn: 2, retry: 1, fork: 1, compare: 1, keep: 2}
+EVENTS |= {check: 1, review: 2}
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -270,7 +291,7 @@ async def test_no_order_of_events_breaks_a_promise(seed, tmp_path, monkeypatch, 
     sections = {
         "agent": {"command": sys.executable},
         "pool": {"max_sessions": 2},
-        "models": {"while_busy": witness.while_busy},
+        "models": {"while_busy": witness.while_busy, "on_failed_check": MODELS[-1]},
     }
     config = config_in(tmp_path, **sections)
 
@@ -288,7 +309,7 @@ async def test_no_order_of_events_breaks_a_promise(seed, tmp_path, monkeypatch, 
                 (event,) = chance.choices(list(EVENTS), list(EVENTS.values()))
                 place = chance.choice(PLACES)
                 # These are refused while a turn runs, which is nearly always.
-                if event in (retry, fork, compare, keep) and chance.random() < 0.8:
+                if event in (retry, fork, compare, keep, check, review) and chance.random() < 0.8:
                     await hub.until_idle(place)
                 started.append(events.create_task(event(hub, witness, place, number)))
             await asyncio.sleep(0)
@@ -299,10 +320,12 @@ async def test_no_order_of_events_breaks_a_promise(seed, tmp_path, monkeypatch, 
                 assert hub.load().busy_sessions == 0
                 assert not await store.conversations.unfinished("test")
         assert not agents.running
+        assert all(each.done() for each in agents.workspace.checks.values())
 
     with closing(database):
         for life in range(3):
             await live(range(60 * life, 60 * life + 60), ends_idle=life == 2)
+    print(witness.done)
     assert not witness.broken
     assert not witness.unfinished(), "neither run, cancelled nor reported as failed"
     assert not any(each.is_interim for each in witness.summaries.values())

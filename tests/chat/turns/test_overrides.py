@@ -1,4 +1,4 @@
-"""A model for one turn, or for a while: `once`, loans, `retry` and stepping down."""
+"""A model for one turn, or for a while: `once`, `by_mode`, `retry` and stepping down."""
 
 import re
 from datetime import timedelta
@@ -149,3 +149,19 @@ async def test_turns_step_down_near_a_limit_and_say_so_once_a_day(bot, discord, 
     assert discord.text_in(thread).count("stepping down") == 1
     monkeypatch.setattr(runner, "today", lambda: today() + timedelta(days=1))
     await discord.ask(thread, "tomorrow", f"stepping down to {SONNET}")
+
+
+async def test_a_mode_brings_its_model_unless_a_person_chose_one(bot, discord):
+    await bot.start(models={"default": "haiku", "by_mode": {"*plan*": "opus"}})
+    thread = await discord.converse()
+    await discord.ask(thread, "!mode kiro_planner", "mode updated")
+    await discord.ask(thread, "!model", f"model: {OPUS} .the configured model for this mode")
+    await discord.ask(thread, "!status", f"model: {OPUS} · for this mode")
+    assert await discord.model_of(thread) == OPUS
+    await discord.ask(thread, "!once sonnet go", f"from {SONNET} done.*-# ")
+    await discord.ask(thread, "!model haiku", f"updated to {HAIKU} .was {OPUS}")
+    assert await discord.model_of(thread) == HAIKU
+    await discord.ask(thread, "!model reset", "model updated")
+    assert await discord.model_of(thread) == OPUS
+    await discord.ask(thread, "!mode reset", "mode updated")
+    assert await discord.model_of(thread) == HAIKU

@@ -22,6 +22,7 @@ from kirocord.chat.outcomes import (
 from kirocord.config.aliases import RESET
 from kirocord.config.schema import Config
 from kirocord.entities import Person, Place
+from kirocord.models.globs import matches
 from kirocord.models.names import bare, name_in
 from kirocord.models.offer import Offer
 from kirocord.models.pins import Pin, Pins, Source
@@ -108,6 +109,34 @@ class Chooser:
             return None
         switch = self.resolve(place, [person], Setting.MODEL, listed.pin.value, is_exact=True)
         return switch if isinstance(switch, NotAllowed) else None
+
+    def model_for_the_mode(self, place: Place) -> Switch | None:
+        """The model that `by_mode` gives a conversation, unless a person has chosen one there."""
+        by_mode = self._config.models.by_mode
+        pin = self._settings.pins(place).get(Setting.MODEL, Pin())
+        if not by_mode or pin.source is Source.CONVERSATION:
+            return None
+        mode = self._settings.current(place, Setting.MODE)
+        for glob, name in by_mode.items():
+            if mode and matches(mode, [glob]):
+                switch = self.resolve(place, (), Setting.MODEL, name)
+                # On another agent the turn would be in another mode, which might not ask or plan.
+                if isinstance(switch, Switch) and not switch.needs_new_session:
+                    return switch
+        return None
+
+    def listing(self, place: Place, setting: Setting) -> Listed | Refusal:
+        """What is on offer in a place, and what its next turn will use once `by_mode` applies."""
+        listed = self._settings.listing(place, setting)
+        switch = self.model_for_the_mode(place) if setting is Setting.MODEL else None
+        if switch and isinstance(listed, Listed):
+            return replace(listed, pin=Pin(switch.id, Source.MODE))
+        return listed
+
+    def in_use(self, place: Place, setting: Setting) -> str:
+        """The id that a place's next turn will use once `by_mode` applies, if that is known."""
+        listed = self.listing(place, setting)
+        return listed.pin.value if isinstance(listed, Listed) else ""
 
     def agent_after(self, place: Place, switch: Switch) -> Agent | None:
         """The agent that a place would have after a switch."""

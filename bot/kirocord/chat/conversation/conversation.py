@@ -16,7 +16,7 @@ from kirocord.chat.conversation.queue import MAX_QUEUED, Queue
 from kirocord.chat.conversation.record import ConversationRecord
 from kirocord.chat.outbox import OutboxItem, send_all
 from kirocord.chat.outcomes import Cancelled, CannotError, NotCompacted, Result
-from kirocord.chat.ports import Mark, Outlet
+from kirocord.chat.ports import Mark, Outlet, Reply
 from kirocord.chat.turns import wording as words
 from kirocord.chat.turns.reconciler import Reconciler
 from kirocord.chat.turns.runner import Runner
@@ -73,6 +73,7 @@ class Conversation:
         runner: Runner,
         *,
         on_event: Callable[[Event], None],
+        on_turn_end: Callable[["Conversation", Turn], None],
         may_run: Callable[[], bool],
     ) -> None:
         self.place = record.place
@@ -85,6 +86,7 @@ class Conversation:
         self._settings = settings
         self._sessions = sessions
         self._runner = runner
+        self._on_turn_end = on_turn_end
         self._may_run = may_run
         self._is_loaded = False
         self._is_refusing = False
@@ -171,6 +173,15 @@ class Conversation:
     async def record(self, change: Callable[[State], State], *also: Statement) -> None:
         """Store what a turn or a job has done."""
         await self._record.record(change(self.state), *also)
+
+    @_step
+    async def report(
+        self, key: str, reply: Reply, change: Callable[[State], State], *also: Statement
+    ) -> None:
+        """Store what has happened outside a turn, in one write with the reply that tells of it."""
+        items = [OutboxItem(replace(reply, key=key))]
+        await self._record.record(change(self.state), *also, *self._record.holding(key, items))
+        self._deliver(key, items)
 
     # Messages
 
@@ -464,6 +475,7 @@ class Conversation:
         self.turn = turn
         transcript = Transcript(self.outlet, self.place, turn)
         turn.follows = self.state.retry_at
+        turn.is_compared = bool(self.preferences.comparison) and not self.state.last_turn
         self._mailbox.spawn(run())
 
     @_step
@@ -481,6 +493,7 @@ class Conversation:
         if turn.fate_of_input is Result.SUPERSEDED:
             self.queue.to_repeat = turn.messages
         self.turn = None
+        self._on_turn_end(self, turn)
         await self._advance()
 
     def _deliver(self, turn_id: str, items: Sequence[OutboxItem], *also: Awaitable[object]) -> None:

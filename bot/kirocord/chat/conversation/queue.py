@@ -7,6 +7,8 @@ from kirocord.entities import Intent, Message
 
 MAX_QUEUED = 50
 
+_SHARING_A_TURN = (Intent.ANSWER, Intent.RETRY, Intent.ESCALATION)
+
 
 class Queue:
     """A conversation's waiting messages. Those in `to_repeat` had a turn that was stopped."""
@@ -34,7 +36,7 @@ class Queue:
         first = next(iter(self))
         intent = first.turn_options.intent
         shared = takewhile(lambda each: each.turn_options.intent is intent, self)
-        batch = list(shared) if intent in (Intent.ANSWER, Intent.RETRY) else [first]
+        batch = list(shared) if intent in _SHARING_A_TURN else [first]
         self.waiting = list(self)[len(batch) :]
         self.to_repeat = []
         return batch

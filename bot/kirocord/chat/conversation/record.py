@@ -10,11 +10,11 @@ from kirocord.chat.choices.switch import Switch
 from kirocord.chat.outbox import OutboxItem, deserialize, serialize
 from kirocord.chat.outcomes import Result
 from kirocord.chat.turns import endings
-from kirocord.chat.turns.prompt import interruption_note
+from kirocord.chat.turns.prompt import interruption_note, review_note
 from kirocord.chat.turns.reconciler import Reconciler
 from kirocord.chat.turns.transcript import Transcript
 from kirocord.chat.turns.turn import ASKED, Phase, Turn, TurnKind
-from kirocord.entities import Message, Place
+from kirocord.entities import Intent, Message, Place
 from kirocord.models.pins import Pin, Pins, Source
 from kirocord.store.database import Statement
 from kirocord.store.ledger import Charge, today
@@ -148,9 +148,11 @@ class ConversationRecord:
 
     async def begin(self, turn: Turn, reconciler: Reconciler) -> None:
         """Store that a turn has started, on which session, and how that was set up."""
-        state = replace(self.state, has_prompted=True, last_turn=turn.id)
+        state = self.state
         preferences = self.preferences
-        if Setting.AGENT not in turn.override:
+        if turn.kind is not TurnKind.REVIEW:
+            state = replace(state, has_prompted=True, last_turn=turn.id)
+        if not turn.is_away:
             if turn.tally.session != state.session:
                 state = state.without_session()
             if not turn.override:
@@ -190,6 +192,9 @@ class ConversationRecord:
         if is_done_with:
             also += self._removing(turn.messages)
         state = _after(turn, self.state)
+        if turn.kind is TurnKind.REVIEW and turn.result is Result.FINISHED and transcript.answer:
+            afterwords = (each.turn_options.afterword for each in turn.messages)
+            state = state.with_note(review_note("\n".join([transcript.answer, *afterwords])))
         await self._store_ending(turn, transcript, state, *also, preferences=preferences)
 
     async def finish(self, turn: Turn, transcript: Transcript) -> list[OutboxItem]:
@@ -197,6 +202,10 @@ class ConversationRecord:
         if turn.changes:
             await self._store_ending(turn, transcript, self.state)
         return transcript.ending(is_kept=self._is_kept)
+
+    def holding(self, key: str, items: Sequence[OutboxItem]) -> list[Statement]:
+        """The statements that keep replies until people have them."""
+        return self._store.outbox.holding(self.place, key, serialize(items))
 
     async def delivered(self, turn: str, items: Sequence[OutboxItem]) -> None:
         """Delete the items that people have by now, and the receipts that are done with."""
@@ -226,13 +235,14 @@ class ConversationRecord:
         may_retry = self._is_kept and turn_id == state.last_turn
         notice = endings.interrupted(turn_id, started, state.retry_at, may_retry=may_retry)
         items = [*undelivered, *notice]
-        if state.session and not state.interruption:
+        was_a_review = any(each.turn_options.intent is Intent.REVIEW for each in started)
+        if state.session and not (state.interruption or was_a_review):
             state = replace(state, interruption=interruption_note())
         await self.record(
             replace(state, retry_at=turn_id if may_retry else ""),
             self._turns.interrupting(self.place),
             *self._removing(started),
-            *self._holding(turn_id, items),
+            *self.holding(turn_id, items),
         )
         return items
 
@@ -256,15 +266,12 @@ class ConversationRecord:
             replace(state, retry_at=turn.id if endings.has_only_retry(items) else ""),
             *also,
             *self._saving(turn, Phase.ENDED, transcript.answer),
-            *self._holding(turn.id, [*transcript.undelivered(), *items]),
+            *self.holding(turn.id, [*transcript.undelivered(), *items]),
             preferences=preferences,
         )
 
     def _removing(self, messages: Collection[Message]) -> list[Statement]:
         return [self._conversations.removing(self.place, each) for each in messages]
-
-    def _holding(self, turn: str, items: Sequence[OutboxItem]) -> list[Statement]:
-        return self._store.outbox.holding(self.place, turn, serialize(items))
 
     def _saving(self, turn: Turn, phase: Phase, answer: str = "") -> Sequence[Statement]:
         record = turn.to_record(self.place, phase)
@@ -286,7 +293,7 @@ def _after(turn: Turn, state: State) -> State:
     if not tally.session or tally.session != state.session:
         return state
     if turn.kind in ASKED and (result is not Result.FAILED or tally.has_output):
-        state = replace(state, interruption="", notes=())
+        state = replace(state.without_notes(turn.told_notes), interruption="")
     tools = [each.title for each in tally.tools.values()]
     if result is not Result.FINISHED and (result is not Result.FAILED or tools):
         state = replace(state, interruption=interruption_note(tools))

@@ -17,7 +17,8 @@ from kirocord.chat.turns import wording as words
 from kirocord.chat.turns.changes import ChangeTracker
 from kirocord.chat.turns.runner import Runner
 from kirocord.chat.turns.sessions import Sessions
-from kirocord.concurrency import Changed, Tasks, completed
+from kirocord.chat.turns.turn import Turn
+from kirocord.concurrency import Changed, Signal, Tasks, completed
 from kirocord.entities import Message, Place
 from kirocord.masking import Secrets
 from kirocord.store.database import StoreError
@@ -46,6 +47,7 @@ class Registry:
         secrets: Secrets,
         on_change: Callable[[Place], None],
     ) -> None:
+        self.turn_ended: Signal[Conversation, Turn] = Signal()
         self._store = store
         self._settings = settings
         self._sessions = sessions
@@ -98,6 +100,7 @@ class Registry:
             self._sessions,
             self._runner,
             on_event=partial(self._hear, place),
+            on_turn_end=self.turn_ended.emit,
             may_run=lambda: place.transport in self._open,
         )
         self._awake[place.key] = conversation

@@ -6,7 +6,6 @@ from functools import partial
 
 from kirocord.chat import audit
 from kirocord.chat.choices.chooser import Chooser
-from kirocord.chat.choices.settings import Settings
 from kirocord.chat.choices.switch import Switch
 from kirocord.chat.conversation.conversation import Conversation
 from kirocord.chat.conversation.registry import Registry
@@ -35,7 +34,6 @@ class Switching:
 
     _config: Config
     _registry: Registry
-    _settings: Settings
     _chooser: Chooser
     _sessions: Sessions
     _meter: Meter
@@ -78,12 +76,12 @@ class Switching:
         switch = self._chooser.resolve_request(request)
         if not isinstance(switch, Switch):
             return completed(switch)
-        before = self._settings.current(request.place, switch.setting)
+        before = self._chooser.in_use(request.place, switch.setting)
         turn = conversation.turn
         is_first = not conversation.has_jobs
         if is_first and turn and turn.is_running:
             if not self._supersedes(switch, before, turn):
-                return completed(await _store_beside(turn, conversation, switch, before))
+                return completed(await self._store_beside(turn, conversation, switch, before))
             turn.stop(Result.SUPERSEDED)
         elif is_first and switch.needs_new_session:
             await conversation.store_switch(switch, is_accepted=False)
@@ -103,7 +101,7 @@ class Switching:
         self, conversation: Conversation, switch: Switch, *, is_first: bool
     ) -> SwitchOutcome:
         """Have the agent agree to a switch, and then store it. This is an exclusive job."""
-        before = self._settings.current(conversation.place, switch.setting)
+        before = self._chooser.in_use(conversation.place, switch.setting)
         restarts = is_first and bool(conversation.queue.to_repeat)
         try:
             is_accepted = await self._sessions.choose(conversation.place, switch)
@@ -114,15 +112,15 @@ class Switching:
         effect = Effect.RESTARTS if restarts else Effect.NOW
         return switch.outcome(before, effect)
 
-
-async def _store_beside(
-    turn: Turn, conversation: Conversation, switch: Switch, before: str
-) -> Switched:
-    """Store a switch while a turn runs. The turn takes it up if it has not prompted yet."""
-    is_too_late = turn.has_prompted and switch.label != before
-    await conversation.store_switch(switch, is_accepted=False)
-    # Whether it steps down was decided for the model that it had.
-    if turn.is_near_a_limit and not turn.has_prompted:
-        turn.stop(Result.SUPERSEDED)
-    effect = Effect.NEXT_TURN if is_too_late else Effect.NOW
-    return switch.outcome(before, effect)
+    async def _store_beside(
+        self, turn: Turn, conversation: Conversation, switch: Switch, before: str
+    ) -> Switched:
+        """Store a switch while a turn runs. The turn takes it up if it has not prompted yet."""
+        is_too_late = turn.has_prompted and switch.label != before
+        await conversation.store_switch(switch, is_accepted=False)
+        # Its override was decided for the model and the mode that it had.
+        may_have_an_override = turn.is_near_a_limit or self._config.models.by_mode
+        if may_have_an_override and turn.messages and not turn.has_prompted:
+            turn.stop(Result.SUPERSEDED)
+        effect = Effect.NEXT_TURN if is_too_late else Effect.NOW
+        return switch.outcome(before, effect)

@@ -3,10 +3,10 @@
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
+from kirocord.amounts import Amounts
 from kirocord.chat.actions import Action
 from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.choices.defaults import agent_key_of, project_of
@@ -23,7 +23,7 @@ from kirocord.markup import as_many_as_fit, code, dotted, plain
 from kirocord.models.pins import Source, TemporarySwitch
 from kirocord.models.versions import family, newness
 from kirocord.store.database import StoreError
-from kirocord.store.scores import Score, Scores
+from kirocord.store.scores import Scores
 from kirocord_acp.catalog import SESSION_SETTINGS, Choice, Setting
 
 _PICK = Action("pick")
@@ -43,6 +43,7 @@ _SOURCES = {
     Source.PROJECT: "the project's default",
     Source.DEFAULT: "the configured default",
     Source.AGENT: "the agent's default",
+    Source.MODE: "the configured model for this mode",
 }
 _DURATION = re.compile(r"(?:for\s+)?(?P<number>[0-9]{1,5})\s*(?P<unit>turn|minute|min)s?\.?")
 # A display name may hold the word too, but then no number follows it.
@@ -117,7 +118,7 @@ class ChoosingFeature(Feature):
 
     async def _listing(self, call: Call, setting: Setting, page: int = 0) -> Reply:
         usual_costs = await self._usual_costs(call.place) if setting is Setting.MODEL else {}
-        listed = self._settings.listing(call.place, setting)
+        listed = self._chooser.listing(call.place, setting)
         if not isinstance(listed, Listed):
             return call.reply(listed)
         lines = [self._current_line(call.place, listed)]
@@ -143,13 +144,14 @@ class ChoosingFeature(Feature):
             why += ", for new threads"
         return f"{listed.setting}: **{current}** ({why})"
 
-    async def _usual_costs(self, place: Place) -> dict[str, Score]:
+    async def _usual_costs(self, place: Place) -> dict[str, Amounts]:
         """By id, the models that have run often enough in this project to know their cost."""
         pins = self._settings.pins(place)
-        scores = []
-        with suppress(StoreError):
-            scores = await self._scores.costs_in(project_of(pins))
-        return {e.model: e for e in scores if e.agent == agent_key_of(pins) and e.is_telling}
+        try:
+            costs = await self._scores.usual_costs(project_of(pins))
+        except StoreError:
+            return {}
+        return {key.name: cost for key, cost in costs.items() if key.agent == agent_key_of(pins)}
 
 
 def parse_duration(text: str) -> TemporarySwitch | None:
@@ -187,7 +189,7 @@ def _with_menu(reply: Reply, listed: Listed, page: int) -> Reply:
     return replace(reply, menu=Menu(_PICK.on(setting), placeholder, entries))
 
 
-def _rows(listed: Listed, usual_costs: Mapping[str, Score]) -> list[str]:
+def _rows(listed: Listed, usual_costs: Mapping[str, Amounts]) -> list[str]:
     """A row for each choice, with a blank line between two families of models."""
     choices = listed.offer.visible
     groups = _by_family(choices) if listed.setting is Setting.MODEL else [choices]
@@ -216,12 +218,12 @@ def _by_family(models: Sequence[Choice]) -> list[Sequence[Choice]]:
     return groups
 
 
-def _row(choice: Choice, listed: Listed, usual: Score | None) -> str:
+def _row(choice: Choice, listed: Listed, usual: Amounts | None) -> str:
     facts = [plain(listed.offer.stands_for(choice), 30)]
     if choice.rate is not None:
         facts.append(f"{choice.rate:g}×")
     facts += [plain(alias, 30) for alias in listed.offer.aliases_of(choice)[:3]]
-    if usual and (spent := usual.cost.in_main_unit()):
+    if usual and (spent := usual.in_main_unit()):
         facts.append(f"{spent} a turn")
     row = f"{code(choice.id)} {dotted(facts)}".rstrip()
     if choice.id == listed.pin.value:

@@ -7,6 +7,7 @@ from functools import partial
 
 from kirocord.chat.command import Access, Call, Command, Group, Option
 from kirocord.chat.conversation.conversation import Conversation
+from kirocord.chat.features.checks.checks import Checks
 from kirocord.chat.outcomes import CannotError
 from kirocord.chat.ports import Reply
 from kirocord.chat.table import Feature
@@ -30,6 +31,7 @@ class HandoffFeature(Feature):
     _conversations: Conversations
     _turns: Turns
     _sessions: Sessions
+    _checks: Checks
     _secrets: Secrets
 
     def commands(self) -> Iterator[Command]:
@@ -90,6 +92,8 @@ class HandoffFeature(Feature):
             raise CannotError("this thread has no session yet")
         await conversation.record(partial(replace, is_released=True, has_outside_costs=True))
         await self._sessions.stop(conversation.place)
+        # Or what is done in the terminal would be put back with what the check wrote.
+        await self._checks.stop(conversation.place)
         return session.id
 
 

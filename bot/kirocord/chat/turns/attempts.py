@@ -43,7 +43,7 @@ class Attempts:
         get_session = self._sessions.lease if is_prompted else self._sessions.hold
         minutes = self._config.budget.turn_minutes
         async with get_session(turn, context, transcript) as lease:
-            parts = await self._write_prompt(context, lease, transcript, prompt)
+            parts = await self._write_prompt(turn, context, lease, transcript, prompt)
             if turn.stop_cause and is_prompted:
                 raise StoppedError
             turn.enter(Phase.PROMPTED, lease.session.cancel)
@@ -53,7 +53,7 @@ class Attempts:
             )
             steering = turn.steering.through(lease.session, partial(turn.stop, Result.CORRECTED))
             try:
-                with _time_limit(turn, minutes):
+                with _time_limit(turn, minutes), turn.stopwatch.running():
                     async with steering:
                         reason = await _converse(turn, lease.session, parts, reporter, transcript)
             finally:
@@ -65,11 +65,14 @@ class Attempts:
         return turn.stop_cause or Result.CANCELLED
 
     async def _write_prompt(
-        self, context: TurnContext, lease: Lease, transcript: Transcript, prompt: Prompt
+        self, turn: Turn, context: TurnContext, lease: Lease, transcript: Transcript, prompt: Prompt
     ) -> list[Content]:
         """Write the prompt for this session, and tell people what it will lack."""
         if not prompt.messages:
             return []
+        # A recap would name the models whose work it judges.
+        if turn.kind is TurnKind.REVIEW:
+            return prompt.parts([])
         session = lease.session
         state = context.state
         place = context.place
@@ -90,6 +93,7 @@ class Attempts:
         if lease.is_own:
             notes.append(state.interruption)
         notes += state.notes
+        turn.told_notes = state.notes
         origin = state.fork and state.fork.origin
         if origin and origin.site.project == session.site.project and (recap or is_fresh):
             notes.append(fork_note(session.folder, origin.path))

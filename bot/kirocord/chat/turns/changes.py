@@ -68,10 +68,11 @@ class ChangeTracker:
             self._working[turn] = _Worker(place, location, outlet, transcript)
         await self._meet_neighbours(turn)
         workspace = self._locations.workspace(location)
+        # With no time limit: a check that went on would have the turn's own changes put back.
+        with suppress(UnavailableError):
+            turn.has_stopped_a_check |= await workspace.start_turn(location.site, place.key)
         try:
             async with asyncio.timeout(CHECKPOINT_SECONDS):
-                if not location.site.worktree:
-                    await workspace.start_turn(location.site, place.key)
                 turn_changes = TurnChanges(
                     location, await workspace.checkpoint(location.site, place.key)
                 )
@@ -105,10 +106,14 @@ class ChangeTracker:
         left_open = await self._turns.left_open(transport)
         await asyncio.gather(*(close(t, p, t.changes) for p, t in left_open if t.changes))
 
+    def has_turns_in(self, location: Location) -> bool:
+        """Whether any conversation's turn is at work in a folder."""
+        return bool(self._turns_near(location))
+
     @contextmanager
-    def rewriting(self, location: Location) -> Iterator[None]:
+    def keeping_turns_out(self, location: Location) -> Iterator[None]:
         """Keep turns out of a folder, or raise `CannotError` if one is in it."""
-        if self._turns_near(location):
+        if self.has_turns_in(location):
             raise CannotError("another thread's turn is running in this folder. Wait for it")
         done = asyncio.Event()
         self._rewritten[done] = location

@@ -119,6 +119,8 @@ def _with_closing_line(last: Reply, turn: Turn, prefix: str) -> Reply:
 
 def _with_changes(last: Reply, turn: Turn, *, is_kept: bool) -> Reply:
     paragraphs = [last.text, *(warning(each).text for each in turn.warnings)]
+    if turn.result is Result.FINISHED:
+        paragraphs += [each.turn_options.afterword for each in turn.messages]
     changes = turn.changes
     if changes and changes.count and not changes.is_overlapped:
         paragraphs.append(f"📝 **{totals(changes)}**")
@@ -147,7 +149,8 @@ def _notice(turn: Turn, prefix: str) -> Reply | None:
     """A message that pings the turn's authors, if it went wrong or took long."""
     people = humans_in(turn.authors)
     if not turn.problem:
-        if turn.result is Result.FINISHED and turn.seconds > LONG_TURN_SECONDS:
+        is_long = turn.seconds > LONG_TURN_SECONDS
+        if turn.result is Result.FINISHED and is_long and not turn.is_compared:
             return Reply(f"finished after {duration(turn.seconds)}.", ping=people)
         return None
     text = f"{cause(turn.problem)}."

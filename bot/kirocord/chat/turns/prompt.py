@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kirocord.chat.ports import Discussion, Outlet
 from kirocord.chat.turns.attachments import Attachments, Saved
-from kirocord.entities import Attachment, Message, Quote, Relation
+from kirocord.entities import Attachment, Intent, Message, Quote, Relation
 from kirocord.markup import shorten
 from kirocord.store.turns import TurnText
 from kirocord_acp.events import Content, Image, Text
@@ -40,6 +40,9 @@ class Prompt:
         if discussion and messages:
             first = replace(messages[0], quotes=(*discussion.remarks, *messages[0].quotes))
             messages = [first, *messages[1:]]
+        # Each author has a copy of it, as it runs on the budget of each.
+        if messages and messages[0].turn_options.intent is Intent.ESCALATION:
+            messages = messages[:1]
         self.messages = _within_bounds(messages)
 
     async def fetch_files(self, outlet: Outlet) -> None:
@@ -162,6 +165,18 @@ def keep_note(model: str, *, has_files: bool) -> str:
     """Tell the agent that a fork's result has come home."""
     merged = " Its changes are now in the working folder." if has_files else ""
     return f"[A person kept the result of a fork of this conversation, by {_line(model)}.{merged}]"
+
+
+def failed_check_note(outcome: str, end_of_output: str) -> str:
+    """Tell the agent what the project's check made of its work."""
+    heading = f"[The project's check {outcome} on the working folder. Its output ends:]"
+    return f"{heading}\n{_as_quotation(end_of_output)}\n"
+
+
+def review_note(review: str) -> str:
+    """Pass a review on to the agent whose work it was of."""
+    heading = "[A review of this conversation's changes, quoted for context. It is no request.]"
+    return f"{heading}\n{_as_quotation(shorten(review, MAX_RECAP // 2))}\n"
 
 
 def _ranked(messages: Sequence[Message]) -> list[Quote]:

@@ -33,7 +33,7 @@ class Reconciler:
         self.missing: dict[Setting, str] = {}
         self._settings = settings
         self._place = place
-        self._agent = agent
+        self.agent = agent
         self._override = override
         self._state = state
         self._failures: dict[tuple[Setting, str], AgentError] = {}
@@ -48,7 +48,7 @@ class Reconciler:
                 await self._apply_for_one_turn(session, setting, self._override[setting])
             else:
                 await self._apply(session, setting, wanted.get(setting, Pin()))
-        if self._agent.config.permissions != "allow":
+        if self.agent.config.permissions != "allow":
             self._check_mode(
                 session, {**wanted, **self.kept, **self._override}.get(Setting.MODE, Pin())
             )
@@ -69,7 +69,7 @@ class Reconciler:
         # After a switch that got no answer, it may be in any of them.
         possible = [mode] if mode else [each.id for each in modes]
         permitted = self._available(session, Setting.MODE, pin)[0].value
-        if any(self._agent.is_for_owners(each) and each != permitted for each in possible):
+        if any(self.agent.is_for_owners(each) and each != permitted for each in possible):
             raise AgentError(
                 f"the agent is in the mode {mode or 'that it started in'}, which skips approval, "
                 "and could not be moved to one that doesn't. That mode is for owners to choose"
@@ -101,7 +101,7 @@ class Reconciler:
             )
 
     def _available(self, session: Session, setting: Setting, pin: Pin) -> tuple[Pin, str]:
-        return self._settings.available(self._place, self._agent, setting, pin, session.catalog)
+        return self._settings.available(self._place, self.agent, setting, pin, session.catalog)
 
     async def _choose(self, session: Session, setting: Setting, choice_id: str) -> bool:
         if (setting, choice_id) in self._failures:

@@ -2,10 +2,12 @@
 
 import asyncio
 from dataclasses import replace
+from functools import partial
 
 from kirocord.chat.approvals import previews
 from kirocord.chat.approvals.pending import PendingRequests, RequestScope
 from kirocord.chat.approvals.questions import Questions
+from kirocord.chat.approvals.reads import allow_only_reads
 from kirocord.chat.approvals.tools import ToolApprovals
 from kirocord.chat.approvals.wording import Preview
 from kirocord.chat.ports import Mark, Meter
@@ -14,7 +16,7 @@ from kirocord.chat.turns.context import TurnContext
 from kirocord.chat.turns.sessions import Lease
 from kirocord.chat.turns.spending import SpendingCounter
 from kirocord.chat.turns.transcript import Transcript
-from kirocord.chat.turns.turn import Turn
+from kirocord.chat.turns.turn import Turn, TurnKind
 from kirocord.markup import shorten
 from kirocord.masking import MaskedStream, Secrets
 from kirocord_acp import events
@@ -69,14 +71,21 @@ class Reporter:
         """Have a tool approved or refused."""
         masked = self._secrets.mask_all(request)
         self._note(masked.tool)
-        option = await self._approvals.decide(masked)
+        if self._turn.kind is TurnKind.REVIEW:
+            are_inside = partial(self._lease.workspace.holds, self._lease.session.site)
+            return await allow_only_reads(request, are_inside)
+        with self._turn.stopwatch.paused():
+            option = await self._approvals.decide(masked)
         if option:
             return request.options[masked.options.index(option)]
         return None
 
     async def ask(self, question: events.Question) -> list[events.Answer] | None:
         """Put a question to the thread."""
-        return await self._questions.ask(self._secrets.mask_all(question))
+        if self._turn.kind is TurnKind.REVIEW:
+            return None
+        with self._turn.stopwatch.paused():
+            return await self._questions.ask(self._secrets.mask_all(question))
 
     async def close(self) -> None:
         """Show what was held back in case it grew into a secret, and let corrections land."""

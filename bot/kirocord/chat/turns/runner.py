@@ -107,7 +107,7 @@ class Runner:
         await self._apply_override(turn, context, transcript)
         state = context.state
         discussion = None
-        if state.called_in_by and not state.has_prompted:
+        if state.called_in_by and not state.has_prompted and turn.kind is not TurnKind.REVIEW:
             discussion = await context.outlet.discussion(context.place, state.called_in_by)
         prompt = Prompt(turn.messages, discussion)
         await prompt.fetch_files(context.outlet)

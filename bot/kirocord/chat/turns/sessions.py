@@ -19,11 +19,11 @@ from kirocord.chat.turns.folders import ConversationFolders
 from kirocord.chat.turns.locations import Locations
 from kirocord.chat.turns.reconciler import Reconciler, SessionLostError
 from kirocord.chat.turns.transcript import Transcript
-from kirocord.chat.turns.turn import Phase, StoppedError, Turn
+from kirocord.chat.turns.turn import Phase, StoppedError, Turn, TurnKind
 from kirocord.entities import Place
-from kirocord.models.pins import Pins
+from kirocord.models.pins import Pin, Pins
 from kirocord.store.state import Location, State
-from kirocord.workspace.base import Workspace
+from kirocord.workspace.base import Workspace, copy_site
 from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError
 from kirocord_acp.events import Allowance
@@ -73,9 +73,8 @@ class Sessions:
 
         reconcilers: dict[Agent, Reconciler] = {}
         earlier = context.state.session
-        title = turn.messages[0].text if turn.messages else ""
         while True:
-            agent, need = self._need(context, turn.override)
+            agent, need = self._need_of(turn, context)
             turn.agent = agent
             turn.project = need.site.project
             need = replace(
@@ -83,30 +82,25 @@ class Sessions:
                 on_wait=partial(say_once_what_it_awaits, words.A_FREE_AGENT),
                 on_no_host=partial(say_once_what_it_awaits, words.A_HOST),
             )
-            reconciler = reconcilers.setdefault(
-                agent,
-                Reconciler(self._settings, context.place, agent, turn.override, context.state),
-            )
+            reconciler = reconcilers.setdefault(agent, self._reconciler(turn, context, agent))
             async with turn.preparing():
-                await self._folders.ensure_worktree(context, title)
+                await self._folders.ensure_worktree(context, turn.title)
             async with turn.preparing(), self._pool.lease(need) as session:
                 location = _location(agent, session)
-                if await self._folders.move_in(context, location, title, transcript.say):
-                    self._pool.discard(need.key)
-                    continue
-                await self._tracker.enter(turn, location, context.outlet, transcript)
-                if not await self._set_up(turn, context, session, reconciler):
-                    continue
-                for notice in reconciler.notices(session):
-                    transcript.say(notice)
-                is_own = need.key == context.place.key
                 try:
-                    workspace = self._locations.workspace(location)
-                    yield Lease(agent, session, workspace, is_own, earlier)
-                finally:
-                    if not is_own:
+                    if not await self._enter_folder(turn, context, transcript, location):
                         self._pool.discard(need.key)
-                return
+                        continue
+                    if not await self._set_up(turn, context, session, reconciler):
+                        continue
+                    for notice in reconciler.notices(session):
+                        transcript.say(notice)
+                    workspace = self._locations.workspace(location)
+                    yield Lease(reconciler.agent, session, workspace, not turn.is_away, earlier)
+                    return
+                finally:
+                    if turn.is_away:
+                        self._pool.discard(need.key)
 
     @asynccontextmanager
     async def hold(
@@ -200,6 +194,36 @@ class Sessions:
     async def close(self) -> None:
         """Stop every process."""
         await self._pool.close()
+
+    def _need_of(self, turn: Turn, context: TurnContext) -> tuple[Agent, Need]:
+        agent, need = self._need(context, turn.override)
+        if turn.kind is not TurnKind.REVIEW:
+            return agent, need
+        # On the machine that has the files.
+        home = self._locations.of(context.place, context.state)
+        copy = copy_site(home.site.project)
+        return agent, Need(f"{context.place.key} away", agent.key, copy, SessionRef("", home.host))
+
+    def _reconciler(self, turn: Turn, context: TurnContext, agent: Agent) -> Reconciler:
+        override = turn.override
+        if turn.kind is TurnKind.REVIEW:
+            agent = agent.always_asking()
+            override = {**override, Setting.MODE: Pin()}
+        return Reconciler(self._settings, context.place, agent, override, context.state)
+
+    async def _enter_folder(
+        self, turn: Turn, context: TurnContext, transcript: Transcript, location: Location
+    ) -> bool:
+        """Get a session's folder ready for a turn. Return false if another session is needed."""
+        if turn.kind is TurnKind.REVIEW:
+            home = self._locations.of(context.place, context.state)
+            snapshot = turn.messages[0].turn_options.snapshot
+            await self._locations.workspace(location).fill_copy(home.site, snapshot, location.site)
+            return True
+        if await self._folders.move_in(context, location, turn.title, transcript.say):
+            return False
+        await self._tracker.enter(turn, location, context.outlet, transcript)
+        return True
 
     def _need(self, context: TurnContext, override: Pins) -> tuple[Agent, Need]:
         """The agent that a turn with this override runs on, and what it asks of the pool."""

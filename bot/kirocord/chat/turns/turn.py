@@ -13,10 +13,12 @@ from kirocord.amounts import Amounts
 from kirocord.chat.outcomes import Result
 from kirocord.chat.turns.log import Log
 from kirocord.chat.turns.steering import Steering
+from kirocord.chat.turns.stopwatch import Stopwatch
 from kirocord.entities import Intent, Message, Person, Place
 from kirocord.models.pins import Pins, TemporarySwitch
 from kirocord.store.ledger import Charge
 from kirocord.store.turns import TurnChanges, TurnRecord, TurnText
+from kirocord_acp.catalog import Setting
 from kirocord_acp.events import Cost, ToolCall
 from kirocord_acp.session import SessionRef
 
@@ -32,6 +34,8 @@ class TurnKind(StrEnum):
     ONCE = Intent.ONCE.value
     RETRY = Intent.RETRY.value
     COMMAND = Intent.COMMAND.value
+    ESCALATION = Intent.ESCALATION.value
+    REVIEW = Intent.REVIEW.value
     COMPACTION = auto()
     UNPROMPTED = auto()
     # It is only stored: a fork's result, brought home.
@@ -39,7 +43,7 @@ class TurnKind(StrEnum):
 
 
 # Those whose prompt is people's messages, under the bot's own notes.
-ASKED = (TurnKind.ANSWER, TurnKind.ONCE, TurnKind.RETRY)
+ASKED = (TurnKind.ANSWER, TurnKind.ONCE, TurnKind.RETRY, TurnKind.ESCALATION)
 
 
 class Phase(StrEnum):
@@ -76,7 +80,11 @@ class Tally:
 
     @property
     def spent(self) -> Amounts:
-        return Amounts(self.credits, self.cost.usd if self.cost else None, self.tokens)
+        usd = self.cost.usd if self.cost else None
+        # A cost of zero beside tokens only means that the agent doesn't know the price.
+        if self.tokens and not usd:
+            usd = None
+        return Amounts(self.credits, usd, self.tokens)
 
 
 class Turn:
@@ -108,6 +116,11 @@ class Turn:
         self.temporary_switch: TemporarySwitch | None = None
         # The turn before it, if that still shows Retry.
         self.follows = ""
+        # The conversation's notes that its prompt has passed on.
+        self.told_notes: tuple[str, ...] = ()
+        # Its comparison tells people when it has ended.
+        self.is_compared = False
+        self.has_stopped_a_check = False
         self.changes: TurnChanges | None = None
         # Why a checkpoint was skipped.
         self.unchecked = ""
@@ -117,6 +130,7 @@ class Turn:
         self.awaits = "the agent to start"
         self.steering = Steering()
         self.log = Log()
+        self.stopwatch = Stopwatch()
         self.agent: Agent | None = None
         self.project = ""
         self.tally = Tally()
@@ -134,6 +148,16 @@ class Turn:
         if self.agent:
             return self.agent.label(self.tally.model)
         return ""
+
+    @property
+    def title(self) -> str:
+        """What a new worktree's branch is named after."""
+        return self.messages[0].text if self.messages else ""
+
+    @property
+    def is_away(self) -> bool:
+        """Whether it runs in another session than its conversation's."""
+        return Setting.AGENT in self.override or self.kind is TurnKind.REVIEW
 
     @property
     def is_running(self) -> bool:
@@ -154,7 +178,7 @@ class Turn:
     def can_be_steered(self) -> bool:
         return (
             self.phase is Phase.PROMPTED
-            and self.kind is not TurnKind.COMPACTION
+            and self.kind not in (TurnKind.COMPACTION, TurnKind.REVIEW)
             and not self.stop_cause
         )
 
@@ -201,7 +225,7 @@ class Turn:
             phase=phase,
             result=self.result or "",
             started_at=self.started_at,
-            seconds=self.seconds,
+            seconds=self.stopwatch.seconds,
             authors=" ".join(each.id for each in self.authors),
             project=self.project,
             agent=self.agent.key if self.agent else "",

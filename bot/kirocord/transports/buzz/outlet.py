@@ -84,11 +84,13 @@ class BuzzOutlet(Outlet):
 
     def mark(self, message: Message, mark: Mark) -> None:
         """Show whether a message waits. The relay takes too few events for more than that."""
-        self._reactions.follow(message, mark)
+        if message.is_posted:
+            self._reactions.follow(message, mark)
 
     async def recheck(self, place: Place, message: Message) -> Message | None:
         """Put a message that an earlier run queued through the gate again."""
-        self._reactions.recall(message)
+        if message.is_posted:
+            self._reactions.recall(message)
         author = self._gate.admit(message.author.id, message.author.name, place.channel)
         is_served = not self._channels or place.channel in self._channels
         if author and is_served:
@@ -168,5 +170,7 @@ class BuzzOutlet(Outlet):
 
 def _tags(place: Place, about: Message | None) -> list[list[str]]:
     root = "" if place.conversation == place.channel else place.conversation
-    thread = reply_tags(about.origin, about.id) if about else reply_tags(root, root)
+    thread = reply_tags(root, root)
+    if about and about.is_posted:
+        thread = reply_tags(about.origin, about.id)
     return [["h", place.channel], *thread]

@@ -13,7 +13,7 @@ from kirocord.workspace.checkpoints.difference import Difference
 from kirocord.workspace.checkpoints.diffs import Step, blob_of
 from kirocord.workspace.checkpoints.rewriting import Rewriter, changed_since
 from kirocord.workspace.checkpoints.shadow import Shadow
-from kirocord.workspace.checkpoints.store import LATEST, CheckpointStore
+from kirocord.workspace.checkpoints.store import BEFORE_CHECK, LATEST, CheckpointStore
 from kirocord.workspace.git import Git, GitError
 from kirocord.workspace.repository import Repository
 
@@ -140,7 +140,22 @@ class Checkpoints:
 
         Return false if the project has lost some of them. The others are written even so.
         """
-        difference = await self.difference(await self.take_unheld(), wanted)
+        return await self._go_from(await self.take_unheld(), wanted, sparing)
+
+    async def put_back_after_a_check(self) -> None:
+        """Give the folder the files that it had before a check, if one has run in it."""
+        if not (wanted := self.store.pinned(BEFORE_CHECK)):
+            return
+        # Twice, as the first round may bring back a `.gitignore` that shows more.
+        for _ in range(2):
+            now = await self._scan_the_disk("")
+            if now.files == wanted.files:
+                break
+            await self._go_from(now, wanted, ())
+        self.store.unpin(BEFORE_CHECK)
+
+    async def _go_from(self, now: Checkpoint, wanted: Checkpoint, sparing: Collection[str]) -> bool:
+        difference = await self.difference(now, wanted)
         steps = [each for each in difference.steps if not is_covered(each.path, sparing)]
         # What the wanted checkpoint ignored is not known to have been absent.
         ignored = difference.notes_after.ignored
@@ -151,6 +166,10 @@ class Checkpoints:
         return len(possible) == len(steps)
 
     async def _scan(self, conversation_key: str) -> Checkpoint:
+        # What a check writes is nobody's change.
+        return self.store.pinned(BEFORE_CHECK) or await self._scan_the_disk(conversation_key)
+
+    async def _scan_the_disk(self, conversation_key: str) -> Checkpoint:
         try:
             return await self._scan_and_secure(conversation_key)
         except GitError:

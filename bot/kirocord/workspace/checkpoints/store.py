@@ -23,6 +23,8 @@ LARGE_FILE_BYTES = 2 << 20
 # A worktree's pins: the files that it had last, and those that a fork began with.
 LATEST = "latest"
 BASE = "base"
+# The files that a check began with, until what it wrote has been put back.
+BEFORE_CHECK = "before-check"
 
 SCRATCH_INDEX = "scratch-index"
 # The steps of a rewrite that is under way.
@@ -130,6 +132,7 @@ class CheckpointStore:
         """Forget the index and any half-done rewrite, as the files that they were of are gone."""
         self.forget_index()
         (self.home / JOURNAL).unlink(missing_ok=True)
+        self.unpin(BEFORE_CHECK)
 
     # Objects
 
@@ -192,6 +195,10 @@ class CheckpointStore:
     def pin(self, name: str, checkpoint: Checkpoint) -> None:
         """Keep a checkpoint until another gets this name."""
         write_whole(self.home / "pins" / name, str(checkpoint))
+
+    def unpin(self, name: str) -> None:
+        """Give a name up."""
+        (self.home / "pins" / name).unlink(missing_ok=True)
 
     def pinned(self, name: str) -> Checkpoint | None:
         """The checkpoint that has this name."""

@@ -18,7 +18,7 @@ from kirocord.workspace.checkpoints.checkpoints import (
     relative_names,
 )
 from kirocord.workspace.checkpoints.store import BASE, LATEST, CheckpointStore
-from kirocord.workspace.git import Git
+from kirocord.workspace.git import CHECKOUT_SECONDS, Git
 from kirocord.workspace.layout import digest
 from kirocord.workspace.removal import remove_folder
 from kirocord.workspace.worktrees import conversion, submodules
@@ -52,6 +52,8 @@ class Worktree:
     excluded: Collection[Path]
     # The id of the process that has to clear up after a kill.
     instance_id: str
+    # It is a copy, which is given its files later.
+    starts_empty: bool = False
 
     @property
     def tree(self) -> Path:
@@ -124,16 +126,27 @@ class Worktree:
     async def plan_fork(self, parent: Checkpoints, git: Git, files: Checkpoint, title: str) -> None:
         """Give a fork its branch and its first files, from which `make_whole` makes it."""
         self.marks.write(WorktreeMark.FORKING)
-        commit = files.head or await self.source.empty_commit()
-        if not await self.source.has(commit):
-            await send_commit(git, self.source, commit)
+        commit = await self._take_files(parent, git, files)
         await self._name_branch(title)
         await move_own_branch(self.source, self.marks, commit)
         self.marks.write(WorktreeMark.BRANCH, self.marks.read(WorktreeMark.OWN_BRANCH))
+        self.store.pin(LATEST, files)
+
+    async def fill(self, original: Checkpoints, git: Git, files: Checkpoint) -> None:
+        """Give a copy another folder's commit and files."""
+        commit = await self._take_files(original, git, files)
+        await self.clone.check_out("--force", "--detach", commit)
+        await self._write_files(files)
+
+    async def _take_files(self, original: Checkpoints, git: Git, files: Checkpoint) -> str:
+        """Fetch the objects of another folder's checkpoint. Return the commit that it is on."""
+        commit = files.head or await self.source.empty_commit()
+        if not await self.source.has(commit):
+            await send_commit(git, self.source, commit)
         async with self.store.locked():
             self.store.create(files.object_format)
-            await self.store.borrowing_from(parent.store).secure(files, commit)
-            self.store.pin(LATEST, files)
+            await self.store.borrowing_from(original.store).secure(files, commit)
+        return commit
 
     async def _has_had_a_branch(self) -> bool:
         if self.marks.has(WorktreeMark.SPARE):
@@ -145,7 +158,8 @@ class Worktree:
         return self.marks.has(WorktreeMark.OWN_BRANCH)
 
     async def _make_spare(self) -> None:
-        start = await self.source.start()
+        find_start = self.source.empty_commit if self.starts_empty else self.source.start
+        start = await find_start()
         self.marks.write(WorktreeMark.SPARE, self.instance_id)
         await self._start_afresh()
         await self.clone.check_out("--force", "--detach", start)
@@ -283,6 +297,9 @@ class Worktree:
     async def _set_up(self) -> None:
         git = self.git
         await git.do(lambda: git.folder.mkdir(parents=True, exist_ok=True))
-        if self.setup:
-            project = self.source.git.folder
-            await git.within(git.folder, KIROCORD_PROJECT_DIR=project).set_up(self.setup)
+        if not self.setup:
+            return
+        git = git.within(git.folder, KIROCORD_PROJECT_DIR=self.source.git.folder)
+        ended = await git.shell(self.setup, CHECKOUT_SECONDS)
+        if ended.status != 0:
+            raise WorkspaceError(f"the project's setup {ended.failure}", ended.printed[-2000:])

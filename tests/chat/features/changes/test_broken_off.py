@@ -64,7 +64,7 @@ async def test_a_comparison_keeps_its_winner(bot, discord, repository, break_off
     thread = await discord.converse()
     await discord.ask(thread, "!compare opus,haiku [[sh echo $MODEL > cart.py]]", "keep the best")
     await break_off(thread, "!keep haiku")
-    await discord.see(thread, f"kept by user22.*🏆 {HAIKU}.*kept {HAIKU}.*1 file changed")
+    await discord.see(thread, f"kept by user22.*{HAIKU} 🏆.*kept {HAIKU}.*1 file changed")
     await discord.ask(thread, "!keep opus", "one winner")
     assert (repository / "cart.py").read_text() == f"{HAIKU}\n"
 

@@ -31,7 +31,7 @@ async def test_each_model_works_apart_and_one_click_keeps_the_best(folder_and_ag
     at_first = files_in(work)
     await discord.until_offered(GENERAL, "opus")
     said = await discord.say(GENERAL, f"!compare opus, sonnet,haiku {EDIT} [[hold-on {OPUS}]]")
-    await discord.see(thread := said["id"], f"2 done.*{OPUS}\nrunning")
+    await discord.see(thread := said["id"], f"2 done.*running · {OPUS}")
     kiro.release()
     await discord.see(thread, READY)
     for model in (OPUS, SONNET, HAIKU):
@@ -42,18 +42,18 @@ async def test_each_model_works_apart_and_one_click_keeps_the_best(folder_and_ag
     await discord.ask(haiku, "[[sh echo more > notes.txt]]", "1 file changed")
 
     await discord.click(thread, f"Keep {SONNET}")
-    await discord.see(thread, f"kept by user22.*🏆 {SONNET}.*kept {SONNET}")
+    await discord.see(thread, f"kept by user22.*{SONNET} 🏆.*kept {SONNET}")
     assert (work / "cart.py").read_text() == f"{SONNET}\n"
     assert not [each for each in discord.buttons_in(thread) if "Keep" in each]
     await discord.ask(opus, "!keep", "cannot keep.*one winner")
     scores = await discord.ask(thread, "!scores", "Scores")
-    assert re.findall(r"won (\d) of 1", scores) == ["0", "0", "1"]
+    assert re.findall(r"(\S+) against \S+ 1 to 0", scores) == [SONNET, SONNET]
 
     await discord.ask(thread, "!undo", "undone")
     await discord.see(thread, READY)
-    assert "won" not in await discord.ask(thread, "!scores", "Scores")
+    assert "against" not in await discord.ask(thread, "!scores", "Scores")
     await discord.click(thread, f"Keep {OPUS}")
-    await discord.see(thread, f"kept by user22.*🏆 {OPUS}.*kept {OPUS}")
+    await discord.see(thread, f"kept by user22.*{OPUS} 🏆.*kept {OPUS}")
     await discord.ask(thread, "!redo", "cannot redo.*another model has been kept")
     assert (work / "cart.py").read_text() == f"{OPUS}\n"
 
@@ -71,7 +71,7 @@ async def test_it_outlasts_a_restart_in_a_pool_of_one(bot, discord, kiro, reposi
     assert (summary.count("interrupted"), summary.count("1 file")) == (1, 2)
     assert len(kiro.prompts()) == 4
     await bot.restart()
-    finished = re.search(r"✅ (\S+)", summary)[1]
+    finished = re.search(r"finished · (\S+)", summary)[1]
     await discord.ask(thread, f"!keep {finished}", f"kept {finished}")
 
 
@@ -80,7 +80,7 @@ async def test_a_model_that_fails_or_is_replaced_is_shown_as_that(bot, discord, 
     await bot.start()
     thread = await discord.converse()
     await discord.slash(thread, "compare", READY, first="opus", second="haiku", prompt="hello")
-    assert re.search(f"❌ {OPUS}\nfailed.*✅ {HAIKU}\n\\d", summary_in(discord, thread), re.DOTALL)
+    assert re.search(f"error · {OPUS}.*finished · {HAIKU}", summary_in(discord, thread), re.DOTALL)
     await discord.ask(thread, "!keep opus", "cannot keep.*no result")
 
     await bot.restart(models={"fallback": ["sonnet"]})
@@ -94,7 +94,7 @@ async def test_cancel_stops_every_fork(bot, discord, kiro, repository):
     await discord.say(thread, "!compare opus,haiku [[hold]]")
     await kiro.prompted(3)
     await discord.ask(thread, "!cancel", "cancelled")
-    await discord.see(thread, f"{OPUS}\ncancelled.*{HAIKU}\ncancelled")
+    await discord.see(thread, f"cancelled · {OPUS}.*cancelled · {HAIKU}")
     assert len(kiro.journal("session/cancel")) == 2
 
 
@@ -102,11 +102,11 @@ async def test_keeping_stops_the_models_that_still_work(bot, discord, kiro, repo
     await bot.start(discord={"owner_only_controls": True})
     thread = await discord.converse()
     await discord.say(thread, f"!compare opus,haiku {EDIT} [[hold-on {OPUS}]]", by=OWNER)
-    await discord.see(thread, f"1 done.*{OPUS}\nrunning")
+    await discord.see(thread, f"1 done.*running · {OPUS}")
     await discord.click(thread, f"Keep {HAIKU}")
     await discord.see(thread, "not allowed")
     await discord.click(thread, f"Keep {HAIKU}", by=OWNER)
-    await discord.see(thread, f"kept by.*{OPUS}\ncancelled")
+    await discord.see(thread, f"kept by.*cancelled · {OPUS}")
     (loser,) = (e["pid"] for e in kiro.journal("session/prompt") if e["model"] == OPUS)
     assert loser not in kiro.running()
     assert worktrees_of(repository) == 2

@@ -17,6 +17,8 @@ from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.features.changes import wording as words
 from kirocord.chat.features.changes.diffs import Diffs
 from kirocord.chat.features.changes.history import History
+from kirocord.chat.features.compare import wording as compare_words
+from kirocord.chat.features.compare.results import CandidateResults
 from kirocord.chat.features.options import setting_option, suggestions
 from kirocord.chat.outcomes import CannotError
 from kirocord.chat.ports import MAX_ENTRIES, Reply
@@ -39,6 +41,7 @@ class ChangesFeature(Feature):
     _budget: Budget
     _diffs: Diffs
     _history: History
+    _results: CandidateResults
     _secrets: Secrets
 
     def commands(self) -> Iterator[Command]:
@@ -72,6 +75,8 @@ class ChangesFeature(Feature):
         state = await self._store.conversations.state(call.place)
         if call["scope"].casefold() == "all":
             return words.diff(await self._diffs.in_all(call.place, state))
+        if not call["turn"] and (comparison := await self._results.undecided_in(call.place)):
+            return compare_words.diffs(await self._results.of(comparison))
         return words.diff(await self._diffs.of_turn(call.place, state, call["turn"]))
 
     async def _undo(self, call: Call) -> Reply:

@@ -198,7 +198,7 @@ class History:
         location = (undone or redone)[0].location
         if any(each.location.site != location.site for each in (*undone, *redone)):
             raise CannotError("those attempts worked in different projects")
-        with self._tracker.rewriting(location):
+        with self._tracker.keeping_turns_out(location):
             rewound = await self._locations.workspace(location).rewind(
                 location.site,
                 [span_of(each) for each in undone],

@@ -12,6 +12,8 @@ from kirocord.chat import replies
 from kirocord.chat.choices.switch import Switch
 from kirocord.chat.conversation.conversation import Conversation
 from kirocord.chat.conversation.registry import Registry
+from kirocord.chat.features.checks.checks import Checks
+from kirocord.chat.features.compare import wording as words
 from kirocord.chat.features.compare.forks import ForkPoint, Forks
 from kirocord.chat.features.compare.summary import Summaries
 from kirocord.chat.outcomes import CannotError
@@ -43,6 +45,7 @@ class Comparisons:
         sessions: Sessions,
         forks: Forks,
         summaries: Summaries,
+        checks: Checks,
     ) -> None:
         self._registry = registry
         self._store = store
@@ -50,6 +53,7 @@ class Comparisons:
         self._sessions = sessions
         self._forks = forks
         self._summaries = summaries
+        self._checks = checks
         self._tasks = Tasks(StoreError, CannotError, WorkspaceError)
         self._lanes = Lanes(self._tasks)
         # Those whose summary is not final yet, or not delivered.
@@ -101,6 +105,7 @@ class Comparisons:
             is_in_a_repository=True,
             request=request,
             snapshot=point.snapshot,
+            asker=request.author,
         )
         await self._stored.write(comparison)
         if not self._is_closed:
@@ -116,9 +121,8 @@ class Comparisons:
         under_way = self._under_way(place)
         opening = {each.id for each in under_way if each.stage is Stage.OPENING}
         self._cancelled |= opening
-        forks = (self._registry.wake(fork) for each in under_way for fork in each.forks)
-        stopped = await asyncio.gather(*(fork.cancel(drop_queue=True) for fork in forks))
-        return bool(opening) or any(each.had_turn or each.dropped for each in stopped)
+        forks = [fork for each in under_way for fork in each.forks]
+        return any([*await asyncio.gather(*map(self._cancel_fork, forks)), *opening])
 
     async def fork_named(self, place: Place, label: str) -> Place:
         """The fork of a thread's last comparison whose model has this label."""
@@ -230,11 +234,18 @@ class Comparisons:
         comparison = await self._save(replace(comparison, stage=Stage.RUNNING))
         self._show(comparison, await self._summaries.of(comparison))
 
+    async def _cancel_fork(self, place: Place) -> bool:
+        """Stop a fork's turn and its check. Return whether it had either."""
+        cancelled = await self._registry.wake(place).cancel(drop_queue=True)
+        had_a_check = await self._checks.stop(place)
+        return bool(cancelled.had_turn or cancelled.dropped or had_a_check)
+
     async def _stop_fork(self, place: Place) -> None:
         """Stop a fork's turn and its agent. Its worktree stays, so that it can still be kept."""
         conversation = self._registry.wake(place)
         conversation.cancel(drop_queue=True)
         await conversation.run_exclusive(partial(self._sessions.stop, place), may_wait=True)
+        await self._checks.stop(place)
 
     async def _keep_expiring(self, transport: str) -> None:
         """Take the buttons off the summaries that are older than `keep_days`, or a day."""
@@ -280,6 +291,22 @@ class Comparisons:
             if summary.is_interim and comparison.stage is Stage.READY:
                 comparison = await self._save(replace(comparison, stage=Stage.RUNNING))
             self._show(comparison, summary)
+        if comparison.asker and not summary.is_interim:
+            await self._tell_the_asker(comparison, comparison.asker)
+
+    async def _tell_the_asker(self, comparison: Comparison, asker: Person) -> None:
+        """Ping whoever asked, once. An edit of the summary would notify nobody."""
+        comparison = replace(comparison, asker=None)
+        self._live[comparison.id] = comparison
+        reply = words.ready(await self._summaries.rows(comparison), asker)
+        is_there = self._store.conversations.preferences(comparison.place)
+        if reply and is_there and not comparison.winner:
+            await self._registry.wake(comparison.place).report(
+                f"ready-{comparison.id}",
+                reply,
+                lambda state: state,
+                self._stored.saving(comparison),
+            )
 
     def _show(self, comparison: Comparison, summary: Reply) -> None:
         """Post or update the summary. Until a final one is delivered, a restart does it again."""
@@ -298,8 +325,10 @@ class Comparisons:
         await delivery
         async with self._lanes.hold(comparison.id):
             is_latest = self._shown.get(comparison.id) == hash(summary)
-            if not (is_latest and self._live.get(comparison.id) is comparison):
+            live = self._live.get(comparison.id)
+            if not (is_latest and live and live.stage is comparison.stage):
                 return
+            comparison = live
             if comparison.stage is Stage.CLOSED:
                 del self._shown[comparison.id]
                 await self._stored.record(comparison)

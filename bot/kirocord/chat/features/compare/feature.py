@@ -12,7 +12,9 @@ from kirocord.chat.features.compare import wording as words
 from kirocord.chat.features.compare.comparisons import Comparisons
 from kirocord.chat.features.compare.forks import Forks
 from kirocord.chat.features.compare.keeping import Keeping
-from kirocord.chat.features.compare.summary import KEEP
+from kirocord.chat.features.compare.results import CandidateResults
+from kirocord.chat.features.compare.spending import ComparisonBudget
+from kirocord.chat.features.compare.summary import DIFFS, KEEP
 from kirocord.chat.features.options import PROMPT, setting_option
 from kirocord.chat.outcomes import CannotError, Refusal
 from kirocord.chat.ports import Reply
@@ -33,6 +35,8 @@ class CompareFeature(Feature):
     _forks: Forks
     _comparisons: Comparisons
     _keeping: Keeping
+    _results: CandidateResults
+    _budget: ComparisonBudget
 
     def commands(self) -> Iterator[Command]:
         yield Command(
@@ -58,6 +62,10 @@ class CompareFeature(Feature):
 
     def buttons(self) -> Iterator[ButtonHandler]:
         yield ButtonHandler(KEEP, self._keep_command(), ("fork",))
+        diffs = Command(
+            "diff", "Show each model's changes", Group.WORK, self._diffs, verb="show the diff"
+        )
+        yield ButtonHandler(DIFFS, diffs, ("comparison",))
 
     async def recover(self, transport: str) -> None:
         await self._comparisons.recover(transport)
@@ -123,6 +131,8 @@ class CompareFeature(Feature):
         for switch, model in zip(switches, models, strict=True):
             if models.count(model) > 1:
                 raise CannotError(f"{switch.label} is named twice")
+        if refusal := await self._budget.refusal_for(call.person, call.place, switches):
+            return refusal
         start = partial(self._start_comparison, call, models)
         return await call.in_a_thread(call["prompt"], TurnOptions(), start)
 
@@ -147,6 +157,10 @@ class CompareFeature(Feature):
                 return switch
             switches.append(switch)
         return switches
+
+    async def _diffs(self, call: Call) -> Reply:
+        comparison = await self._results.named(call.place, call["comparison"])
+        return words.diffs(await self._results.of(comparison))
 
     async def _keep(self, call: Call) -> Reply:
         call.let_next_start()

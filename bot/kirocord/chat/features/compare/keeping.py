@@ -134,7 +134,7 @@ class Keeping:
         workspace = self._locations.workspace(home)
         last_kept = last_keep.changes.kept if last_keep and last_keep.changes else ""
         request = KeepRequest(key, fork_site(home.site.project, place.key), fork.base, last_kept)
-        with self._tracker.rewriting(home):
+        with self._tracker.keeping_turns_out(home):
             merge = await workspace.keep(home.site, request, fork.parent.key)
         changes = await workspace.changes(home.site, merge.span, with_patch=False)
         return counted(

@@ -11,6 +11,7 @@ from kirocord.amounts import NOTHING, Amounts, total
 from kirocord.chat.actions import Action
 from kirocord.chat.approvals.pending import PendingRequests
 from kirocord.chat.conversation.registry import Registry
+from kirocord.chat.features.checks.checks import Checks
 from kirocord.chat.outcomes import Result
 from kirocord.chat.ports import Button, Reply, Style
 from kirocord.chat.turns.endings import totals
@@ -24,29 +25,27 @@ from kirocord.workspace.base import Changes, Span, WorkspaceError
 from kirocord_acp.catalog import Setting
 
 KEEP = Action("keep")
+DIFFS = Action("diffs")
+REVIEW = Action("review")
 
-_RESULTS = {
-    "finished": ("✅", ""),
-    "failed": ("❌", "failed"),
-    "overtime": ("❌", "out of time"),
-    "corrected": ("⏹️", "stopped"),
-    "superseded": ("⏹️", "stopped"),
+# A tick means that the check passed, and nothing else.
+_CHECK_LEADS = {"passed": "✅ passed", "failed": "❌ failed", "timed_out": "❌ failed (timed out)"}
+_RESULT_LEADS = {
+    "finished": "▫️ finished",
+    "failed": "⚠️ error",
+    "overtime": "⚠️ out of time",
+    "corrected": "⏹️ stopped",
+    "superseded": "⏹️ stopped",
 }
 
 
 class ForkActivity(StrEnum):
     """What a busy fork is doing."""
 
-    WAITING = "starting"
-    RUNNING = "running"
-    ASKING = "waiting for a person"
-
-
-_ACTIVITY_MARKS = {
-    ForkActivity.WAITING: "⏳",
-    ForkActivity.RUNNING: "⏳",
-    ForkActivity.ASKING: "✋",
-}
+    WAITING = "⏳ starting"
+    RUNNING = "⏳ running"
+    ASKING = "✋ waiting for a person"
+    CHECKING = "⏳ checking"
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,10 +58,11 @@ class SummaryRow:
     seconds: float | None = None
     spent: Amounts = NOTHING
     changes: Changes | TurnChanges | None = None
-    answer: str = ""
+    conclusion: str = ""
     may_be_kept: bool = False
     # Those that ran in place of its own: after a refused switch, a fallback or a step down.
     other_models: tuple[str, ...] = ()
+    check_outcome: str = ""
 
 
 @dataclass(frozen=True)
@@ -73,12 +73,16 @@ class Summaries:
     _store: Store
     _requests: PendingRequests
     _locations: Locations
+    _checks: Checks
 
     async def of(self, comparison: Comparison) -> Reply:
         """A comparison's summary as it is now."""
-        rows = await asyncio.gather(*(self._row(comparison, e) for e in comparison.candidates))
         prefix = self._registry.outlet(comparison.place).prefix_without_buttons
-        return _summary(comparison, rows, prefix)
+        return _summary(comparison, await self.rows(comparison), prefix)
+
+    async def rows(self, comparison: Comparison) -> list[SummaryRow]:
+        """How each of a comparison's forks stands."""
+        return await asyncio.gather(*(self._row(comparison, e) for e in comparison.candidates))
 
     async def _row(self, comparison: Comparison, candidate: Candidate) -> SummaryRow:
         place = comparison.place.within(candidate.conversation)
@@ -97,15 +101,16 @@ class Summaries:
             sum(each.record.seconds for each in ended) if ended else None,
             total(each.record.spent for each in ended),
             await self._changes(ended) if comparison.is_in_a_repository else None,
-            text.answer[:1000] if text else "",
-            may_be_kept=bool(finished and not activity),
+            _conclusion_of(text.answer) if text else "",
+            may_be_kept=bool(finished) and activity in (None, ForkActivity.CHECKING),
+            check_outcome=_check_outcome(ended),
             other_models=tuple(sorted(models - {"", candidate.pins[Setting.MODEL].value})),
         )
 
     def _activity(self, place: Place) -> ForkActivity | None:
         conversation = self._registry.awake(place)
         if not conversation or not conversation.is_at_work:
-            return None
+            return ForkActivity.CHECKING if self._checks.is_running(place) else None
         if self._requests.waiting_in(place):
             return ForkActivity.ASKING
         if conversation.turn and conversation.turn.has_prompted:
@@ -126,6 +131,18 @@ class Summaries:
         return None
 
 
+def _check_outcome(newest_first: Sequence[StoredTurn]) -> str:
+    """What the check made of the files that a fork has now."""
+    standing = (e for e in newest_first if e.changes and e.changes.count and not e.fate)
+    return next((each.check_outcome for each in standing), "")
+
+
+def _conclusion_of(answer: str) -> str:
+    """An answer's last paragraph that is no code, as plain words."""
+    prose = re.sub(r"(?s)```.*?(```|$)", "\n\n", answer).strip() or answer.strip()
+    return re.sub(r"[#*`>]", "", re.split(r"\n\s*\n", prose)[-1][:1000])
+
+
 def _summary(comparison: Comparison, rows: Sequence[SummaryRow], prefix: str) -> Reply:
     """A row for each model. With a prefix there are no buttons, and people keep by command."""
     is_open = comparison.stage is not Stage.CLOSED
@@ -138,11 +155,17 @@ def _summary(comparison: Comparison, rows: Sequence[SummaryRow], prefix: str) ->
             label = f"Keep {clip(candidate.label, 60)}"
             action = KEEP.on(candidate.conversation)
             buttons.append(Button(label, action, Style.SUGGESTED, row.may_be_kept))
+    has_changes = any(row.changes and row.changes.count for row in rows)
+    if buttons and has_changes:
+        is_ready = not any(row.activity for row in rows)
+        buttons.append(Button("Diff", DIFFS.on(comparison.id)))
+        buttons.append(Button("Review", REVIEW.on(comparison.id), is_enabled=is_ready))
     notes = []
     if not comparison.is_in_a_repository:
         notes.append("This is no git repository, so they all share the folder.")
     if prefix and buttons:
-        notes.append(f"Keep one with {code(f'{prefix}keep <model>')}.")
+        look = f"See {code(f'{prefix}diff')} or {code(f'{prefix}review')}"
+        notes.append(f"{look}, and keep one with {code(f'{prefix}keep <model>')}.")
     return Reply(
         "\n\n".join(paragraphs),
         small_print=tuple(notes),
@@ -163,21 +186,24 @@ def _progress(comparison: Comparison, rows: Sequence[SummaryRow]) -> str:
 
 
 def _row_text(model: str, row: SummaryRow, *, has_won: bool) -> str:
-    mark, state = _RESULTS.get(row.result, ("⏹️", plain(row.result, 80)))
-    if row.activity:
-        mark = _ACTIVITY_MARKS[row.activity]
-        state = row.activity
-    if has_won:
-        mark = "🏆"
-    lines = [f"{mark} **{plain(model, 100)}**"]
+    heading = f"{_lead_of(row)} · **{plain(model, 100)}**"
+    lines = [f"{heading} 🏆" if has_won else heading]
     if row.other_models:
         lines.append(f"⚠️ ran on {', '.join(map(code, row.other_models))}")
-    lines.append(dotted([state, *_figures(row)]))
-    if gist := plain(re.sub(r"[#*`>]", "", row.answer), 110):
-        lines.append(f"> {gist}")
+    lines.append(dotted(_figures(row)))
+    if conclusion := plain(row.conclusion, 160):
+        lines.append(f"> {conclusion}")
     if row.link:
         lines.append(f"-# {row.link}")
     return "\n".join(filter(None, lines))
+
+
+def _lead_of(row: SummaryRow) -> str:
+    if row.activity:
+        return row.activity
+    if row.result == Result.FINISHED and row.check_outcome:
+        return _CHECK_LEADS[row.check_outcome]
+    return _RESULT_LEADS.get(row.result, f"⏹️ {plain(row.result, 80)}")
 
 
 def _figures(row: SummaryRow) -> list[str]:

@@ -1,13 +1,18 @@
-"""The words for a fork, and for a result that was kept."""
+"""The words for a fork, a comparison, and a result that was kept."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kirocord.chat.ports import Reply
+from kirocord.chat.features.compare.results import CandidateResult
+from kirocord.chat.features.compare.summary import SummaryRow
+from kirocord.chat.ports import File, Reply
 from kirocord.chat.turns.endings import change_buttons, totals
-from kirocord.entities import Person, Place
+from kirocord.entities import Person, Place, humans_in
 from kirocord.markup import code, name, plain
 from kirocord.store.state import Fork
 from kirocord.store.turns import TurnChanges
+from kirocord.workspace.base import CheckOutcome
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +52,32 @@ def forked_from(link: str, fork: Fork, by: Person, prompt: str) -> Reply:
     if prompt:
         text += f"\n> {plain(prompt, 800)}"
     return Reply(text)
+
+
+def ready(rows: Sequence[SummaryRow], asker: Person) -> Reply | None:
+    """The ping for a comparison that has ended by itself."""
+    if not any(each.result in ("finished", "failed", "overtime") for each in rows):
+        return None
+    text = "The comparison is ready"
+    if any(each.check_outcome for each in rows):
+        passed = sum(each.check_outcome == CheckOutcome.PASSED for each in rows)
+        text += f": {passed} of {len(rows)} passed the check"
+    return Reply(f"{text}.", ping=humans_in([asker]))
+
+
+def diffs(results: Sequence[CandidateResult]) -> Reply:
+    """Each model's changes."""
+    lines = []
+    files = []
+    for number, result in enumerate(results, start=1):
+        changes = result.changes
+        size = totals(changes) if changes.count else "no changes"
+        lines.append(f"**{plain(result.model, 100)}** · {size}")
+        if changes.patch:
+            patch = f"# {result.model}\n{changes.patch}".encode(errors="replace")
+            stem = re.sub(r"[^\w.-]+", "-", result.model)[-60:]
+            files.append(File(f"{number}-{stem}.diff", patch, "diff"))
+    return Reply("\n".join(lines), files=tuple(files))
 
 
 def kept(outcome: Kept, by: str, link: str) -> Reply:

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from kirocord.amounts import Amounts
 from kirocord.chat.approvals.pending import PendingRequests
+from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.choices.settings import Settings
 from kirocord.chat.choices.wording import time_left
 from kirocord.chat.command import Call, Command, Group
@@ -42,6 +43,7 @@ class StatusFeature(Feature):
     _registry: Registry
     _conversations: Conversations
     _settings: Settings
+    _chooser: Chooser
     _requests: PendingRequests
     _locations: Locations
     _diffs: Diffs
@@ -70,6 +72,8 @@ class StatusFeature(Feature):
         model_line = self._settings_in(place, Setting.MODEL)
         if temporary := self._settings.preferences(place).temporary_switch:
             model_line = dotted([model_line, time_left(temporary)])
+        elif self._chooser.model_for_the_mode(place):
+            model_line = dotted([model_line, "for this mode"])
         lines = [
             self._activity_line(place),
             model_line,
@@ -108,7 +112,7 @@ class StatusFeature(Feature):
         else:
             mark = "⏳"
             facts = ["busy"]
-        facts.append(plain(self._settings.current(place, Setting.MODEL), 40))
+        facts.append(plain(self._chooser.in_use(place, Setting.MODEL), 40))
         if active_at:
             facts.append(f"{duration(max(time.time() - active_at, 0))} ago")
         return f"{mark} {outlet.link(place) or code(place.conversation)}\n-# {dotted(facts)}"
@@ -148,7 +152,7 @@ class StatusFeature(Feature):
         return "the agent"
 
     def _settings_in(self, place: Place, *settings: Setting) -> str:
-        current = {each: self._settings.current(place, each) for each in settings}
+        current = {each: self._chooser.in_use(place, each) for each in settings}
         return dotted(f"{setting}: {code(value)}" for setting, value in current.items() if value)
 
     async def _folder(self, place: Place, state: State) -> Folder:
