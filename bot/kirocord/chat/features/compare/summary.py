@@ -21,7 +21,7 @@ from kirocord.markup import clip, code, dotted, duration, plain
 from kirocord.store.comparisons import Candidate, Comparison, Stage
 from kirocord.store.store import Store
 from kirocord.store.turns import StoredTurn, TurnChanges
-from kirocord.workspace.base import Changes, Span, WorkspaceError
+from kirocord.workspace.base import Changes, CheckOutcome, Span, WorkspaceError
 from kirocord_acp.catalog import Setting
 
 KEEP = Action("keep")
@@ -63,6 +63,10 @@ class SummaryRow:
     # Those that ran in place of its own: after a refused switch, a fallback or a step down.
     other_models: tuple[str, ...] = ()
     check_outcome: str = ""
+
+    @property
+    def has_a_tick(self) -> bool:
+        return self.result == Result.FINISHED and self.check_outcome == CheckOutcome.PASSED
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from kirocord.entities import Person, Place, humans_in
 from kirocord.markup import code, name, plain
 from kirocord.store.state import Fork
 from kirocord.store.turns import TurnChanges
-from kirocord.workspace.base import CheckOutcome
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +59,7 @@ def ready(rows: Sequence[SummaryRow], asker: Person) -> Reply | None:
         return None
     text = "The comparison is ready"
     if any(each.check_outcome for each in rows):
-        passed = sum(each.check_outcome == CheckOutcome.PASSED for each in rows)
+        passed = sum(each.has_a_tick for each in rows)
         text += f": {passed} of {len(rows)} passed the check"
     return Reply(f"{text}.", ping=humans_in([asker]))
 
