@@ -11,10 +11,10 @@ import pytest
 from crashes import checks
 from crashes.edits import CHECK, SETUP, Edits
 from crashes.scene import PATIENCE_SECONDS, Scene, eventually
+from crashes.ships import Origin
 from crashes.talk import Talk
 from crashes.work import REWRITES, Worker, is_finished
 from standins.discord.payloads import GENERAL
-from standins.repository import make_repository
 
 KILLS = int(os.environ.get("KILLS", "3"))
 SEEDS = int(os.environ.get("SEEDS", "1"))
@@ -40,7 +40,12 @@ async def a_bad_moment(scene, worker):
         while not is_time() and time.monotonic() < deadline:
             await asyncio.sleep(pause)
 
-    match chance.choice(("any", "any", "command", "command", "rewrite", "outage", "worktree")):
+    moments = "any", "any", "command", "command", "rewrite", "outage", "worktree", "push"
+    match chance.choice(moments):
+        case "push":
+            worker.origin.forget_a_cut_off_push()
+            await watch(worker.origin.is_receiving, 0.01)
+            await asyncio.sleep(chance.uniform(0, 0.3))
         case "any":
             await asyncio.sleep(chance.uniform(0, 1.5))
         case "command":
@@ -61,9 +66,8 @@ async def a_bad_moment(scene, worker):
 @pytest.mark.timeout(2 * PATIENCE_SECONDS + 60 * KILLS)
 @pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + SEEDS))
 async def test_no_kill_loses_work_repeats_it_or_leaves_it_half_done(command, discord, kiro, seed):
-    make_repository(command.work)
     scene, edits = Scene(command, discord, kiro, random.Random(seed)), Edits(command.folder)
-    worker = Worker(scene, talk := Talk(scene), edits)
+    worker = Worker(scene, talk := Talk(scene), edits, origin := Origin(command))
     command.use_defaults()
     writable = {"sandbox_writable": [kiro.folder, edits.witnesses]}
     command.configure(agent=writable, projects={"default": {"setup": SETUP, "check": CHECK}})
@@ -90,6 +94,7 @@ async def test_no_kill_loses_work_repeats_it_or_leaves_it_half_done(command, dis
 
     await eventually(lambda: all(map(is_finished, worker.summaries)), "a summary is unfinished")
     await eventually(lambda: checks.comparisons_are_settled(scene), "a comparison is unfinished")
+    await eventually(lambda: checks.ships_are_settled(scene), "a ship is unsettled")
     assert await command.stop() == 0
     assert not kiro.running()
     checks.nothing_ran_twice_unasked(kiro, talk)
@@ -97,6 +102,7 @@ async def test_no_kill_loses_work_repeats_it_or_leaves_it_half_done(command, dis
     checks.confirmed_models_ran(scene, talk)
     checks.only_a_yes_allowed(discord, talk)
     checks.nothing_is_left_to_do(scene)
+    origin.check_each_push_was_whole_and_told_once(discord)
     edits.check_no_agent_found_half_of_anything()
     print(
         "RESULT",

@@ -54,6 +54,8 @@ class ToolCall:
     text: str = ""
     # What ACP calls it, such as "read", "edit" or "execute".
     kind: str = ""
+    # If all that it does is write files, each path that it names, exactly as it names it.
+    written_paths: tuple[str, ...] = ()
 
     @property
     def has_ended(self) -> bool:

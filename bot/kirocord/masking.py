@@ -3,9 +3,9 @@
 import json
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
-from typing import Any, TypeVar, cast
+from typing import IO, Any, TypeVar, cast
 from urllib.parse import unquote
 
 _T = TypeVar("_T")
@@ -16,6 +16,7 @@ _USER_AND_PASSWORD = re.compile(r"(?:://|^)([^\s/:@]*):(?!//)([^\s/]+)@[\w\[]")
 _MASK = "[secret]"
 # Masking something as short as a word would only garble the text around it.
 _SHORTEST_SECRET = 8
+_PIECE_BYTES = 1 << 20
 
 
 def is_secret_name(name: str) -> bool:
@@ -67,6 +68,18 @@ class Secrets:
             )
         return cast("_T", masked)
 
+    def found_in(self, file: IO[bytes], length: int) -> set[bytes]:
+        """The secrets in the next so many bytes of a file."""
+        wanted = [each.encode(errors="surrogateescape") for each in self._values]
+        overlap = max(map(len, wanted), default=1)
+        found = set()
+        data = b""
+        while length > 0 and (piece := file.read(min(length, _PIECE_BYTES))):
+            length -= len(piece)
+            data = data[-overlap:] + piece
+            found |= {each for each in wanted if each in data}
+        return found
+
     def unfinished(self, text: str) -> int:
         """The length of the longest end of the text that could grow into a secret."""
         longest = 0
@@ -77,6 +90,17 @@ class Secrets:
             if start >= 0:
                 longest = max(longest, len(text) - start)
         return longest
+
+
+def without_secrets(variables: Mapping[str, str], secrets: Collection[str]) -> dict[str, str]:
+    """The variables that hold none of these secrets."""
+    mask = Secrets(*secrets).mask
+    exact = set(secrets) - {""}
+    return {
+        name: value
+        for name, value in variables.items()
+        if value not in exact and mask(value) == value
+    }
 
 
 class MaskedStream:

@@ -69,9 +69,18 @@ def nothing_is_left_to_do(scene):
 
 
 def comparisons_are_settled(scene):
+    return _read_live(scene, "SELECT phase FROM comparisons") <= {("ready",), ("closed",)}
+
+
+def ships_are_settled(scene):
+    unsettled = "SELECT name FROM notes WHERE name GLOB 'rewrite:*' UNION SELECT turn FROM outbox"
+    return not _read_live(scene, unsettled)
+
+
+def _read_live(scene, query):
     store = f"file:{scene.command.state / FILE_NAME}?mode=ro"
     with closing(sqlite3.connect(store, uri=True)) as running:
-        return set(running.execute("SELECT phase FROM comparisons")) <= {("ready",), ("closed",)}
+        return set(running.execute(query))
 
 
 def stale_buttons(discord):

@@ -37,22 +37,22 @@ class Edits:
 
     def found_by(self, name):
         """The edits that were in the folder when this one was first made."""
-        return _among((self.witnesses / name).read_text().splitlines()[1].split())
+        return edits_named((self.witnesses / name).read_text().splitlines()[1].split())
 
     def check_no_agent_found_half_of_anything(self):
         for witness in self.witnesses.iterdir():
             for listing in witness.read_text().splitlines()[1::2]:
-                _among(listing.split())
+                edits_named(listing.split())
 
 
 def edits_in(folder):
-    found = _among({each.name for each in folder.iterdir()} - {".git", ".gitignore", "litter"})
+    found = edits_named({each.name for each in folder.iterdir()} - {".git", ".gitignore", "litter"})
     for name in found:
         assert (folder / f"{name}.0").read_text().split() == [name], f"{name} was made twice"
     return found
 
 
-def _among(names):
+def edits_named(names):
     assert set(names) >= _ALWAYS_THERE, f"a half-made worktree: {names}"
     counts = Counter(each.rpartition(".")[0] for each in set(names) - _ALWAYS_THERE)
     assert set(counts.values()) <= {_FILES}, f"half an edit: {counts}"

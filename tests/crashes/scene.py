@@ -106,6 +106,7 @@ class Scene:
                 "a turn": started,
                 "a delivery": read("SELECT turn FROM outbox"),
                 "a rewrite of files": self.is_rewriting(),
+                "a push": any(self._data.glob("worktrees/*/*.pushing")),
                 "a check": any(self._data.glob("checkpoints/*/*/pins/before-check")),
                 "a worktree's making": self.is_making_a_worktree(),
             } | {f"a comparison, {stage}": True for stage in stages}

@@ -17,7 +17,8 @@ _NEW_LINK = r"^(?![\s\S]*kept)[\s\S]*<#\d+>"
 class Worker:
     """A command that a kill cuts off may have been done or not, but never by half."""
 
-    def __init__(self, scene, talk, edits):
+    def __init__(self, scene, talk, edits, origin):
+        self.origin = origin
         self.scene, self.talk, self.edits = scene, talk, edits
         self.discord, self.chance = scene.discord, scene.chance
         self.is_wanted = True
@@ -33,6 +34,7 @@ class Worker:
             self._home, self._expected = "", set()
             await self._edit()
             steps = [self._undo, self._retry, self._fork, self._compare, self._review]
+            steps += [self._ship, self._ship]
             for step in self.chance.sample(steps, len(steps)):
                 if self.is_wanted:
                     await step()
@@ -80,6 +82,14 @@ class Worker:
 
     async def _review(self):
         await self._command(self._home, f"review {self.chance.choice(MODELS)}", "reviewing|nothing")
+        await self._edit()
+
+    async def _ship(self):
+        reply = await self._command(self._home, "ship", "shipped|nothing to ship")
+        # One with a ping is of an earlier ship, which a kill had cut off.
+        if reply and "shipped" in reply and "<@" not in reply:
+            commit = re.search(r"\n(\w{7})", reply)[1]
+            assert self.origin.edits_in(commit) == self._expected, f"{commit} has other files"
         await self._edit()
 
     async def _fork(self):

@@ -8,6 +8,7 @@ import aiohttp
 from kirocord.cli import host
 from standins.bot import IN_PLACE, config_in
 from standins.kiro import Kiro
+from standins.repository import make_repository
 from standins.waiting import free_port, is_listening, until
 
 TOKEN = "the-hosts-own-token"
@@ -72,6 +73,10 @@ class RemoteHost:
 
     async def start(self, max_sessions, **sections):
         self.port, (command, *args) = free_port(), self.kiro.command
+        if sections.get("agent", {}).get("isolation") == "worktree" and not any(
+            self.work.iterdir()
+        ):
+            make_repository(self.work)
         sections = {
             "agent": {"command": command, "args": args, "working_dir": str(self.work)}
             | IN_PLACE

@@ -5,6 +5,8 @@ import os
 import pytest
 
 from kirocord.concurrency import Tasks
+from kirocord.config.schema import ProjectConfig
+from kirocord.masking import Secrets
 from kirocord.workspace.base import WorkspaceError
 from kirocord.workspace.folders import Project
 from kirocord.workspace.layout import Layout
@@ -22,12 +24,32 @@ def work(tmp_path):
 def open_workspace(tmp_path):
     """Each call is a new start of the bot."""
 
-    def start(root, *, isolation="shared", setup="", secrets=(), writable=(), own_paths=()):
+    def start(
+        root,
+        *,
+        isolation="shared",
+        setup="",
+        secrets=(),
+        writable=(),
+        own_paths=(),
+        settings=ProjectConfig,
+        known=None,
+    ):
         environment = {name: os.environ[name] for name in ("PATH", "HOME")}
         layout = Layout(tmp_path / "own")
         sandbox = Sandbox(secrets, (), layout, "bot") if secrets else None
-        rights = Rights(tuple(writable))
-        project = Project(root, isolation, setup, environment, sandbox, rights, own_paths)
+        project = Project(
+            root,
+            isolation,
+            setup,
+            environment,
+            sandbox,
+            Rights(tuple(writable)),
+            own_paths,
+            settings,
+            operators_environment=environment | {"FORGE_TOKEN": "the operator's"},
+            secrets=known or Secrets(),
+        )
         return LocalWorkspace({"default": project}, layout, "bot", Tasks(WorkspaceError, OSError))
 
     return start

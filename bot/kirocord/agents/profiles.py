@@ -9,7 +9,7 @@ from string import Template
 
 from kirocord.agents.presets import NO_PRESET, PRESETS, Preset, preset_of_program
 from kirocord.config.schema import FOLLOWING_KEYS, Config, ProgramConfig
-from kirocord.masking import Secrets
+from kirocord.masking import without_secrets
 from kirocord.models.globs import matches
 from kirocord_acp.session import SessionConfig
 
@@ -150,11 +150,7 @@ def _agent(key: str, table: ProgramConfig, config: Config, variables: Mapping[st
     globs = (*_INHERITED, *table.inherit_env, *heir.always_inherit)
     given = {name: variables[name] for name in _matching(variables, globs)} | table.env
     # No glob in inherit_env, and no ${NAME} in env, lets the bot's secrets through.
-    mask = Secrets(*config.secrets).mask
-    secrets = set(config.secrets) - {""}
-    given = {
-        name: each for name, each in given.items() if each not in secrets and mask(each) == each
-    }
+    given = without_secrets(given, config.secrets)
     wanted = _matching(variables, () if table.urls else preset.inherit_env)
     withheld = tuple(name for name in wanted if name not in given)
     environment = preset.environment(given)

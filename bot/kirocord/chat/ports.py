@@ -114,6 +114,14 @@ class Discussion:
     remarks: Sequence[Quote]
 
 
+@dataclass(frozen=True, slots=True)
+class ThreadInfo:
+    """A conversation's title, and a link to it that works outside the chat. Either may be empty."""
+
+    title: str = ""
+    url: str = ""
+
+
 class Outlet(ABC):
     """A transport's way to the people in its places.
 
@@ -155,6 +163,10 @@ class Outlet(ABC):
     def link(self, place: Place) -> str:
         """How a reply points to a conversation, if it can."""
         return ""
+
+    async def describe(self, place: Place) -> ThreadInfo:
+        """What a conversation is called by now, and where it is."""
+        return ThreadInfo()
 
     async def is_public(self, place: Place) -> bool:
         """Whether all who see a conversation's channel may know of it."""

@@ -38,6 +38,14 @@ def cannot(command: str, verb: str, error: Exception) -> Reply:
     return Reply(text, is_private=True)
 
 
+def not_known_yet(command: str, error: Exception) -> Reply:
+    """The reply to a command that may or may not have taken effect."""
+    why = plain(str(error), 300).rstrip(".")
+    return Reply(
+        f"⏳ The outcome of this {command} is not known yet: {why}. I will say when it is."
+    )
+
+
 def forbidden(why: Exception) -> Reply:
     """The reply for a path that is not served."""
     return Reply(f"not allowed: {plain(str(why), 300).rstrip('.')}.", is_private=True)

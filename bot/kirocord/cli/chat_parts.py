@@ -37,10 +37,15 @@ from kirocord.chat.features.reports.status import StatusFeature
 from kirocord.chat.features.reports.usage import UsageFeature
 from kirocord.chat.features.responding import RespondingFeature
 from kirocord.chat.features.review import ReviewFeature
+from kirocord.chat.features.shipping.feature import ShippingFeature
+from kirocord.chat.features.shipping.requests import ShipRequests
+from kirocord.chat.features.shipping.ships import Ships
 from kirocord.chat.features.talking import TalkingFeature
+from kirocord.chat.features.unsettled import UnsettledRewrites
 from kirocord.chat.hub import Hub
 from kirocord.chat.ports import Meter
 from kirocord.chat.table import CommandTable, Feature
+from kirocord.chat.turns.answer_files import AnswerFiles
 from kirocord.chat.turns.attempts import Attempts
 from kirocord.chat.turns.changes import ChangeTracker
 from kirocord.chat.turns.folders import ConversationFolders
@@ -124,8 +129,9 @@ class _Core:
             config, self.sessions, store.turns, self.requests, base.secrets, base.meter
         )
         self.overrides = Overrides(config, base.offers, self.settings, self.chooser)
+        files = AnswerFiles(self.locations, base.secrets)
         runner = Runner(
-            attempts, self.overrides, self.tracker, self.budget, base.secrets, base.meter
+            attempts, self.overrides, self.tracker, files, self.budget, base.secrets, base.meter
         )
         self.registry = Registry(
             store,
@@ -146,10 +152,15 @@ def _features(base: Foundation, core: _Core) -> list[Feature]:
     checks = _checks(base, core)
     summaries = Summaries(core.registry, store, core.requests, core.locations, checks)
     results = CandidateResults(store, summaries, diffs)
+    unsettled = UnsettledRewrites()
+    requests = ShipRequests(store.turns, base.secrets)
+    ships = Ships(core.registry, store, core.locations, requests, checks, unsettled, base.secrets)
     features = [
+        unsettled,
         ChoosingFeature(core.settings, core.chooser, store.scores),
         _changes_feature(base, core, diffs, results),
         ChecksFeature(checks, core.folders, core.budget),
+        ShippingFeature(ships, core.locations, core.budget),
         _compare_feature(base, core, checks, summaries, results),
         ReviewFeature(store.turns, core.chooser, core.budget, core.locations, diffs, results),
         ScoresFeature(core.registry, store.scores, base.agents, core.settings, core.chooser),
@@ -166,6 +177,7 @@ def _features(base: Foundation, core: _Core) -> list[Feature]:
             core.requests,
             core.locations,
             diffs,
+            ships,
             base.aliases,
         ),
         UsageFeature(core.registry, store.ledger, core.budget, core.sessions),

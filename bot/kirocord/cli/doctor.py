@@ -16,6 +16,7 @@ from kirocord.cli.machine import open_machine, unconfined_refusal
 from kirocord.config import loading
 from kirocord.config.schema import Config
 from kirocord.errors import Finding, SetupError, explain
+from kirocord.markup import cause
 from kirocord.workspace.base import WorkspaceError
 from kirocord.workspace.git import Git
 from kirocord.workspace.layout import disk_use
@@ -127,6 +128,11 @@ async def _projects(config: Config) -> AsyncIterator[Finding]:
             root = machine.workspace.projects[name].root
             how = "a worktree for each conversation" if gives_worktrees else "shared by all"
             yield Finding(subject, f"{root}, {how}")
+            try:
+                if base := await machine.workspace.probe_remote(name):
+                    yield Finding("base", f"{base.remote}/{base.name} can be fetched")
+            except WorkspaceError as error:
+                yield Finding("base", f"In {root}, fetch failed: {cause(error)}.", is_warning=True)
             if await _lacks_git_identity(Git(root, agent.environment)):
                 remedy = "As the agent's user, set user.name and user.email with `git config`."
                 yield Finding("git", f"The agent can't commit in {root}. {remedy}", is_warning=True)

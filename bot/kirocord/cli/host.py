@@ -56,7 +56,7 @@ async def serve(config: Config, stop: asyncio.Event) -> None:
             folders = ", ".join(str(each.root) for each in machine.workspace.projects.values())
             _log.info("Serving the agent at ws://%s/acp. It works in %s", address, folders)
             await process.report_ready()
-            await first_of(stop.wait(), machine.keep_expiring())
+            await first_of(stop.wait(), machine.keep_expiring(), machine.workspace.keep_fetching())
 
 
 def _application(host: Host, machine: Machine) -> web.Application:

@@ -14,10 +14,11 @@ from kirocord.agents.catalog import explained
 from kirocord.agents.confinement import Confinement
 from kirocord.agents.launchers import LocalLauncher, RemoteLauncher, locate
 from kirocord.agents.profiles import Agent, Agents, expand_paths
+from kirocord.cli import process
 from kirocord.concurrency import Tasks
 from kirocord.config.schema import AgentConfig, Config, ProjectConfig
 from kirocord.errors import ConfigError, SetupError
-from kirocord.masking import Secrets, is_secret_name
+from kirocord.masking import Secrets, is_secret_name, without_secrets
 from kirocord.store.backup import state_files
 from kirocord.workspace.base import Workspace, WorkspaceError
 from kirocord.workspace.folders import Project
@@ -37,6 +38,7 @@ from kirocord_acp.transports.stdio import Recorder
 _log = logging.getLogger(__name__)
 
 _DEMO_CHECK = "! grep -sn FIXME demo.txt && echo no FIXME is left"
+_TOKEN_VARIABLES = ("DISCORD_BOT_TOKEN", "BUZZ_PRIVATE_KEY")
 _TIDYING_SECONDS = 2
 _HOUR = 3600
 _DAY = 24 * _HOUR
@@ -165,6 +167,14 @@ class Machine:
             if not agent.config.urls:
                 await self.workspace.remove_spare(site)
 
+    def operators_environment(self) -> dict[str, str]:
+        """The bot's variables without its own tokens, for the operator's own commands."""
+        environment = without_secrets(self.config.environment, self.config.secrets)
+        for name in _TOKEN_VARIABLES:
+            environment.pop(name, None)
+        environment[processes.MARK] = f"{self._instance_id}/operator"
+        return environment
+
     def _project(self, name: str, root: Path) -> Project:
         table = self.config.all_projects[name]
         agent = self.agents.named(table.agent) or self.agents.default
@@ -182,6 +192,8 @@ class Machine:
             environment,
             own_paths=self._own_paths(),
             settings=lambda: self.config.all_projects[name],
+            operators_environment=self.operators_environment(),
+            secrets=process.secrets_in(self.config),
         )
         # A thread can take any agent to any project, so one in the sandbox puts all git there.
         confinements = [self.confinement(each) for each in self.local_agents]

@@ -55,6 +55,8 @@ async def open_chat(
                 await machine.clear_leftovers(await store.processes.recorded())
                 await store.processes.clear()
                 tasks.spawn(machine.keep_expiring())
+            if machine.local_agents:
+                tasks.spawn(machine.workspace.keep_fetching())
             chat = await _start(config, machine, store, secrets, meter, tasks)
             stack.push_async_callback(chat.hub.close)
             yield chat

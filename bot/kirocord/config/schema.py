@@ -29,6 +29,7 @@ from kirocord_acp.transports.base import DEFAULT_PROJECT
 
 _Preset: TypeAlias = Literal["kiro", "claude", "codex", "gemini", "opencode", "copilot", "qwen"]
 PRESET_NAMES = get_args(_Preset)
+ShipMode: TypeAlias = Literal["branch", "merge", "off"]
 
 
 class Section(BaseModel):
@@ -126,6 +127,9 @@ class ProjectConfig(Section):
     setup: Word = ""
     check: Word = ""
     check_minutes: Duration = 10
+    ship: Annotated[ShipMode, ANY_CASE] = "branch"
+    after_ship: Word = ""
+    fetch_seconds: Amount = 120
 
 
 class ModelsConfig(Section):

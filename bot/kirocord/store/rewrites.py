@@ -18,7 +18,7 @@ from kirocord.store.serialization import parse_or_default
 class Rewrite:
     """One such command: with the turn that it acts on, or in the fork that it keeps."""
 
-    command: Literal["undo", "redo", "retry", "keep"]
+    command: Literal["undo", "redo", "retry", "keep", "ship"]
     place: Place
     by: Person
     turn_id: str = ""
@@ -34,19 +34,23 @@ class StoredRewrites:
     def __init__(self, database: Database) -> None:
         self._database = database
 
+    async def begin(self, rewrite: Rewrite) -> None:
+        """Store one."""
+        await self._database.write(note(rewrite.name, _REWRITE.dump_json(rewrite).decode()))
+
     @asynccontextmanager
     async def under_way(self, rewrite: Rewrite) -> AsyncIterator[Statement]:
         """Store one, and give the statement that ends it. An error ends it too."""
-        await self._database.write(note(rewrite.name, _REWRITE.dump_json(rewrite).decode()))
+        await self.begin(rewrite)
         try:
-            yield _ending(rewrite)
+            yield ending_of(rewrite)
         except Exception:
             await self.end(rewrite)
             raise
 
     async def end(self, rewrite: Rewrite) -> None:
         """Forget one that has no effect left to store."""
-        await self._database.write_or_retry(_ending(rewrite))
+        await self._database.write_or_retry(ending_of(rewrite))
 
     async def unfinished(self, transport: str, *commands: str) -> list[Rewrite]:
         """Those of these commands that the last run left."""
@@ -55,5 +59,6 @@ class StoredRewrites:
         return [e for e in found if e.place.transport == transport and e.command in commands]
 
 
-def _ending(rewrite: Rewrite) -> Statement:
+def ending_of(rewrite: Rewrite) -> Statement:
+    """The statement that forgets a rewrite."""
     return "DELETE FROM notes WHERE name = ?", (rewrite.name,)

@@ -85,6 +85,15 @@ class FailedCheck:
 
 
 @dataclass(frozen=True, slots=True)
+class LastShip:
+    """What a conversation last shipped, where to, and when."""
+
+    commit: str
+    branch: str
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
 class State:
     """What has happened so far."""
 
@@ -120,6 +129,7 @@ class State:
     notes: tuple[str, ...] = ()
     # What a Fix would tell the agent, while the last check stands as failed.
     failed_check: FailedCheck | None = None
+    last_ship: LastShip | None = None
     # The fingerprints of the names that the bot has given its thread.
     titles: tuple[str, ...] = ()
     renamed_at: float = 0

@@ -84,6 +84,10 @@ class TurnChanges:
     is_skipped: bool = False
     # For a keep, the fork's checkpoint that was merged.
     kept: str = ""
+    # The base's commit up to which it only pulled changes, once that is known.
+    pulled: str | None = None
+    # It is in a worktree, of a project that ships.
+    can_ship: bool = False
 
     @property
     def may_have_changed(self) -> bool:

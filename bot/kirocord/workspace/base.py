@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import Protocol
 
+from kirocord.config.schema import ShipMode
+from kirocord.workspace.shipments import BaseStatus, Shipment, ShipRequest
 from kirocord_acp.errors import AgentError
 from kirocord_acp.transports.base import Site
 
@@ -40,6 +42,18 @@ class UnavailableError(WorkspaceError):
     """The server does no such file work."""
 
 
+class MergeConflictError(WorkspaceError):
+    """A ship has met a conflict, which the agent can mend. The text names the files."""
+
+
+class UnreachableError(WorkspaceError):
+    """A request could not be sent to a host, so it has changed nothing."""
+
+
+class OutcomeUnknownError(WorkspaceError):
+    """A request went out and got no answer, so it may or may not have taken effect."""
+
+
 @dataclass(frozen=True, slots=True)
 class Folder:
     """Where a conversation works."""
@@ -61,6 +75,8 @@ class Span:
 
     before: str
     after: str = ""
+    # The base's latest commit that it ends with, as `Changes` gave it. None: find that out now.
+    pulled: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +103,8 @@ class Changes:
     patch: str = ""
     # Files and folders that git ignored and that were deleted. No checkpoint has them.
     lost: tuple[str, ...] = ()
+    # The base's commit up to which changes were only pulled, and are left out.
+    pulled: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,6 +156,27 @@ class CheckResult:
     @property
     def has_passed(self) -> bool:
         return self.outcome is CheckOutcome.PASSED
+
+
+@dataclass(frozen=True, slots=True)
+class ShipResult:
+    """What went, if anything did, and the last check that ran for it. A failed one stops it."""
+
+    shipment: Shipment | None = None
+    check: CheckResult | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class FileLink:
+    """A path that an answer links to, or embeds as a picture."""
+
+    path: str
+    is_embedded: bool
+
+
+def head_of(checkpoint: str) -> str:
+    """The commit that was checked out when a checkpoint was taken."""
+    return checkpoint.rpartition("-")[2]
 
 
 def files_of(checkpoint: str) -> str:
@@ -214,6 +253,11 @@ class Workspace(Protocol):
     ) -> bytes:
         """A regular file inside the folder, up to 10 MiB."""
 
+    async def read_linked(
+        self, site: Site, links: Sequence[FileLink], conversation_key: str
+    ) -> dict[str, bytes]:
+        """The files that go with the answer of a conversation's last turn, by path."""
+
     async def complete(
         self, site: Site, typed: str, conversation_key: str, *, for_an_owner: bool
     ) -> list[str]:
@@ -274,3 +318,24 @@ class Workspace(Protocol):
 
     async def stop_check(self, site: Site) -> None:
         """Stop the folder's check, and in a worktree put back what it wrote."""
+
+    async def base_status(self, site: Site) -> BaseStatus:
+        """Say how the folder stands to the project's base. Fetch nothing, and restore nothing."""
+
+    async def ship_mode(self, site: Site) -> ShipMode:
+        """The project's `ship` key, as it is where the folder is."""
+
+    async def ship(self, site: Site, request: ShipRequest) -> ShipResult:
+        """Commit a worktree's work, bring in the base, check the result and push it.
+
+        No turn may be at work in the folder. After an `OutcomeUnknownError`, ask `find_shipment`.
+        """
+
+    async def stop_ship(self, site: Site) -> bool:
+        """Stop a ship that has not begun to push. Return whether there was one."""
+
+    async def find_shipment(self, site: Site, key: str) -> Shipment | None:
+        """What a ship that was broken off has shipped. The remote is asked if need be."""
+
+    async def begin_merge(self, site: Site) -> list[str]:
+        """Put the last ship's conflict into the files. Return those that are to be mended."""

@@ -14,10 +14,12 @@ from kirocord.concurrency import Lanes, Tasks
 from kirocord.workspace.base import CheckOutcome, CheckResult, WorkspaceError
 from kirocord.workspace.checkpoints.store import BEFORE_CHECK
 from kirocord.workspace.folders import Folders, SharedFolder, lane_of
+from kirocord.workspace.worktrees.marks import WorktreeMark
 from kirocord.workspace.worktrees.worktree import Worktree
 
 _log = logging.getLogger(__name__)
 
+_REMEMBERED_PASSES = 20
 _OUTCOMES = {0: CheckOutcome.PASSED, None: CheckOutcome.TIMED_OUT}
 
 
@@ -90,7 +92,17 @@ class CheckRunner:
             finally:
                 await asyncio.shield(self._lanes.run(lane, partial(put_back, folder)))
         outcome = _OUTCOMES.get(ended.status, CheckOutcome.FAILED)
+        if isinstance(folder, Worktree):
+            _remember(folder, [files, settings.check], outcome)
         return CheckResult(outcome, files, ended.printed, seconds)
+
+
+async def has_passed_already(worktree: Worktree, command: str) -> bool:
+    """Whether a check has passed on a worktree's files as they are. Call it in the lane."""
+    if not (passed := worktree.marks.read_json(WorktreeMark.PASSED_CHECKS, [])):
+        return False
+    async with worktree.checkpoints() as checkpoints:
+        return [(await checkpoints.take_unheld()).files, command] in passed
 
 
 async def put_back(folder: Worktree | SharedFolder) -> None:
@@ -114,6 +126,14 @@ async def _note_files(folder: Worktree | SharedFolder) -> str:
         if isinstance(folder, Worktree):
             checkpoints.store.pin(BEFORE_CHECK, checkpoint)
     return checkpoint.files
+
+
+def _remember(worktree: Worktree, run: list[str], outcome: CheckOutcome) -> None:
+    earlier = worktree.marks.read_json(WorktreeMark.PASSED_CHECKS, [])
+    passed = [each for each in earlier if each != run]
+    if outcome is CheckOutcome.PASSED:
+        passed.append(run)
+    worktree.marks.write_json(WorktreeMark.PASSED_CHECKS, passed[-_REMEMBERED_PASSES:])
 
 
 def _core_count() -> int:

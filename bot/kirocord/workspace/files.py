@@ -29,14 +29,16 @@ def is_anothers_attachment(parts: Sequence[str], conversation_key: str) -> bool:
     return f"/{ATTACHMENTS}/" in path and not is_own
 
 
-async def read(git: Git, path: str, conversation_key: str, *, for_an_owner: bool) -> bytes:
+async def read(
+    git: Git, path: str, conversation_key: str, *, for_an_owner: bool, even_if_ignored: bool = False
+) -> bytes:
     """Read a regular file inside the folder, once symlinks are resolved. Never one of git's own."""
     root = git.folder.resolve()
     parts = locate(root, path)
     if is_anothers_attachment(parts, conversation_key):
         raise ForbiddenError("it was attached in another thread")
     if parts and not for_an_owner:
-        if await _is_ignored(git, root.joinpath(*parts)):
+        if not even_if_ignored and await _is_ignored(git, root.joinpath(*parts)):
             raise ForbiddenError("git ignores it, so it is for owners only")
         if await uncommitted_secrets(git, ["/".join(parts)]):
             raise ForbiddenError("it is named like a secret, so it is for owners only")

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Literal
 
 from kirocord.config.schema import ProjectConfig
+from kirocord.masking import Secrets
 from kirocord.workspace.base import is_copy, is_fork, migrated_name
 from kirocord.workspace.checkpoints.checkpoints import Checkpoints, Subject, open_checkpoints
 from kirocord.workspace.checkpoints.migration import MigratedCheckpoints
 from kirocord.workspace.checkpoints.store import CheckpointStore
 from kirocord.workspace.files import ATTACHMENTS
 from kirocord.workspace.git import Git, top_of
+from kirocord.workspace.git_settings import GitSettingsWatch
 from kirocord.workspace.layout import Layout, digest
 from kirocord.workspace.sandbox import Rights, Sandbox, git_folders
 from kirocord.workspace.worktrees.clone import Clone
@@ -41,6 +43,9 @@ class Project:
     settings: Callable[[], ProjectConfig] = ProjectConfig
     # If not, an agent runs unconfined where the sandbox can't be used.
     needs_sandbox: bool = True
+    # For fetching, pushing and `after_ship` alone.
+    operators_environment: Mapping[str, str] = field(default_factory=dict)
+    secrets: Secrets = field(default_factory=Secrets)
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,7 @@ class Folders:
     def __init__(self, project: Project, layout: Layout, instance_id: str) -> None:
         name = digest(str(project.root.resolve()))
         self.project = project
+        self.layout = layout
         self.worktrees_home = layout.worktrees / name
         self.migrated = MigratedCheckpoints(layout.checkpoints / name)
         self.is_scratch = project.root == layout.scratch
@@ -89,6 +95,13 @@ class Folders:
         root = self.project.root
         excluded = *self.project.own_paths, root.resolve() / ATTACHMENTS
         return SharedFolder(self._git_in_the_project(), self._store("shared", root), excluded)
+
+    @property
+    def settings_watch(self) -> GitSettingsWatch | None:
+        """What notices a shared folder's turn changing the project's git folder, if it has one."""
+        for git_folder in self._git_folders():
+            return GitSettingsWatch(git_folder, self.layout)
+        return None
 
     async def gives_worktrees(self) -> bool:
         """Whether a new conversation gets a worktree."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from typing import IO, TypeVar
 
 from kirocord.workspace.base import WorkspaceError
 from kirocord.workspace.layout import Layout
-from kirocord.workspace.programs import ProgramRunner, end_of
+from kirocord.workspace.programs import ProgramRunner, Running, end_of
 from kirocord.workspace.sandbox import Rights
 
 SECONDS = 30
@@ -20,13 +21,19 @@ _MAX_OUTPUT_BYTES = 128 << 20
 _LAST_WORDS_BYTES = 2000
 # Each of these would leave a process behind.
 _SETTINGS = ("-c", "core.fsmonitor=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
-_IDENTITY = ("-c", "user.name=kirocord", "-c", "user.email=kirocord@localhost")
+OWN_IDENTITY = {"user.name": "kirocord", "user.email": "kirocord@localhost"}
+_FAILED = "git failed: "
 _LONG_AGO = "2000-01-01T00:00:00Z"
 _T = TypeVar("_T")
 
 
 class GitError(WorkspaceError):
     """Git ran, and refused."""
+
+    @property
+    def complaint(self) -> str:
+        """Git's own words."""
+        return str(self).removeprefix(_FAILED)
 
 
 def top_of(folder: Path) -> Path | None:
@@ -92,17 +99,18 @@ class Git(ProgramRunner):
     ) -> bytes:
         """Run git, and return its output, unless that goes `into` a file."""
         async with self.started(("git", *_SETTINGS, *arguments), given, into) as running:
-            status = await running.status_within(seconds)
-            if status is None:
-                raise WorkspaceError(f"git timed out after {seconds:g} s")
-            if status not in accept:
-                complaint = end_of(running.errors, _LAST_WORDS_BYTES).decode(errors="replace")
-                raise GitError(f"git failed: {complaint.strip()}")
+            await _wait(running, seconds, accept)
             running.output.seek(0)
             output = running.output.read(cut_at)
         if len(output) == _MAX_OUTPUT_BYTES:
             raise WorkspaceError("git printed too much: over 128 MiB")
         return output
+
+    async def messages(self, *arguments: str, seconds: float) -> str:
+        """Run git, and return the end of what it says beside its output."""
+        async with self.started(("git", *_SETTINGS, *arguments)) as running:
+            await _wait(running, seconds, (0,))
+            return _last_words(running)
 
     async def text(
         self, *arguments: str, given: bytes = b"", accept: Collection[int] = (0,)
@@ -127,7 +135,28 @@ class Git(ProgramRunner):
         """Make a commit that is on no branch. The same tree and parents give the same one."""
         lineage = (f"-p{parent}" for parent in parents)
         git = self.within(self.folder, GIT_AUTHOR_DATE=_LONG_AGO, GIT_COMMITTER_DATE=_LONG_AGO)
-        return await git.text(*_IDENTITY, "commit-tree", "-m", "Start", *lineage, tree)
+        return await git.configured(OWN_IDENTITY).text("commit-tree", "-m", "Start", *lineage, tree)
+
+    async def merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
+        """Merge two commits, and touch no file. Return the tree, and the paths that conflict."""
+        how = ("--write-tree", "-z", "--name-only", "--no-messages")
+        tree, *clashes = await self.fields("merge-tree", *how, ours, theirs, accept=(0, 1))
+        # Where a file is in a folder's way, git names it after the side that it is from.
+        return tree, sorted({re.sub(r"~[0-9a-f]{40,64}$", "", each) for each in clashes})
+
+    async def merge_trees(self, base: str, ours: str, theirs: str) -> tuple[str, list[str]]:
+        """Do as `merge`, for two trees that were made from a third."""
+        # Before git 2.40, `merge-tree` finds the base only by ancestry.
+        ancestor = await self.commit(base)
+        return await self.merge(*[await self.commit(tree, ancestor) for tree in (ours, theirs)])
+
+    async def merge_base(self, one: str, other: str) -> str:
+        """The latest commit that two have in common, if any."""
+        return await self.text("merge-base", one, other, accept=(0, 1))
+
+    async def contains(self, commit: str, ancestor: str) -> bool:
+        """Whether a commit is another, or descends from it."""
+        return commit == ancestor or await self.merge_base(commit, ancestor) == ancestor
 
     async def sizes(self, objects: Iterable[str]) -> dict[str, int]:
         """The size of each of these objects, leaving out those that git doesn't have."""
@@ -158,6 +187,18 @@ class Git(ProgramRunner):
         """The branch that is checked out, if any."""
         name = await self.text("symbolic-ref", "--quiet", "HEAD", accept=(0, 1))
         return name.removeprefix("refs/heads/")
+
+
+async def _wait(running: Running, seconds: float, accept: Collection[int]) -> None:
+    status = await running.status_within(seconds)
+    if status is None:
+        raise WorkspaceError(f"git timed out after {seconds:g} s")
+    if status not in accept:
+        raise GitError(_FAILED + _last_words(running))
+
+
+def _last_words(running: Running) -> str:
+    return end_of(running.errors, _LAST_WORDS_BYTES).decode(errors="replace").strip()
 
 
 async def compare_texts(old: str, new: str) -> str:

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import math
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
@@ -9,16 +11,19 @@ from pathlib import Path
 from typing import TypeVar
 
 from kirocord.concurrency import Lanes, Tasks, completed
-from kirocord.workspace import attachments, completion, files, git_settings
+from kirocord.config.schema import ShipMode
+from kirocord.workspace import attachments, completion, files, linked_files
 from kirocord.workspace.base import (
     Changes,
     CheckResult,
     ConflictError,
+    FileLink,
     Folder,
     ForbiddenError,
     KeepRequest,
     Merge,
     Rewound,
+    ShipResult,
     Span,
     WorkspaceError,
     is_copy,
@@ -30,20 +35,22 @@ from kirocord.workspace.checkpoints.checkpoints import Checkpoints
 from kirocord.workspace.checkpoints.store import BASE, LATEST
 from kirocord.workspace.checks import CheckRunner
 from kirocord.workspace.folders import Folders, Project, SharedFolder, lane_of
-from kirocord.workspace.git import GitError, top_of
+from kirocord.workspace.git import GitError
 from kirocord.workspace.layout import Layout
-from kirocord.workspace.sandbox import Rights, git_folders
+from kirocord.workspace.sandbox import Rights
+from kirocord.workspace.shipments import BaseStatus, Shipment, ShipRequest
+from kirocord.workspace.shipping import merges
+from kirocord.workspace.shipping.shipper import Shipper
 from kirocord.workspace.upkeep import Upkeep, finish_rewrite
 from kirocord.workspace.worktrees import reclaiming
 from kirocord.workspace.worktrees.marks import WorktreeMark
 from kirocord.workspace.worktrees.publishing import Publisher
+from kirocord.workspace.worktrees.source import Base
 from kirocord.workspace.worktrees.worktree import Worktree
 from kirocord_acp.transports.base import Site
 
 _log = logging.getLogger(__name__)
 _T = TypeVar("_T")
-
-_GIT_SETTINGS = "git-settings"
 
 
 class LocalWorkspace:
@@ -61,6 +68,12 @@ class LocalWorkspace:
         self._folders = {
             name: Folders(each, layout, instance_id) for name, each in projects.items()
         }
+        self._shippers = {
+            name: Shipper(each, self._checks, self._lanes, tasks)
+            for name, each in self._folders.items()
+        }
+        # When each conversation's latest turn began.
+        self._turns_began: dict[str, float] = {}
 
     # For this machine alone
 
@@ -71,6 +84,14 @@ class LocalWorkspace:
             if gives_worktrees := await folders.gives_worktrees():
                 await folders.source.start()
         return gives_worktrees
+
+    async def probe_remote(self, name: str) -> Base | None:
+        """Make sure that a project's base could be fetched, and return it if it ever is."""
+        return await self._shipper(name).upstream.probe()
+
+    async def keep_fetching(self) -> None:
+        """Keep each project's base fresh, until cancelled."""
+        await asyncio.gather(*(each.upstream.keep_fetching() for each in self._shippers.values()))
 
     async def removed_by_hand(self, name: str) -> list[Path]:
         """A project's worktrees whose folders somebody has deleted."""
@@ -138,11 +159,12 @@ class LocalWorkspace:
 
     async def forget(self, site: Site, conversation_key: str) -> None:
         folders = self._project(site.project)
+        self._turns_began.pop(conversation_key, None)
         folders.migrated.release(conversation_key)
         await self._in_lane(folders.shared, partial(_forget_in, folders.shared, conversation_key))
         folder = await self._find(site)
         if isinstance(folder, Worktree):
-            await self._checks.stop(folder)
+            await self._clear_the_way(site, folder)
             await self._in_lane(folder, partial(reclaiming.abandon, folder))
 
     # Files
@@ -157,6 +179,13 @@ class LocalWorkspace:
             return await files.read(
                 _present(folder).git, path, conversation_key, for_an_owner=for_an_owner
             )
+
+    async def read_linked(
+        self, site: Site, links: Sequence[FileLink], conversation_key: str
+    ) -> dict[str, bytes]:
+        git = _present(await self._find(site)).git
+        began = self._turns_began.get(conversation_key, math.inf)
+        return await linked_files.read_linked(git, links, conversation_key, began)
 
     async def complete(
         self, site: Site, typed: str, conversation_key: str, *, for_an_owner: bool
@@ -184,23 +213,23 @@ class LocalWorkspace:
 
     async def start_turn(self, site: Site, conversation_key: str) -> bool:
         folder = await self._find(site)
-        has_stopped_a_check = await self._checks.stop(folder)
+        has_stopped_a_check = await self._clear_the_way(site, folder)
         await self._in_lane(folder, lambda: completed(None))
-        if isinstance(folder, SharedFolder):
-            for git_folder in git_folders(top_of(folder.git.folder)):
-                with _explained():
-                    note = folder.store.note_for(conversation_key, _GIT_SETTINGS)
-                    await asyncio.to_thread(git_settings.note, git_folder, note)
+        self._turns_began[conversation_key] = time.time()
+        if isinstance(folder, SharedFolder) and (
+            watch := self._project(site.project).settings_watch
+        ):
+            with _explained():
+                await asyncio.to_thread(watch.start_turn, conversation_key)
         return has_stopped_a_check
 
     async def finish_turn(self, site: Site, conversation_key: str) -> list[str]:
         folder = await self._find(site)
         if isinstance(folder, Worktree):
             return await self._in_lane(folder, partial(_publish, folder))
-        for git_folder in git_folders(top_of(folder.git.folder)):
+        if watch := self._project(site.project).settings_watch:
             with _explained():
-                note = folder.store.note_for(conversation_key, _GIT_SETTINGS)
-                changed = await asyncio.to_thread(git_settings.changed_since, git_folder, note)
+                changed = await asyncio.to_thread(watch.finish_turn, conversation_key)
             if changed:
                 return [f"This turn changed {', '.join(changed)}. Look at that before you run git."]
         return []
@@ -214,8 +243,9 @@ class LocalWorkspace:
     async def changes(
         self, site: Site, span: Span, *, with_patch: bool, only: Sequence[Span] | None = None
     ) -> Changes:
+        pullable = partial(self._shipper(site.project).pullable, await self._find(site))
         return await self._with_checkpoints(
-            site, lambda opened: opened.changes(span, with_patch=with_patch, only=only)
+            site, lambda opened: opened.changes(span, pullable, with_patch=with_patch, only=only)
         )
 
     async def rewind(self, site: Site, undo: Sequence[Span], redo: Sequence[Span] = ()) -> Rewound:
@@ -229,9 +259,12 @@ class LocalWorkspace:
         async def make() -> str:
             if not worktree.store.pinned(LATEST):
                 await self.restore(site)
-                git = (await self._find(site)).git
+                home = await self._find(site)
+                start = files.head
+                if isinstance(home, Worktree):
+                    start = home.marks.read(WorktreeMark.START)
                 await self._with_checkpoints(
-                    site, lambda parent: worktree.plan_fork(parent, git, files, title)
+                    site, lambda parent: worktree.plan_fork(parent, home.git, files, title, start)
                 )
             await worktree.make_whole()
             return str(worktree.store.pinned(BASE))
@@ -282,6 +315,44 @@ class LocalWorkspace:
         await self._checks.stop(folder)
         await self._in_lane(folder, lambda: completed(None))
 
+    # Shipping
+
+    async def base_status(self, site: Site) -> BaseStatus:
+        with _explained():
+            return await self._shipper(site.project).base_status(await self._find(site))
+
+    async def ship_mode(self, site: Site) -> ShipMode:
+        return self._project(site.project).project.settings().ship
+
+    async def ship(self, site: Site, request: ShipRequest) -> ShipResult:
+        await self.restore(site)
+        with _explained():
+            return await self._shipper(site.project).ship(await self._find(site), request)
+
+    async def stop_ship(self, site: Site) -> bool:
+        return await self._shipper(site.project).stop(await self._find(site))
+
+    async def find_shipment(self, site: Site, key: str) -> Shipment | None:
+        with _explained():
+            return await self._shipper(site.project).find_shipment(await self._find(site), key)
+
+    async def begin_merge(self, site: Site) -> list[str]:
+        await self.restore(site)
+        folder = _present(await self._find(site))
+        if not isinstance(folder, Worktree):
+            return []
+        await self._clear_the_way(site, folder)
+        return await self._in_lane(folder, partial(merges.begin_merge, folder))
+
+    def _shipper(self, name: str) -> Shipper:
+        self._project(name)
+        return self._shippers[name]
+
+    async def _clear_the_way(self, site: Site, folder: Worktree | SharedFolder) -> bool:
+        """Wait for a folder's ship, and stop its check. Return whether there was a check."""
+        await self._shipper(site.project).until_idle(folder)
+        return await self._checks.stop(folder)
+
     def _project(self, name: str) -> Folders:
         if not (folders := self._folders.get(name)):
             raise WorkspaceError(f"[projects.{name}] has no working_dir where this agent runs")
@@ -308,7 +379,7 @@ class LocalWorkspace:
     async def _rewriting(self, site: Site, work: Callable[[Checkpoints], Awaitable[_T]]) -> _T:
         """Work on a folder's checkpoints and files, with its check stopped."""
         folder = await self._find(site)
-        await self._checks.stop(folder)
+        await self._clear_the_way(site, folder)
         return await self._in_lane(folder, partial(_with_open_checkpoints, folder, work))
 
     async def _in_lane(

@@ -12,7 +12,14 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 from yarl import URL
 
-from kirocord.workspace.base import Folder, UnavailableError, Workspace, WorkspaceError
+from kirocord.workspace.base import (
+    Folder,
+    OutcomeUnknownError,
+    UnavailableError,
+    UnreachableError,
+    Workspace,
+    WorkspaceError,
+)
 from kirocord.workspace.git import CHECKOUT_SECONDS
 from kirocord_acp.transports.base import Site
 from kirocord_acp.transports.websocket import beside, printable
@@ -89,8 +96,10 @@ class HostWorkspaces:
                     )
                 response.raise_for_status()
                 return _result(method).validate_json(await response.read())[0]
-        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+        except aiohttp.ClientConnectorError as error:
             raise _unreachable(url, error) from error
+        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+            raise OutcomeUnknownError(str(_unreachable(url, error))) from error
 
     def _without_the_host(self, url: str, method: str, arguments: dict[str, Any]) -> Folder:
         if method not in ("prepare", "describe"):
@@ -144,6 +153,6 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 
 def _unreachable(url: str, error: Exception) -> WorkspaceError:
-    return WorkspaceError(
+    return UnreachableError(
         f"the agent's host {printable(url)} didn't answer: {type(error).__name__}"
     )

@@ -14,6 +14,7 @@ from kirocord.workspace.checkpoints.store import JOURNAL
 from kirocord.workspace.checks import put_back
 from kirocord.workspace.files import ATTACHMENTS
 from kirocord.workspace.folders import Folders, SharedFolder, lane_of
+from kirocord.workspace.shipping.merges import finish_advance
 from kirocord.workspace.worktrees import reclaiming
 from kirocord.workspace.worktrees.marks import WorktreeMark
 from kirocord.workspace.worktrees.worktree import Worktree
@@ -44,6 +45,7 @@ class Upkeep:
             await self._attempt(self.folders.shared, moving)
         for worktree in await self._worktrees():
             await self._attempt(worktree, partial(reclaiming.clear_up_after_a_kill, worktree))
+            await self._attempt(worktree, partial(finish_advance, worktree))
         for folder in await self._all():
             await self._attempt(folder, partial(finish_rewrite, folder))
             await self._attempt(folder, partial(put_back, folder))

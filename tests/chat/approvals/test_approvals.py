@@ -168,7 +168,7 @@ async def test_an_option_that_was_not_offered_decides_nothing(bot, discord):
 async def test_of_two_responses_in_one_instant_only_the_first_counts():
     requests, person = PendingRequests(lambda _: None), Person("1", "somebody")
     place = Place("discord", "1", "2")
-    request = PendingQuestion("key", RequestScope(place, 60), Field("", takes=Takes.TEXT))
+    request = PendingQuestion("key", RequestScope(place, 60, "turn"), Field("", takes=Takes.TEXT))
     waiting = asyncio.create_task(requests.wait(request))
     await until(lambda: requests.waiting_in(place))
     assert [requests.respond("key", person, said) for said in ("a", "b")] == [None, Expired()]
@@ -216,7 +216,7 @@ async def test_a_comparisons_thread_answers_the_request_that_waits_longest():
     requests, home = PendingRequests(lambda _: None), Place("console", "channel", "home")
     waiting = []
     for fork in ("second", "first"):
-        scope = RequestScope(home.within(fork), 60, parent=home)
+        scope = RequestScope(home.within(fork), 60, "turn", parent=home)
         waiting.append(asyncio.create_task(requests.wait(PendingQuestion(fork, scope, Field("")))))
     await until(lambda: len(requests.waiting_in(home.within(""))) == 2)
     assert requests.oldest(home, is_question=True) == "second"

@@ -4,6 +4,7 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar
 
 from kirocord.chat.approvals.wording import Audience
@@ -14,8 +15,17 @@ from kirocord_acp.events import Answer
 
 _T = TypeVar("_T")
 
+_REMEMBERED_GRANTS = 1000
+
+
+class Grant(Enum):
+    """A response that reaches further than its own request."""
+
+    EDITS = auto()
+
+
 # To an approval, a plain yes or no will do too.
-Response: TypeAlias = Answer | bool
+Response: TypeAlias = Answer | bool | Grant
 
 
 class RequestDisplay(Protocol):
@@ -35,6 +45,8 @@ class RequestScope:
 
     place: Place
     timeout_seconds: float
+    # What "Allow edits this turn" is given for: the turn's id, or its comparison's.
+    grant_id: str
     # In a comparison, the thread that began it. People can respond from there too.
     parent: Place | None = None
 
@@ -51,6 +63,8 @@ class PendingRequest(ABC, Generic[_T]):
     """Something that the agent waits on. Its future ends with the first response that counts."""
 
     is_question: ClassVar[bool]
+    # "Allow edits this turn" settles it.
+    is_a_plain_edit = False
 
     def __init__(self, key: str, scope: RequestScope) -> None:
         self.key = key
@@ -74,6 +88,7 @@ class PendingRequests:
     def __init__(self, on_change: Callable[[Place], None]) -> None:
         self._on_change = on_change
         self._waiting: dict[str, PendingRequest[Any]] = {}
+        self._grants: dict[str, Person] = {}
 
     async def wait(self, request: PendingRequest[Any]) -> None:
         """Take responses to a request, until it has a decision or its time is up."""
@@ -94,7 +109,13 @@ class PendingRequests:
             return decision
         del self._waiting[key]
         request.future.set_result(decision)
+        if response is Grant.EDITS:
+            self._grant(request.scope.grant_id, person)
         return None
+
+    def granter_for(self, scope: RequestScope) -> Person | None:
+        """Who has allowed a turn's edits, if anybody has."""
+        return self._grants.get(scope.grant_id)
 
     def reject_all(self, place: Place, person: Person) -> None:
         """Reject a conversation's approvals, and skip its questions."""
@@ -121,3 +142,11 @@ class PendingRequests:
         if not fitting or (len(threads) > 1 and not place.conversation):
             return ""
         return fitting[0].key
+
+    def _grant(self, grant_id: str, person: Person) -> None:
+        self._grants[grant_id] = person
+        if len(self._grants) > _REMEMBERED_GRANTS:
+            del self._grants[next(iter(self._grants))]
+        for key, request in list(self._waiting.items()):
+            if request.is_a_plain_edit and request.scope.grant_id == grant_id:
+                self.respond(key, person, True)

@@ -17,6 +17,8 @@ from kirocord_acp.events import (
     ToolCall,
 )
 
+ALL_EDITS = "all edits this turn"
+_MAX_ALLOWED = 3
 _MAX_PATHS = 8
 _MAX_TITLE = 150
 _MAX_BUTTONS = 5
@@ -49,17 +51,49 @@ class Preview:
     diff: str
 
 
-def approval(key: str, request: PermissionRequest, preview: Preview, to: Audience) -> Reply:
+@dataclass(frozen=True, slots=True)
+class AllowedSummary:
+    """The one line for all that people have allowed in a turn."""
+
+    key: str = ""
+    people: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    has_all_edits: bool = False
+
+    def adding(self, key: str, by: Person, what: str) -> "AllowedSummary":
+        """The same with one more request. The line keeps the key of the first."""
+        people = tuple(dict.fromkeys([*self.people, name(by)]))
+        summary = replace(self, key=self.key or key, people=people)
+        if what == ALL_EDITS:
+            return replace(summary, has_all_edits=True)
+        return replace(summary, tools=(*self.tools, what))
+
+    def reply(self) -> Reply:
+        """The line. It names the latest requests, and counts the others."""
+        parts = [ALL_EDITS] if self.has_all_edits else []
+        parts += self.tools[-_MAX_ALLOWED:]
+        if len(self.tools) > _MAX_ALLOWED:
+            parts.append(f"and {len(self.tools) - _MAX_ALLOWED} more")
+        return Reply(f"🔓 allowed by {', '.join(self.people)}: {', '.join(parts)}", key=self.key)
+
+
+def approval(
+    key: str, request: PermissionRequest, preview: Preview, to: Audience, *, is_a_plain_edit: bool
+) -> Reply:
     """A request that shows all that it would allow."""
     text, files = _tool_in_full(request.tool, preview)
     buttons = tuple(
         Button(option.label, actions.APPROVE.on(key, index), _STYLES.get(option.kind, Style.PLAIN))
         for index, option in enumerate(request.options)
     )
+    if is_a_plain_edit:
+        buttons = (*buttons, Button("Allow edits this turn", actions.ALLOW_EDITS.on(key)))
     hints = []
     if to.prefix:
         hints = [f"{n}. {plain(option.label)}" for n, option in enumerate(request.options, start=1)]
         hints.append(f"Answer {code(f'{to.prefix}allow [number]')} or {code(f'{to.prefix}deny')}.")
+        if is_a_plain_edit:
+            hints.append(f"{code(f'{to.prefix}allow edits')} allows {ALL_EDITS}.")
     return Reply(
         text,
         small_print=tuple(hints),
@@ -71,11 +105,17 @@ def approval(key: str, request: PermissionRequest, preview: Preview, to: Audienc
     )
 
 
-def verdict(key: str, tool: ToolCall, option: PermissionOption | None, by: Person) -> Reply:
-    """The one line that a decided approval shrinks to."""
-    mark = "✅" if option and option.allows else "🚫"
+def allowed_tool(tool: ToolCall, option: PermissionOption) -> str:
+    """What was allowed, with the option's name if that reaches further than this once."""
+    if option.kind == "allow_once":
+        return tool_label(tool)
+    return f"{tool_label(tool)} ({plain(option.label, 40)})"
+
+
+def refused(key: str, tool: ToolCall, option: PermissionOption | None, by: Person) -> Reply:
+    """The one line that a refused approval shrinks to."""
     label = plain(option.label, 40) if option else "No"
-    text = f"{mark} {tool_label(tool)} · {label}, chosen by {name(by)}"
+    text = f"🚫 {tool_label(tool)} · {label}, chosen by {name(by)}"
     return Reply(text, key=key, is_update=True)
 
 

@@ -469,7 +469,7 @@ class Conversation:
             await self._runner.run(turn, self, transcript)
             # Before the last checkpoint, so that no crash during it can lose the answer.
             await self._end(turn, transcript)
-            await self._runner.measure(turn, self.place)
+            await self._runner.measure(turn, transcript)
             self._finish(turn, transcript)
 
         self.turn = turn

@@ -1,9 +1,10 @@
 """Responds to the agent's approvals and questions: `allow`, `deny`, `answer` and their buttons."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from kirocord.chat import actions
-from kirocord.chat.approvals.pending import Response
+from kirocord.chat.approvals.pending import Grant, Response
 from kirocord.chat.command import Access, Call, Command, Group, Option
 from kirocord.chat.ports import Reply
 from kirocord.chat.table import ButtonHandler, Feature
@@ -30,7 +31,7 @@ class RespondingFeature(Feature):
             "Let the waiting tool run",
             Group.TALK,
             _allow,
-            (Option("number", "The option to pick"),),
+            (Option("number", "The option to pick, or edits for all edits this turn"),),
             access=Access.CONTROL,
             replaces_a_button=True,
         )
@@ -46,6 +47,7 @@ class RespondingFeature(Feature):
     def buttons(self) -> Iterator[ButtonHandler]:
         approve = Command("approve", "Decide on a tool", Group.TALK, _pick, access=Access.CONTROL)
         yield ButtonHandler(actions.APPROVE, approve, ("key", "index"))
+        yield ButtonHandler(actions.ALLOW_EDITS, replace(approve, handler=_allow_edits), ("key",))
         choose = Command("choose", "Pick an answer", Group.TALK, _pick)
         yield ButtonHandler(actions.ANSWER, choose, ("key", "index"))
         yield ButtonHandler(actions.SKIP, Command("skip", "Skip it", Group.TALK, _skip), ("key",))
@@ -64,9 +66,15 @@ async def _allow(call: Call) -> Reply | None:
     number = call["number"]
     if not number:
         return _respond(call, key, True)
+    if number.casefold() == "edits":
+        return _respond(call, key, Grant.EDITS)
     is_a_number = number.isdecimal() and len(number) <= _MAX_DIGITS
     index = int(number) - 1 if is_a_number else _NO_OPTION
     return _respond(call, key, (index,))
+
+
+async def _allow_edits(call: Call) -> Reply | None:
+    return _respond(call, call["key"], Grant.EDITS)
 
 
 async def _deny(call: Call) -> Reply | None:

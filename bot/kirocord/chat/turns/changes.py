@@ -17,10 +17,10 @@ from kirocord.entities import Place
 from kirocord.store.state import Location
 from kirocord.store.turns import StoredTurn, TurnChanges, Turns
 from kirocord.workspace.base import (
-    Changes,
     NoRepositoryError,
     Span,
     UnavailableError,
+    Workspace,
     WorkspaceError,
 )
 
@@ -63,6 +63,7 @@ class ChangeTracker:
         ):
             await done.wait()
         turn.changes = None
+        turn.location = location
         place = transcript.place
         if turn not in self._working or self._working[turn].location != location:
             self._working[turn] = _Worker(place, location, outlet, transcript)
@@ -167,10 +168,9 @@ class ChangeTracker:
                 )
                 if ended.after == ended.before:
                     return ended, ""
-                changes = await workspace.changes(location.site, span_of(ended), with_patch=False)
+                return await counted(ended, workspace), ""
         except (WorkspaceError, TimeoutError) as error:
             return replace(turn_changes, is_skipped=True), _why_skipped(error)
-        return counted(ended, changes), ""
 
     def _turns_near(self, location: Location) -> list[Turn]:
         return [turn for turn, each in self._working.items() if _is_near(each.location, location)]
@@ -178,17 +178,21 @@ class ChangeTracker:
 
 def span_of(turn_changes: TurnChanges) -> Span:
     """A turn's two checkpoints."""
-    return Span(turn_changes.before, turn_changes.after)
+    return Span(turn_changes.before, turn_changes.after, turn_changes.pulled)
 
 
-def counted(turn_changes: TurnChanges, changes: Changes) -> TurnChanges:
-    """A turn's changes with their sums."""
+async def counted(turn_changes: TurnChanges, workspace: Workspace) -> TurnChanges:
+    """A turn's changes with their sums, and with whether they can be shipped."""
+    site = turn_changes.location.site
+    changes = await workspace.changes(site, span_of(turn_changes), with_patch=False)
     return replace(
         turn_changes,
         count=changes.count,
         added=changes.added,
         removed=changes.removed,
         has_losses=bool(changes.lost),
+        pulled=changes.pulled,
+        can_ship=bool(site.worktree) and await workspace.ship_mode(site) != "off",
     )
 
 

@@ -7,13 +7,13 @@ from kirocord.amounts import Amounts
 from kirocord.chat import actions
 from kirocord.chat.outbox import OutboxItem
 from kirocord.chat.outcomes import Result
-from kirocord.chat.ports import Button, Mark, Reply
+from kirocord.chat.ports import Button, Mark, Reply, Style
 from kirocord.chat.turns.turn import ASKED, Turn
 from kirocord.chat.turns.wording import warning
 from kirocord.entities import Message, authors_of, humans_in
 from kirocord.markup import amount, block, cause, clip, code, count, dotted, duration, last_lines
 from kirocord.store.turns import TurnChanges
-from kirocord.workspace.base import Changes
+from kirocord.workspace.base import Changes, head_of
 from kirocord_acp.events import Cost
 
 LONG_TURN_SECONDS = 60
@@ -45,7 +45,7 @@ def ended(last: Reply, turn: Turn, prefix: str, *, is_kept: bool) -> list[Outbox
     """
     last = _with_changes(_with_closing_line(last, turn, prefix), turn, is_kept=is_kept)
     notice = _notice(turn, prefix)
-    if is_kept and turn.kind in ASKED and turn.messages and turn.fate_of_input not in _GOES_ON:
+    if is_kept and _can_be_retried(turn):
         if notice and turn.problem:
             notice = replace(notice, buttons=(_retry_button(turn.id),))
         elif not last.is_empty:
@@ -91,14 +91,36 @@ def totals(changes: Changes | TurnChanges) -> str:
     return f"{count(changes.count, 'file')} changed, +{changes.added} −{changes.removed}"
 
 
-def change_buttons(turn_id: str) -> tuple[Button, ...]:
-    """The buttons of a turn that changed files."""
-    return Button("Diff", actions.DIFF.on(turn_id)), Button("Undo", actions.UNDO.on(turn_id))
+def change_buttons(turn_id: str, changes: TurnChanges) -> tuple[Button, ...]:
+    """The buttons of a turn that changed files, without any that could only refuse."""
+    buttons = [Button("Diff", actions.DIFF.on(turn_id))]
+    if _can_be_undone(changes):
+        buttons.append(Button("Undo", actions.UNDO.on(turn_id)))
+    return (*buttons, *_ship_buttons(changes))
 
 
 def money(cost: Cost) -> str:
     """An amount with its currency."""
     return f"{amount(cost.amount)} {clip(cost.currency, 10)}"
+
+
+def _can_be_undone(changes: TurnChanges) -> bool:
+    has_moved_head = bool(changes.after) and head_of(changes.before) != head_of(changes.after)
+    return not (has_moved_head or changes.is_overlapped or changes.is_skipped)
+
+
+def _can_be_retried(turn: Turn) -> bool:
+    if turn.kind not in ASKED or not turn.messages or turn.fate_of_input in _GOES_ON:
+        return False
+    changes = turn.changes
+    has_changes = turn.tally.session and changes and changes.may_have_changed
+    return not (changes and has_changes) or _can_be_undone(changes)
+
+
+def _ship_buttons(changes: TurnChanges) -> tuple[Button, ...]:
+    if changes.can_ship:
+        return (Button("Ship", actions.SHIP, Style.SUGGESTED),)
+    return ()
 
 
 def _retry_button(turn_id: str) -> Button:
@@ -124,8 +146,8 @@ def _with_changes(last: Reply, turn: Turn, *, is_kept: bool) -> Reply:
     changes = turn.changes
     if changes and changes.count and not changes.is_overlapped:
         paragraphs.append(f"📝 **{totals(changes)}**")
-        if is_kept:
-            last = replace(last, buttons=change_buttons(turn.id))
+        buttons = change_buttons(turn.id, changes) if is_kept else _ship_buttons(changes)
+        last = replace(last, buttons=buttons)
     return replace(last, text="\n\n".join(filter(None, paragraphs)))
 
 

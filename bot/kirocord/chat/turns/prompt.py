@@ -167,6 +167,14 @@ def keep_note(model: str, *, has_files: bool) -> str:
     return f"[A person kept the result of a fork of this conversation, by {_line(model)}.{merged}]"
 
 
+def ship_note(commit: str, branch: str) -> str:
+    """Tell the agent that its work has gone to the team."""
+    return (
+        "[A person shipped this conversation's work. It is committed, with the team's latest "
+        f"commits merged in, and is on {_line(branch)} as {commit[:7]}. Don't rewrite that.]"
+    )
+
+
 def failed_check_note(outcome: str, end_of_output: str) -> str:
     """Tell the agent what the project's check made of its work."""
     heading = f"[The project's check {outcome} on the working folder. Its output ends:]"

@@ -1,6 +1,7 @@
 """Follows what the agent does in a turn: masks it, counts it, and has it shown or asked."""
 
 import asyncio
+import mimetypes
 from dataclasses import replace
 from functools import partial
 
@@ -10,7 +11,7 @@ from kirocord.chat.approvals.questions import Questions
 from kirocord.chat.approvals.reads import allow_only_reads
 from kirocord.chat.approvals.tools import ToolApprovals
 from kirocord.chat.approvals.wording import Preview
-from kirocord.chat.ports import Mark, Meter
+from kirocord.chat.ports import File, Mark, Meter
 from kirocord.chat.turns import wording as words
 from kirocord.chat.turns.context import TurnContext
 from kirocord.chat.turns.sessions import Lease
@@ -46,8 +47,11 @@ class Reporter:
         self._transcript = transcript
         self._secrets = secrets
         self._meter = meter
-        scope = _request_scope(context, lease)
-        self._approvals = ToolApprovals(requests, scope, lease.agent, transcript, self._preview)
+        self._are_inside = partial(lease.workspace.holds, lease.session.site)
+        scope = _request_scope(turn, context, lease)
+        self._approvals = ToolApprovals(
+            requests, scope, lease.agent, transcript, self._preview, self._are_inside
+        )
         self._questions = Questions(requests, scope, transcript)
         self._stream = MaskedStream(secrets)
         self._spending = SpendingCounter(turn, context, lease, meter)
@@ -72,8 +76,7 @@ class Reporter:
         masked = self._secrets.mask_all(request)
         self._note(masked.tool)
         if self._turn.kind is TurnKind.REVIEW:
-            are_inside = partial(self._lease.workspace.holds, self._lease.session.site)
-            return await allow_only_reads(request, are_inside)
+            return await allow_only_reads(request, self._are_inside)
         with self._turn.stopwatch.paused():
             option = await self._approvals.decide(masked)
         if option:
@@ -97,7 +100,8 @@ class Reporter:
         match event:
             case events.Image():
                 self._tally.has_output = True
-                self._transcript.attach(event)
+                suffix = mimetypes.guess_extension(event.media_type) or ".png"
+                self._transcript.attach(File(f"image{suffix}", event.data))
             case events.ToolCall():
                 if event.id not in self._tally.tools:
                     self._approvals.follows_an_owner = False
@@ -169,8 +173,10 @@ class Reporter:
         self._spending.count(usage)
 
 
-def _request_scope(context: TurnContext, lease: Lease) -> RequestScope:
-    scope = RequestScope(context.place, lease.agent.config.approval_timeout_minutes * 60)
-    if context.preferences.comparison and context.state.fork:
+def _request_scope(turn: Turn, context: TurnContext, lease: Lease) -> RequestScope:
+    seconds = lease.agent.config.approval_timeout_minutes * 60
+    comparison = context.preferences.comparison
+    scope = RequestScope(context.place, seconds, comparison if turn.is_compared else turn.id)
+    if comparison and context.state.fork:
         return replace(scope, parent=context.state.fork.parent)
     return scope

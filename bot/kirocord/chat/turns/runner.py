@@ -11,6 +11,7 @@ from kirocord.chat.budget import Budget
 from kirocord.chat.outcomes import Result
 from kirocord.chat.ports import Meter
 from kirocord.chat.turns import wording as words
+from kirocord.chat.turns.answer_files import AnswerFiles
 from kirocord.chat.turns.attempts import Attempts
 from kirocord.chat.turns.changes import ChangeTracker
 from kirocord.chat.turns.context import TurnContext
@@ -18,7 +19,6 @@ from kirocord.chat.turns.overrides import Failure, Overrides, Reason
 from kirocord.chat.turns.prompt import Prompt
 from kirocord.chat.turns.transcript import Transcript
 from kirocord.chat.turns.turn import StoppedError, Turn, TurnKind
-from kirocord.entities import Place
 from kirocord.masking import Secrets
 from kirocord.store.database import StoreError
 from kirocord.store.ledger import today
@@ -34,6 +34,7 @@ class Runner:
     _attempts: Attempts
     _overrides: Overrides
     _tracker: ChangeTracker
+    _answer_files: AnswerFiles
     _budget: Budget
     _secrets: Secrets
     _meter: Meter
@@ -60,9 +61,12 @@ class Runner:
         transcript.close()
         self._count(turn, context)
 
-    async def measure(self, turn: Turn, place: Place) -> None:
-        """Find out what an ended turn has changed."""
+    async def measure(self, turn: Turn, transcript: Transcript) -> None:
+        """Find out what an ended turn has changed, and fetch the files of its answer."""
+        place = transcript.place
         await self._tracker.leave(turn, place)
+        if turn.location and turn.result is Result.FINISHED:
+            transcript.attach(*await self._answer_files.of(transcript.answer, place, turn.location))
         turn.warnings = [self._secrets.mask(each) for each in turn.warnings]
 
     async def _run(self, turn: Turn, context: TurnContext, transcript: Transcript) -> Result:

@@ -1,7 +1,6 @@
 """What people see of a turn: stretches of the agent's output, and the notices between them."""
 
 import asyncio
-import mimetypes
 import re
 from collections.abc import Awaitable
 from dataclasses import dataclass, field, replace
@@ -15,7 +14,7 @@ from kirocord.chat.turns import endings, progress
 from kirocord.chat.turns.turn import Phase, Turn
 from kirocord.entities import Place, humans_in
 from kirocord.markup import plain
-from kirocord_acp.events import Checklist, Image, ToolCall
+from kirocord_acp.events import Checklist, ToolCall
 
 _MAX_WARNINGS = 5
 
@@ -28,7 +27,7 @@ class _Stretch:
     pieces: list[str] = field(default_factory=list)
     tools: dict[str, ToolCall] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    images: list[File] = field(default_factory=list)
+    files: list[File] = field(default_factory=list)
     # Something has been posted below it, so what comes next belongs in a new one.
     is_buried: bool = False
 
@@ -42,8 +41,8 @@ class _Stretch:
         tools = list(self.tools.values())
         text = "\n\n".join(filter(None, [checklist, *progress.failures(tools)]))
         lines = (*progress.tool_lines(tools, is_over=is_over), *self.warnings)
-        images = tuple(self.images) if is_over else ()
-        return Reply(text, self.text, lines, images, key=self.key)
+        files = tuple(self.files) if is_over else ()
+        return Reply(text, self.text, lines, files, key=self.key)
 
 
 class Transcript:
@@ -139,10 +138,9 @@ class Transcript:
             stretch.warnings.append(f"⚠️ {plain(text, 240)}")
             self._refresh(stretch)
 
-    def attach(self, image: Image) -> None:
-        """Add an image, which is posted when the stretch ends."""
-        name = f"image{mimetypes.guess_extension(image.media_type) or '.png'}"
-        self._latest().images.append(File(name, image.data))
+    def attach(self, *files: File) -> None:
+        """Add files, which are posted when the stretch ends."""
+        self._latest().files += files
 
     def say(self, reply: Reply) -> None:
         """Add a notice or a request, or update one."""

@@ -17,6 +17,7 @@ from kirocord.chat.turns.stopwatch import Stopwatch
 from kirocord.entities import Intent, Message, Person, Place
 from kirocord.models.pins import Pins, TemporarySwitch
 from kirocord.store.ledger import Charge
+from kirocord.store.state import Location
 from kirocord.store.turns import TurnChanges, TurnRecord, TurnText
 from kirocord_acp.catalog import Setting
 from kirocord_acp.events import Cost, ToolCall
@@ -121,6 +122,7 @@ class Turn:
         # Its comparison tells people when it has ended.
         self.is_compared = False
         self.has_stopped_a_check = False
+        self.location: Location | None = None
         self.changes: TurnChanges | None = None
         # Why a checkpoint was skipped.
         self.unchecked = ""

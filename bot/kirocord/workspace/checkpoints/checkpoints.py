@@ -1,7 +1,7 @@
 """A working folder's checkpoints, and what is done with them: diff, undo and redo."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +11,7 @@ from kirocord.workspace.checkpoints import diffs, filters, moves
 from kirocord.workspace.checkpoints.checkpoint import Checkpoint, is_covered
 from kirocord.workspace.checkpoints.difference import Difference
 from kirocord.workspace.checkpoints.diffs import Step, blob_of
+from kirocord.workspace.checkpoints.pulls import with_pulled
 from kirocord.workspace.checkpoints.rewriting import Rewriter, changed_since
 from kirocord.workspace.checkpoints.shadow import Shadow
 from kirocord.workspace.checkpoints.store import BEFORE_CHECK, LATEST, CheckpointStore
@@ -92,13 +93,24 @@ class Checkpoints:
         return await filters.check_out(real, self.repository, self.store, commit, paths)
 
     async def changes(
-        self, span: Span, *, with_patch: bool, only: Sequence[Span] | None = None
+        self,
+        span: Span,
+        find_pullable: Callable[[], Awaitable[str]],
+        *,
+        with_patch: bool,
+        only: Sequence[Span] | None = None,
     ) -> Changes:
-        """What changed in a span, apart from the files that git ignored at either end."""
+        """What changed in a span, apart from what git ignored and what was only pulled."""
         now = ""
         if not all(each.after for each in (span, *(only or ()))):
             now = str(await self.take_unheld())
-        difference = await self._across(Span(span.before, span.after or now))
+        before = Checkpoint.parse(span.before)
+        after = Checkpoint.parse(span.after or now)
+        pulled = ""
+        if before.head and after.head and before.head != after.head:
+            base = await find_pullable() if span.pulled is None else span.pulled
+            before, pulled = await with_pulled(self._subject.git, self.store, before, after, base)
+        difference = await self.difference(before, after)
         steps = difference.visible()
         if only is not None:
             touched = await self._touched([Span(each.before, each.after or now) for each in only])
@@ -111,7 +123,8 @@ class Checkpoints:
             changes = await diffs.changes(
                 self.store.git, old, new, prefix, large, with_patch=with_patch
             )
-        return replace(changes, lost=self._names(difference.lost(self.repository.top)))
+        lost = self._names(difference.lost(self.repository.top))
+        return replace(changes, lost=lost, pulled=pulled)
 
     async def rewind(self, undo: Sequence[Span], redo: Sequence[Span]) -> Rewound:
         """Take some spans' changes back and make others' again, or raise `ConflictError`."""

@@ -1,7 +1,6 @@
 """Merges a fork's work into the folder that it was forked from."""
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -110,16 +109,9 @@ async def _work_to_bring(
 async def _merge_trees(
     store: CheckpointStore, base: str, ours: str, theirs: str, prefix: str
 ) -> str:
-    git = store.git
-    # Before git 2.40, `merge-tree` finds the base only by ancestry.
-    ancestor = await git.commit(base)
-    sides = [await git.commit(tree, ancestor) for tree in (ours, theirs)]
-    how = ("--write-tree", "-z", "--name-only", "--no-messages")
-    tree, *clashes = await git.fields("merge-tree", *how, *sides, accept=(0, 1))
+    tree, clashes = await store.git.merge_trees(base, ours, theirs)
     if clashes:
-        # Where a file is in a folder's way, git names it after the side that it is from.
-        names = {re.sub(r"~[0-9a-f]{40,64}$", "", each) for each in clashes}
-        paths = sorted(name.removeprefix(prefix) for name in names)
+        paths = [name.removeprefix(prefix) for name in clashes]
         raise ConflictError(
             f"the fork and the original have both changed {some_of(paths)}. {_NEXT_STEP}"
         )

@@ -76,7 +76,7 @@ class Clone:
         try:
             await self.git.run(*checkout, seconds=CHECKOUT_SECONDS)
         except GitError as error:
-            cause = last_lines(str(error).removeprefix("git failed: "), 2, 200) or "it said nothing"
+            cause = last_lines(error.complaint, 2, 200) or "it said nothing"
         else:
             return
         without_hooks = self.git.without_hooks()

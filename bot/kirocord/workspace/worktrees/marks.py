@@ -40,6 +40,18 @@ class WorktreeMark(StrEnum):
     PASSED_REFS = ".passed-refs"
     # The commits whose objects the clone has copies of.
     COPIED = ".copied"
+    # The commit that its thread began from.
+    START = ".start"
+    # The sets of files on which the project's check has passed, each with that command.
+    PASSED_CHECKS = ".passed-checks"
+    # The commit that a ship is moving its files to, and one that a ship could not merge.
+    ADVANCING = ".advancing"
+    CONFLICT = ".conflict"
+    # A shipment that may have arrived, and the last one that has.
+    PUSHING = ".pushing"
+    SHIPPED = ".shipped"
+    # `after_ship` has succeeded at least once.
+    ANNOUNCED = ".announced"
 
 
 @dataclass(frozen=True)

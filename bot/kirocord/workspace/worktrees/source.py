@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -19,7 +20,11 @@ BRANCH_PREFIX = "kirocord/"
 
 _PASSED_ON = ("refs/heads", "refs/remotes", "refs/tags", "refs/notes")
 _DURABLE = {"core.fsync": "loose-object,reference", "core.fsyncMethod": "batch"}
-_LFS_POINTER = re.compile(rb"(?m)^oid sha256:([0-9a-f]{64})$")
+LFS_POINTER = re.compile(rb"(?m)^oid sha256:([0-9a-f]{64})$")
+_ABOUT_THE_UPSTREAM = (
+    *("upstream", "upstream:remotename", "upstream:remoteref"),
+    *("push:remotename", "upstream:trackshort"),
+)
 
 
 async def list_refs(git: Git, *patterns: str) -> dict[str, str]:
@@ -27,6 +32,19 @@ async def list_refs(git: Git, *patterns: str) -> dict[str, str]:
     value = "%(if)%(symref)%(then)ref: %(symref)%(else)%(objectname)%(end)"
     listing = await git.text("for-each-ref", f"--format=%(refname) {value}", *patterns)
     return dict(line.split(" ", 1) for line in listing.split("\n") if line)
+
+
+@dataclass(frozen=True)
+class Base:
+    """The branch that a project's work starts from and goes to. With no remote it is local."""
+
+    name: str
+    ref: str
+    remote: str = ""
+    # Where the operator pushes branches, which may be a fork of the remote.
+    push_remote: str = ""
+    # It has commits that the checkout lacks.
+    has_news: bool = False
 
 
 class ProjectRepository:
@@ -40,6 +58,11 @@ class ProjectRepository:
         self._is_scratch = is_scratch
         # Two branches with the same commits must not each be deleted because the other has them.
         self._deleting = asyncio.Lock()
+
+    @property
+    def top(self) -> Path:
+        """The top of the checkout."""
+        return top_of(self.git.folder) or self.git.folder
 
     async def repository(self) -> Repository:
         """Where the project stands. Raise `WorkspaceError` if it is in no repository."""
@@ -67,7 +90,23 @@ class ProjectRepository:
             raise WorkspaceError(f"{self.git.folder} has no commit to branch from. Make one.")
         if self._is_scratch:
             return await self.empty_commit()
+        base = await self.base()
+        if base and base.has_news:
+            return await self.git.resolve(base.ref)
         return head
+
+    async def base(self) -> Base | None:
+        """The upstream of the checkout's branch, or else that branch. With none, there is none."""
+        branch = (await self.repository()).ref
+        if not branch.startswith("refs/heads/"):
+            return None
+        asked = "%00".join(f"%({each})" for each in _ABOUT_THE_UPSTREAM)
+        answer = await self.git.text("for-each-ref", f"--format={asked}", branch)
+        ref, remote, remote_ref, push_remote, distance = answer.split("\0")
+        if not ref or remote == ".":
+            return Base(branch.removeprefix("refs/heads/"), branch)
+        name = remote_ref.removeprefix("refs/heads/")
+        return Base(name, ref, remote, push_remote or remote, has_news="<" in distance)
 
     async def empty_commit(self) -> str:
         """A commit with no files and no parent."""
@@ -136,7 +175,7 @@ class ProjectRepository:
         listing = ("rev-list", "--objects", "--no-object-names", "--filter=blob:limit=1024")
         small = await self.git.run(*listing, "--filter=object:type=blob", commit, "--not", "--all")
         contents = await self.git.run("cat-file", "--batch", given=small)
-        return {each.decode() for each in _LFS_POINTER.findall(contents)}
+        return {each.decode() for each in LFS_POINTER.findall(contents)}
 
     # Entries among the project's linked worktrees
 

@@ -123,9 +123,15 @@ class Worktree:
         else:
             await self._make_spare()
 
-    async def plan_fork(self, parent: Checkpoints, git: Git, files: Checkpoint, title: str) -> None:
-        """Give a fork its branch and its first files, from which `make_whole` makes it."""
+    async def plan_fork(
+        self, parent: Checkpoints, git: Git, files: Checkpoint, title: str, start: str
+    ) -> None:
+        """Give a fork its branch and its first files, from which `make_whole` makes it.
+
+        `start` is the commit that its parent began from.
+        """
         self.marks.write(WorktreeMark.FORKING)
+        self.marks.write(WorktreeMark.START, start)
         commit = await self._take_files(parent, git, files)
         await self._name_branch(title)
         await move_own_branch(self.source, self.marks, commit)
@@ -169,6 +175,7 @@ class Worktree:
     async def _branch_off(self, title: str) -> None:
         """Give a spare its branch, at the commit that the project has come to by now."""
         start = await self.source.start()
+        self.marks.write(WorktreeMark.START, start)
         branch = await self._name_branch(title)
         await move_own_branch(self.source, self.marks, start)
         await self.source.register(self.tree, branch)
@@ -288,6 +295,7 @@ class Worktree:
         marks = self.marks
         marks.write(WorktreeMark.UNFINISHED, self.instance_id)
         marks.drop(WorktreeMark.WARNINGS, WorktreeMark.COPIED, WorktreeMark.CONVERTING)
+        marks.drop(WorktreeMark.ADVANCING)
         marks.note_use()
         await remove_folder(self.tree)
         self.tree.mkdir()

@@ -2,10 +2,9 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 
 from kirocord.chat.conversation.conversation import Conversation
 from kirocord.chat.conversation.registry import Registry
@@ -21,7 +20,7 @@ from kirocord.concurrency import Changed, Tasks
 from kirocord.entities import Place
 from kirocord.markup import last_lines
 from kirocord.masking import Secrets
-from kirocord.store.database import StoreError
+from kirocord.store.database import Statement, StoreError
 from kirocord.store.state import FailedCheck, Location, State
 from kirocord.store.store import Store
 from kirocord.store.turns import StoredTurn
@@ -40,6 +39,25 @@ class _Run:
     location: Location
     # Ends with the check's id once it has started. With no id, the project has no check.
     starting: asyncio.Task[str]
+
+
+@dataclass(frozen=True)
+class CheckVerdict:
+    """A check's result, the turn that left its files, and the statements that store both."""
+
+    id: str
+    result: CheckResult
+    maker: StoredTurn | None
+    failed_before: bool
+    statements: Sequence[Statement]
+
+    def applied_to(self, state: State) -> State:
+        """A conversation's state, which remembers a failure for the agent."""
+        if self.result.has_passed:
+            return state.with_failed_check(None)
+        end = last_lines(self.result.output, _QUOTED_LINES, _QUOTED_LENGTH)
+        note = failed_check_note(words.OUTCOMES[self.result.outcome], end)
+        return state.with_failed_check(FailedCheck(self.id, note))
 
 
 class Checks:
@@ -88,6 +106,20 @@ class Checks:
         if self._is_closed:
             raise CannotError("the bot is shutting down")
         return bool(await asyncio.shield(self._start(place, location, None).starting))
+
+    async def verdict_on(
+        self, place: Place, location: Location, result: CheckResult
+    ) -> CheckVerdict:
+        """Work out whose result this is, and what is to be stored of it."""
+        project = location.site.project
+        stored = self._store.checks
+        maker = await self._turn_that_left(place, result.files)
+        failed_before = False
+        statements = [stored.saving(project, result.files, result.outcome)] if result.files else []
+        if maker and maker.changes:
+            failed_before = await stored.has_failed(project, files_of(maker.changes.before))
+            statements.append(stored.crediting(maker, result.outcome, failed_before=failed_before))
+        return CheckVerdict(secrets.token_hex(8), result, maker, failed_before, statements)
 
     def is_running(self, place: Place) -> bool:
         """Whether a conversation waits for a check."""
@@ -152,22 +184,15 @@ class Checks:
 
     async def _take(self, run: _Run, result: CheckResult, after: Turn | None) -> None:
         """Store and show a result, and have a new failure mended if the operator wants that."""
-        project = run.location.site.project
-        stored = self._store.checks
-        maker = await self._turn_that_left(run.place, result.files)
-        failed_before = False
-        statements = [stored.saving(project, result.files, result.outcome)] if result.files else []
-        if maker and maker.changes:
-            failed_before = await stored.has_failed(project, files_of(maker.changes.before))
-            statements.append(stored.crediting(maker, result.outcome, failed_before=failed_before))
-        check_id = secrets.token_hex(8)
+        verdict = await self.verdict_on(run.place, run.location, result)
         await self._registry.wake(run.place).report(
-            f"check-{check_id}",
-            words.result(result, check_id, failed_before=failed_before),
-            partial(State.with_failed_check, failed=failure_of(result, check_id)),
-            *statements,
+            f"check-{verdict.id}",
+            words.result(result, verdict.id, failed_before=verdict.failed_before),
+            verdict.applied_to,
+            *verdict.statements,
         )
-        is_new_failure = not (result.has_passed or failed_before)
+        maker = verdict.maker
+        is_new_failure = not (result.has_passed or verdict.failed_before)
         if is_new_failure and after and maker and not maker.check_outcome:
             await self._escalation.consider(run.place, after, maker)
 
@@ -180,11 +205,3 @@ class Checks:
                 )
                 return turn if is_its_own else None
         return None
-
-
-def failure_of(result: CheckResult, check_id: str) -> FailedCheck | None:
-    """What a conversation remembers of a check, unless that has passed."""
-    if result.has_passed:
-        return None
-    end = last_lines(result.output, _QUOTED_LINES, _QUOTED_LENGTH)
-    return FailedCheck(check_id, failed_check_note(words.OUTCOMES[result.outcome], end))

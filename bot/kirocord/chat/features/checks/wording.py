@@ -32,7 +32,12 @@ def result(check: CheckResult, check_id: str, *, failed_before: bool) -> Reply:
         facts.append("it failed before this turn too")
     shown, files = end_and_rest(check.output, "check.txt")
     text = "\n".join(filter(None, [dotted(facts), shown]))
-    return Reply(text, files=files, buttons=(Button("Fix", FIX.on(check_id), Style.SUGGESTED),))
+    return Reply(text, files=files, buttons=(fix_button(check_id),))
+
+
+def fix_button(check_id: str) -> Button:
+    """The button that has the agent mend a failure."""
+    return Button("Fix", FIX.on(check_id), Style.SUGGESTED)
 
 
 def end_and_rest(output: str, file_name: str) -> tuple[str, tuple[File, ...]]:

@@ -136,7 +136,5 @@ class Keeping:
         request = KeepRequest(key, fork_site(home.site.project, place.key), fork.base, last_kept)
         with self._tracker.keeping_turns_out(home):
             merge = await workspace.keep(home.site, request, fork.parent.key)
-        changes = await workspace.changes(home.site, merge.span, with_patch=False)
-        return counted(
-            TurnChanges(home, merge.span.before, merge.span.after, kept=merge.kept), changes
-        )
+        changes = TurnChanges(home, merge.span.before, merge.span.after, kept=merge.kept)
+        return await counted(changes, workspace)

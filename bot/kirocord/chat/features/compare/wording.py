@@ -87,7 +87,10 @@ def kept(outcome: Kept, by: str, link: str) -> Reply:
     text += f", chosen by {plain(by, 40)}."
     if not (outcome.changes and outcome.changes.count):
         return Reply(f"{text} The next prompt quotes its answer.")
-    return Reply(f"{text}\n{totals(outcome.changes)}", buttons=change_buttons(outcome.turn_id))
+    return Reply(
+        f"{text}\n{totals(outcome.changes)}",
+        buttons=change_buttons(outcome.turn_id, outcome.changes),
+    )
 
 
 def gone_home(link: str) -> Reply:

@@ -16,6 +16,7 @@ from kirocord.chat.command import Call, Command, Group
 from kirocord.chat.conversation.conversation import Conversation
 from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.features.changes.diffs import Diffs
+from kirocord.chat.features.shipping.ships import Ships
 from kirocord.chat.outcomes import CannotError
 from kirocord.chat.ports import Outlet, Reply
 from kirocord.chat.table import Feature
@@ -24,10 +25,11 @@ from kirocord.chat.turns.endings import money, totals
 from kirocord.chat.turns.locations import Locations
 from kirocord.config.aliases import AliasFile
 from kirocord.entities import Place
-from kirocord.markup import cause, code, dotted, duration, plain
+from kirocord.markup import cause, code, count, dotted, duration, plain
 from kirocord.store.conversations import Conversations
 from kirocord.store.state import State
 from kirocord.workspace.base import Changes, Folder, WorkspaceError
+from kirocord.workspace.shipments import BaseStatus
 from kirocord_acp.catalog import Setting
 
 _T = TypeVar("_T")
@@ -47,6 +49,7 @@ class StatusFeature(Feature):
     _requests: PendingRequests
     _locations: Locations
     _diffs: Diffs
+    _ships: Ships
     _aliases: AliasFile
 
     def commands(self) -> Iterator[Command]:
@@ -66,8 +69,10 @@ class StatusFeature(Feature):
         place = call.place
         await self._registry.settled(place)
         state = await self._conversations.state(place)
-        folder, changes = await asyncio.gather(
-            _if_at_hand(self._folder(place, state)), _if_at_hand(self._changes(place, state))
+        folder, changes, base = await asyncio.gather(
+            _if_at_hand(self._folder(place, state)),
+            _if_at_hand(self._changes(place, state)),
+            _if_at_hand(self._base_status(place, state)),
         )
         model_line = self._settings_in(place, Setting.MODEL)
         if temporary := self._settings.preferences(place).temporary_switch:
@@ -83,6 +88,7 @@ class StatusFeature(Feature):
         ]
         if changes and changes.count:
             lines.append(f"{totals(changes)} so far")
+        lines += _shipping_lines(base, state)
         if self._aliases.problem:
             lines.append(f"⚠️ aliases not reloaded: {cause(self._aliases.problem)}")
         return Reply("\n".join(filter(None, lines)), small_print=_whereabouts(folder, state))
@@ -131,7 +137,7 @@ class StatusFeature(Feature):
 
     def _at_work(self, place: Place) -> Conversation | None:
         conversation = self._registry.awake(place)
-        if conversation and conversation.is_at_work:
+        if conversation and (conversation.is_at_work or self._ships.is_running(place)):
             return conversation
         return None
 
@@ -140,6 +146,8 @@ class StatusFeature(Feature):
             if requests[0].is_question:
                 return "an answer"
             return "an approval"
+        if self._ships.is_running(conversation.place):
+            return "its ship"
         if not (turn := conversation.turn):
             return "its next turn"
         if not turn.has_prompted:
@@ -158,6 +166,10 @@ class StatusFeature(Feature):
     async def _folder(self, place: Place, state: State) -> Folder:
         location = self._locations.of(place, state)
         return await self._locations.workspace(location).describe(location.site)
+
+    async def _base_status(self, place: Place, state: State) -> BaseStatus:
+        location = self._locations.of(place, state)
+        return await self._locations.workspace(location).base_status(location.site)
 
     async def _changes(self, place: Place, state: State) -> Changes:
         conversation = self._registry.awake(place)
@@ -181,6 +193,16 @@ def _spending_line(state: State) -> str:
     if state.context_percent is not None:
         facts.append(f"{state.context_percent:.0f}% of context")
     return dotted(facts)
+
+
+def _shipping_lines(base: BaseStatus | None, state: State) -> Iterator[str]:
+    if base and base.behind:
+        yield f"{count(base.behind, 'commit')} behind {code(base.name)}"
+    if ship := state.last_ship:
+        ago = duration(max(time.time() - ship.at, 0))
+        yield f"🚢 shipped {code(ship.commit[:7])} to {code(ship.branch)}, {ago} ago"
+    if base and base.fetch_failure:
+        yield f"⚠️ fetch failed: {plain(base.fetch_failure, 300)}"
 
 
 def _whereabouts(folder: Folder | None, state: State) -> tuple[str, ...]:

@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable
 
 import hikari
 
-from kirocord.chat.ports import Discussion, Mark, Outlet, Reply
+from kirocord.chat.ports import Discussion, Mark, Outlet, Reply, ThreadInfo
+from kirocord.chat.router import PlaceKind
 from kirocord.entities import Attachment, Message, Place, Quote
 from kirocord.transports.discord.archive import Archive
 from kirocord.transports.discord.directory import Directory, channel_of
@@ -76,6 +77,17 @@ class DiscordOutlet(Outlet):
 
     def link(self, place: Place) -> str:
         return f"<#{channel_of(place)}>"
+
+    async def describe(self, place: Place) -> ThreadInfo:
+        try:
+            async with asyncio.timeout(_LOOKUP_SECONDS):
+                channel = await self._directory.find(channel_of(place))
+        except (hikari.HTTPError, TimeoutError):
+            return ThreadInfo()
+        raw = channel.raw
+        server = raw.guild_id if isinstance(raw, hikari.GuildChannel) else "@me"
+        title = raw.name if channel.kind is PlaceKind.THREAD else ""
+        return ThreadInfo(title or "", f"https://discord.com/channels/{server}/{raw.id}")
 
     async def is_public(self, place: Place) -> bool:
         """A thread that can't be looked up counts as private."""

@@ -1,0 +1,1 @@
+"""`ship`, which takes a thread's work to the team's branch."""
