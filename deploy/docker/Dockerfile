@@ -5,7 +5,7 @@ ARG BASE=node:22-bookworm-slim
 FROM $BASE AS base
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends \
-      ca-certificates curl gh git jq make openssh-client python-is-python3 python3-venv \
+      ca-certificates curl gh git git-lfs jq make openssh-client python-is-python3 python3-venv \
       ripgrep sqlite3 tini unzip \
  && rm -rf /var/lib/apt/lists/*
 

@@ -50,6 +50,8 @@ services:
       ANTHROPIC_API_KEY:
       OPENAI_API_KEY:
       GEMINI_API_KEY:
+      # For `ship`. No agent gets it.
+      GH_TOKEN:
     volumes:
       - ./host:/etc/kirocord:ro
       - host:/home/kirocord

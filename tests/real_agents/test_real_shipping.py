@@ -23,9 +23,11 @@ def team(command):
 async def test_one_message_and_two_taps(name, team, start, command, discord, endpoint):
     def next_edit(_asked):
         (mark,) = command.folder.glob(".local/share/kirocord-work/worktrees/*/*.own-branch")
-        return names and agent.write(str(mark.with_suffix("") / names.pop()), "written")
+        files = (mark.with_suffix("") / each for each in ("first.txt", "second.txt"))
+        return next(
+            (agent.write(str(each), "written") for each in files if not each.exists()), None
+        )
 
-    names = ["second.txt", "first.txt"]
     async with Forge(team) as forge:
         forge.sign_in(command.folder)
         agent = await start(name)

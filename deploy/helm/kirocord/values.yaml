@@ -70,7 +70,7 @@ hosts:
   # The rest of the hosts' kirocord.toml, by section.
   # The chart sets [agent] working_dir, [pool] max_sessions and [host].
   config: {}
-  # For KIRO_API_KEY, say. The agents can read all of it.
+  # For KIRO_API_KEY, say, and GH_TOKEN for `ship`. An agent gets only what it inherits.
   envFromSecrets: []
   extraEnv: []
   extraVolumes: []
