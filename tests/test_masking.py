@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kirocord.masking import MaskedStream, MaskingFormatter, Secrets, passwords_in_urls
+from kirocord.cli.logs import TextFormatter
+from kirocord.masking import MaskedStream, Secrets, passwords_in_urls
 
 SECRET = "abab-secret-abab!"
 
@@ -19,7 +20,7 @@ def test_a_stream_is_masked_like_the_whole_text_wherever_it_is_cut(parts, size):
 def test_a_traceback_in_the_log_is_masked():
     failure = (ValueError, ValueError(SECRET), None)
     record = logging.LogRecord("name", logging.ERROR, "", 0, "with %s", (SECRET,), failure)
-    line = MaskingFormatter(Secrets(SECRET), "%(message)s").format(record)
+    line = TextFormatter(Secrets(SECRET)).format(record)
     assert line == "with [secret]\nValueError: [secret]"
 
 

@@ -19,6 +19,7 @@ from kirocord_acp.transports.base import (
     Transport,
     close_whatever_comes,
 )
+from kirocord_acp.transports.greeting import RELEASE, RELEASE_HEADER, mismatch
 from kirocord_acp.transports.websocket import (
     HEARTBEAT_SECONDS,
     LAST_WORDS,
@@ -46,6 +47,7 @@ class Host:
         self._sockets: set[web.WebSocketResponse] = set()
         self._is_open = asyncio.Event()
         self._stopping = asyncio.Event()
+        self._refused_releases: set[str] = set()
 
     def add_to(self, app: web.Application) -> None:
         """Add the routes to an application."""
@@ -64,11 +66,28 @@ class Host:
             raise web.HTTPUnauthorized(headers={"WWW-Authenticate": "Bearer"})
         await self._is_open.wait()
 
+    def runs_this_release(self, request: web.Request) -> bool:
+        """Whether a bot's request comes from this release. Any other is logged once."""
+        release = request.headers.get(RELEASE_HEADER, "")
+        if release != RELEASE and release not in self._refused_releases:
+            self._refused_releases.add(release)
+            _log.warning("A bot is turned away: %s", mismatch("it", release))
+        return release == RELEASE
+
+    def check_release(self, request: web.Request) -> None:
+        """Turn away a bot that runs another release."""
+        if not self.runs_this_release(request):
+            text = mismatch("the bot", request.headers.get(RELEASE_HEADER, ""))
+            raise web.HTTPUpgradeRequired(text=f"{text}\n", headers={RELEASE_HEADER: RELEASE})
+
     async def _health(self, _request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
     async def _accept(self, request: web.Request) -> web.StreamResponse:
         await self.admit(request)
+        # Any other ACP client names no site, and is served.
+        if SITE_HEADER in request.headers:
+            self.check_release(request)
         if not (launcher := self._launchers.get(request.match_info.get("agent", ""))):
             raise web.HTTPNotFound(text="this host has no such agent\n")
         if len(self._sockets) >= self._max_sessions:
@@ -77,6 +96,7 @@ class Host:
             heartbeat=HEARTBEAT_SECONDS, max_msg_size=wire.MAX_MESSAGE_BYTES
         )
         socket.headers["Acp-Connection-Id"] = uuid.uuid4().hex
+        socket.headers[RELEASE_HEADER] = RELEASE
         self._sockets.add(socket)
         try:
             await socket.prepare(request)

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Any
 
 from kirocord_acp import copilot, errors, kiro, wire
@@ -16,6 +15,7 @@ from kirocord_acp.inbox import Inbox
 from kirocord_acp.options import Options
 from kirocord_acp.rpc import Rpc
 from kirocord_acp.transports.base import Launch
+from kirocord_acp.transports.greeting import RELEASE
 from kirocord_acp.updates import Compacting
 
 _HELLO = {
@@ -25,7 +25,7 @@ _HELLO = {
         "session": {"notices": {}},
         "_meta": {"kiro": kiro.CLIENT_FLAGS},
     },
-    "clientInfo": {"name": "kirocord", "version": version("kirocord")},
+    "clientInfo": {"name": "kirocord", "version": RELEASE},
 }
 _LATE_CATALOG_SECONDS = 2
 _COMPACTION_START_SECONDS = 2

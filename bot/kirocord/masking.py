@@ -1,7 +1,6 @@
 """Keeps the bot's secrets out of logs, posts and the agent's environment."""
 
 import json
-import logging
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
@@ -125,14 +124,3 @@ class MaskedStream:
         if len(rest) >= 2 * _SHORTEST_SECRET:
             return _MASK
         return rest
-
-
-class MaskingFormatter(logging.Formatter):
-    """Masks the whole record, tracebacks included."""
-
-    def __init__(self, secrets: Secrets, layout: str) -> None:
-        super().__init__(layout)
-        self._secrets = secrets
-
-    def format(self, record: logging.LogRecord) -> str:
-        return self._secrets.mask(super().format(record))

@@ -99,14 +99,16 @@ async def test_the_patience_with_a_threads_host_runs_only_while_another_is_reach
     for host in (own, other):
         await host.network.cut()
     tries, connect = [], Hosts.connect
-    monkeypatch.setattr(Hosts, "connect", lambda *given: tries.append(given[1]) or connect(*given))
-    await bot.start(agent=pointing_at(own, other) | {"host_wait_seconds": 1})
+    monkeypatch.setattr(Hosts, "connect", lambda *given: tries.append(given) or connect(*given))
+    await bot.start(
+        agent=pointing_at(own, other) | {"host_wait_seconds": 1}, pool={"spare_sessions": 0}
+    )
     await discord.say(thread, "anyone there?")
     # That many pauses outlast the patience.
-    await until(lambda: tries.count(own.url) > 21)
+    await until(lambda: len(tries) > 21)
     await other.network.start()
-    before = tries.count(own.url)
-    await until(lambda: tries.count(own.url) > before + 1)
+    before = len(tries)
+    await until(lambda: len(tries) > before + 1)
     await own.network.start()
     await discord.see(thread, "answer 2 from auto done")
 

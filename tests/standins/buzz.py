@@ -27,6 +27,11 @@ def signed(keys, kind, content, *tags, age=0):
     return json.loads(builder.custom_created_at(moment).finalize(keys).as_json())
 
 
+def root_of(event):
+    marked = {tag[3]: tag[1] for tag in event["tags"] if tag[0] == "e"}
+    return marked.get("root") or marked.get("reply") or event["id"]
+
+
 AUTH_TAG = ["auth", hex_of(OWNER), "", "ab" * 64]
 UNANSWERED, UNHEARD = object(), object()
 
@@ -116,6 +121,7 @@ class Buzz:
         self.port = free_port()
         self.url = f"ws://127.0.0.1:{self.port}"
         self.from_agent, self._stored, self._accepted = [], [], set()
+        self._heard_before = {}
 
     async def start(self):
         nip42 = nostr.LocalRelayBuilderNip42(mode=nostr.LocalRelayBuilderNip42Mode.BOTH)
@@ -137,6 +143,7 @@ class Buzz:
 
     async def publish(self, event):
         self._accepted.discard(event["id"])
+        self._heard_before.setdefault(event["id"], len(self.from_agent))
         await self._socket.send_json(["EVENT", event])
         await until(lambda: event["id"] in self._accepted, "the relay took no event")
         return self.keep(event) if event["kind"] != 24200 else event
@@ -145,10 +152,10 @@ class Buzz:
         self._stored.append(event)
         return event
 
-    def message(self, text, *tags, by=OWNER, channel=CHANNEL, root=None, age=0):
+    def message(self, text, *tags, by=OWNER, channel=CHANNEL, root=None, age=0, kind=9):
         thread = [["e", root["id"], "", "reply"]] if root else []
         where = [["h", channel], ["p", hex_of(AGENT)], ["nonce", uuid.uuid4().hex]]
-        return signed(by, 9, f"@Kiro Bot {text}", *where, *thread, *tags, age=age)
+        return signed(by, kind, f"@Kiro Bot {text}", *where, *thread, *tags, age=age)
 
     async def say(self, text, *tags, **how):
         return await self.publish(self.message(text, *tags, **how))
@@ -170,17 +177,20 @@ class Buzz:
         return await until(look, lambda: f"no {expecting!r} in {self.replies_to(asked)}")
 
     def replies_to(self, asked):
-        tag = ["e", asked["id"], "", "reply"]
-        return [each for each in self.from_agent if each["kind"] == 9 and tag in each["tags"]]
+        """What the agent has posted since a message, to the root of that message's thread."""
+        tag = ["e", root_of(asked), "", "reply"]
+        since = self.from_agent[self._heard_before.get(asked["id"], 0) :]
+        return [each for each in since if each["kind"] in (9, 45003) and tag in each["tags"]]
 
     def frame(self, payload, *, by=OWNER, age=0):
         text = payload if isinstance(payload, str) else json.dumps({"channelId": CHANNEL} | payload)
         tags = [["p", hex_of(AGENT)], ["agent", hex_of(AGENT)], ["frame", "control"]]
         return signed(by, 24200, by.nip44_encrypt(AGENT.public_key(), text), *tags, age=age)
 
-    def results(self):
+    def results(self, kind="control_result"):
         sealed = (each["content"] for each in self.from_agent if each["kind"] == 24200)
-        return [json.loads(OWNER.nip44_decrypt(AGENT.public_key(), each)) for each in sealed]
+        frames = (json.loads(OWNER.nip44_decrypt(AGENT.public_key(), each)) for each in sealed)
+        return [each for each in frames if each["kind"] == kind]
 
     async def control(self, **payload):
         before = len(self.results())

@@ -46,6 +46,8 @@ class InstantWorkspace:
         self.edits, self.checks, self._chance = Counter(), {}, chance
         self.restore = self.forget = self.fill_copy = AsyncMock()
         self.finish_turn = AsyncMock(return_value=[])
+        self.holds = AsyncMock(return_value=True)
+        self.read_linked = AsyncMock(return_value={})
         self.ship_mode = AsyncMock(return_value="branch")
 
     async def prepare(self, site, title=None):

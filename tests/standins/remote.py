@@ -6,6 +6,8 @@ from contextlib import asynccontextmanager, suppress
 import aiohttp
 
 from kirocord.cli import host
+from kirocord.workspace.remote.client import HostWorkspaces
+from kirocord_acp.transports.hosts import Hosts
 from standins.bot import IN_PLACE, config_in
 from standins.kiro import Kiro
 from standins.repository import make_repository
@@ -20,12 +22,22 @@ def pointing_at(*hosts, token=TOKEN):
     return {"urls": [each.url for each in hosts], "token": token}
 
 
+def workspace_at(url):
+    """A host's workspace, as a bot reaches it."""
+    return HostWorkspaces(Hosts([url], TOKEN), {}).on(url)
+
+
 class Network:
     """A TCP relay."""
 
     def __init__(self, target_port):
         self._target_port, self._ends, self._relays = target_port, [], []
         self.port = free_port()
+        # The statuses that a proxy answers to the next requests for file work or a greeting.
+        self.refusals = []
+        # New connections are accepted, and what comes on them is swallowed.
+        self.is_frozen = False
+        self.swallowed = []
 
     async def start(self):
         """After a cut, it comes back at the same address."""
@@ -46,12 +58,25 @@ class Network:
     async def _relay(self, client_reader, client_writer):
         self._relays.append(asyncio.current_task())
         self._ends.append(client_writer.transport)
+        start = b""
+        with suppress(ConnectionError):
+            start = await client_reader.read(1 << 16)
+        if self.is_frozen:
+            self.swallowed.append(start)
+            return
+        if self.refusals and b" /workspace/" in start:
+            client_writer.write(
+                b"HTTP/1.1 %d No\r\nContent-Length: 0\r\n\r\n" % self.refusals.pop()
+            )
+            client_writer.close()
+            return
         try:
             host_reader, host_writer = await asyncio.open_connection("127.0.0.1", self._target_port)
         except OSError:
             client_writer.close()
             return
         self._ends.append(host_writer.transport)
+        host_writer.write(start)
         await asyncio.gather(_copy(client_reader, host_writer), _copy(host_reader, client_writer))
 
 

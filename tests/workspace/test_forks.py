@@ -9,14 +9,12 @@ from kirocord.workspace.base import (
     ConflictError,
     KeepRequest,
     NoRepositoryError,
-    UnavailableError,
     WorkspaceError,
     fork_site,
 )
 from kirocord.workspace.checkpoints.store import JOURNAL
-from kirocord.workspace.remote import HostWorkspaces
 from kirocord_acp.transports.base import Site
-from standins.remote import TOKEN
+from standins.remote import workspace_at
 from standins.repository import files_in, git, make_repository, shell, state_of_git
 from standins.waiting import until
 
@@ -39,7 +37,7 @@ async def keep(workspace, base, last=None, key=None, site=SITE):
 
 async def test_a_fork_on_a_host_starts_from_the_files_and_comes_home(start_host):
     host = await start_host(projects={"default": {"setup": "cat draft > local.cfg"}})
-    work, workspace = make_repository(host.work), HostWorkspaces(TOKEN, {}).on(host.url)
+    work, workspace = make_repository(host.work), workspace_at(host.url)
     shell(work, "seq 9 > cart.py; echo draft > draft; rm notes.txt")
     base, folder = await forked(workspace)
     assert files_in(folder) == files_in(work) | {"local.cfg": (b"draft\n", False)}
@@ -69,11 +67,8 @@ async def test_a_fork_on_a_host_starts_from_the_files_and_comes_home(start_host)
 async def test_a_hosts_refusals_keep_their_kind(start_host):
     host = await start_host()
     with pytest.raises(NoRepositoryError):
-        await fork(HostWorkspaces(TOKEN, {}).on(host.url))
-    assert not (await HostWorkspaces(TOKEN, {}).on(host.url).prepare(FORK)).is_worktree
-    other_server = HostWorkspaces(TOKEN, {}).on(f"{host.origin}/elsewhere/acp")
-    with pytest.raises(UnavailableError):
-        await other_server.restore(SITE)
+        await fork(workspace_at(host.url))
+    assert not (await workspace_at(host.url).prepare(FORK)).is_worktree
 
 
 @pytest.mark.parametrize(

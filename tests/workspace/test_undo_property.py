@@ -15,10 +15,9 @@ from pathlib import Path
 import pytest
 
 from kirocord.workspace.base import ConflictError, KeepRequest, Span, fork_site, printable_name
-from kirocord.workspace.remote import HostWorkspaces
 from kirocord.workspace.sandbox import system_obstacle
 from kirocord_acp.transports.base import Site
-from standins.remote import TOKEN
+from standins.remote import TOKEN, workspace_at
 from standins.repository import files_in, git, make_repository, shell, state_of_git
 from standins.waiting import free_port, is_listening, until
 
@@ -156,7 +155,7 @@ async def test_on_a_real_host_in_its_sandbox(command, seed):
     host = {"listen": f"127.0.0.1:{port}", "token": TOKEN}
     command.launch("host", discord=None, host=host, agent={"sandbox": not system_obstacle()})
     await until(lambda: is_listening(port), seconds=60)
-    workspace = HostWorkspaces(TOKEN, {}).on(f"ws://127.0.0.1:{port}/acp")
+    workspace = workspace_at(f"ws://127.0.0.1:{port}/acp")
     await play(workspace, work, -100 - seed, 30 if seed == 1 else 300)
 
 

@@ -8,9 +8,16 @@ from http import HTTPStatus
 from socket import SHUT_RDWR
 
 import aiohttp
-from yarl import URL
+from multidict import CIMultiDict
 
 from kirocord_acp import errors, wire
+from kirocord_acp.transports.greeting import (
+    RELEASE_HEADER,
+    headers_for,
+    mismatch,
+    printable,
+    unreachable,
+)
 
 HEARTBEAT_SECONDS = 20
 SIGNED_OUT_CLOSE_CODE = 4001
@@ -22,25 +29,20 @@ _CONNECT_SECONDS = 5
 _CLOSE_SECONDS = 4
 
 
-def printable(url: str) -> str:
-    """Without credentials or a query, as it is shown in chat."""
-    return str(URL(url).origin())
-
-
-def beside(url: str, path: str) -> URL:
-    """The HTTP address of what a host serves beside its agents."""
-    socket = URL(url)
-    web = socket.with_scheme(socket.scheme.replace("ws", "http"))
-    return web.with_path(f"{socket.path.rpartition('/acp')[0]}/{path}")
-
-
 class WebSocketTransport:
     """One connection is one agent process on the host."""
 
     def __init__(
-        self, url: str, client: aiohttp.ClientSession, socket: aiohttp.ClientWebSocketResponse
+        self,
+        url: str,
+        client: aiohttp.ClientSession,
+        socket: aiohttp.ClientWebSocketResponse,
+        handshake: Mapping[str, str],
     ) -> None:
+        self.url = url
+        # `Hosts` puts a kirocord host's id here.
         self.host = url
+        self.is_to_a_kirocord_host = RELEASE_HEADER in handshake
         self.ending = asyncio.Event()
         self._client = client
         self._socket = socket
@@ -51,10 +53,21 @@ class WebSocketTransport:
 
     @classmethod
     async def connect(cls, url: str, token: str, site: Mapping[str, str]) -> "WebSocketTransport":
-        headers = {SITE_HEADER: json.dumps(site)}
-        if token:
-            headers["Authorization"] = f"Bearer {token}"
-        client = aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True), headers=headers)
+        handshake: CIMultiDict[str] = CIMultiDict()
+
+        async def note_headers(
+            _client: object, _context: object, end: aiohttp.TraceRequestEndParams
+        ) -> None:
+            handshake.update(end.response.headers)
+
+        # A WebSocket has no other public way to the headers of its handshake.
+        tracing = aiohttp.TraceConfig()
+        tracing.on_request_end.append(note_headers)
+        client = aiohttp.ClientSession(
+            cookie_jar=aiohttp.CookieJar(unsafe=True),
+            headers={SITE_HEADER: json.dumps(site), **headers_for(token)},
+            trace_configs=[tracing],
+        )
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):
                 socket = await client.ws_connect(
@@ -63,9 +76,9 @@ class WebSocketTransport:
         except BaseException as error:
             await client.close()
             if isinstance(error, aiohttp.ClientError | OSError):
-                raise _refusal(url, error) from error
+                raise _refusal(url, error, handshake) from error
             raise
-        return cls(url, client, socket)
+        return cls(url, client, socket, handshake)
 
     async def send(self, message: wire.Json) -> None:
         await self._socket.send_str(json.dumps(message))
@@ -96,7 +109,7 @@ class WebSocketTransport:
             return errors.TooLargeError("a message to or from the agent is too large: over 32 MiB")
         if code == SIGNED_OUT_CLOSE_CODE:
             return errors.SignedOutError(reason or "")
-        where = printable(self.host)
+        where = printable(self.url)
         if reason:
             return errors.ExitedError(f"{reason} (on {where})")
         return errors.DisconnectedError(f"the agent exited, or the connection to {where} was lost")
@@ -115,7 +128,7 @@ class WebSocketTransport:
             await self._client.close()
 
 
-def _refusal(url: str, error: Exception) -> errors.AgentError:
+def _refusal(url: str, error: Exception, handshake: Mapping[str, str]) -> errors.AgentError:
     where = printable(url)
     status = error.status if isinstance(error, aiohttp.ClientResponseError) else None
     if status == HTTPStatus.SERVICE_UNAVAILABLE:
@@ -124,5 +137,8 @@ def _refusal(url: str, error: Exception) -> errors.AgentError:
         return errors.AgentError(
             f"{where} refused the token: set [agent] token to that host's [host] token"
         )
-    cause = f"it answered HTTP {status}" if status else str(error) or "timed out"
-    return errors.UnreachableError(f"the agent's host {where} is unreachable: {cause}")
+    if status == HTTPStatus.UPGRADE_REQUIRED and RELEASE_HEADER in handshake:
+        return unreachable(url, mismatch("it", handshake[RELEASE_HEADER]))
+    if status:
+        return unreachable(url, f"it answered HTTP {status}")
+    return unreachable(url, str(error) or "timed out")

@@ -12,11 +12,11 @@ from kirocord.agents.confinement import Confinement
 from kirocord.agents.profiles import Agent
 from kirocord.concurrency import Tasks
 from kirocord.config.schema import Config
-from kirocord.workspace.base import Folder, Workspace
+from kirocord.workspace.base import Folder, HostAwayError, OutcomeUnknownError, Workspace
 from kirocord.workspace.local import LocalWorkspace
-from kirocord.workspace.remote import HostWorkspaces
+from kirocord.workspace.remote.client import HostWorkspaces
 from kirocord.workspace.sandbox import Cell, Rights
-from kirocord_acp.errors import AgentError, advised
+from kirocord_acp.errors import AgentError, UnreachableError, advised
 from kirocord_acp.transports.base import Launch, Site, Transport
 from kirocord_acp.transports.hosts import Hosts
 from kirocord_acp.transports.stdio import Program, Recorder
@@ -105,12 +105,15 @@ class RemoteLauncher:
         """Take a place on a host, and have it prepare the folder."""
         transport = await self.hosts.connect(host, asdict(site))
         try:
-            workspace = await self.workspaces.greet(transport.host)
-            advice = self.workspaces.advice_for(transport.host)
-            return _launch(transport, site, await workspace.prepare(site), advice)
-        except BaseException:
+            _url, greeting = await self.hosts.find(transport.url)
+            folder = await self.workspaces.on(transport.url).prepare(site)
+        except BaseException as error:
             await transport.close()
+            if isinstance(error, HostAwayError | OutcomeUnknownError):
+                # Preparing is safe to repeat, so the pool may wait for the host and try again.
+                raise UnreachableError(str(error)) from error
             raise
+        return _launch(transport, site, folder, greeting.advice if greeting else "")
 
     def workspace_on(self, host: str) -> Workspace:
         """The folders that this agent works in on a host."""

@@ -14,6 +14,7 @@ from kirocord.chat.outcomes import (
     CannotError,
     NeedsConversation,
     NotAllowed,
+    NotKnownYetError,
     Outcome,
     SwitchOutcome,
     SwitchRequest,
@@ -250,6 +251,8 @@ class Command:
             return replies.forbidden(error)
         except NoThreadError as error:
             return replies.no_thread(error)
+        except NotKnownYetError as error:
+            return replies.not_known_yet(self.name, error)
         except (CannotError, AgentError) as error:
             audit.record("refusal", call.person, call.place, by=self.name)
             return replies.cannot(self.name, self.verb or self.name, error)

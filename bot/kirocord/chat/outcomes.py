@@ -16,6 +16,10 @@ class CannotError(Exception):
     """A command has changed nothing. The text says why, to follow "cannot undo: " and the like."""
 
 
+class NotKnownYetError(Exception):
+    """A command may or may not have taken effect. The thread will be told which."""
+
+
 @dataclass(frozen=True, slots=True)
 class SwitchRequest:
     """What somebody has asked to switch: a conversation's setting, or a channel's default."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
@@ -152,6 +153,10 @@ class Outlet(ABC):
     @abstractmethod
     def mark(self, message: Message, mark: Mark) -> None:
         """Show how far a message has come, in place of its earlier mark."""
+
+    def turn_running(self, place: Place, turn_id: str) -> AbstractContextManager[None]:
+        """What is held for as long as a turn runs."""
+        return nullcontext()
 
     def retire(self, place: Place, prefix: str) -> Awaitable[None]:
         """Take the buttons off the replies whose keys start so, those of an earlier run too."""

@@ -46,6 +46,12 @@ def not_known_yet(command: str, error: Exception) -> Reply:
     )
 
 
+def not_finished(command: str, error: Exception) -> Reply:
+    """The notice that a command which was broken off can't be finished."""
+    why = plain(str(error), 600).rstrip(".")
+    return Reply(f"⚠️ The {command} that was broken off could not be finished: {why}.")
+
+
 def forbidden(why: Exception) -> Reply:
     """The reply for a path that is not served."""
     return Reply(f"not allowed: {plain(str(why), 300).rstrip('.')}.", is_private=True)

@@ -22,7 +22,7 @@ from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError
 from kirocord_acp.session import Session
 from kirocord_acp.tools import plain_words_of
-from kirocord_acp.transports.websocket import printable
+from kirocord_acp.transports.greeting import printable
 
 _PROMPT_WITH_NO_FILE = "This checks that you can answer. Use no tools, and reply: ready"
 

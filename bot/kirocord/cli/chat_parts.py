@@ -152,16 +152,16 @@ def _features(base: Foundation, core: _Core) -> list[Feature]:
     checks = _checks(base, core)
     summaries = Summaries(core.registry, store, core.requests, core.locations, checks)
     results = CandidateResults(store, summaries, diffs)
-    unsettled = UnsettledRewrites()
+    unsettled = UnsettledRewrites(core.registry, store, core.locations, core.tracker)
     requests = ShipRequests(store.turns, base.secrets)
     ships = Ships(core.registry, store, core.locations, requests, checks, unsettled, base.secrets)
     features = [
         unsettled,
         ChoosingFeature(core.settings, core.chooser, store.scores),
-        _changes_feature(base, core, diffs, results),
+        _changes_feature(base, core, diffs, results, unsettled),
         ChecksFeature(checks, core.folders, core.budget),
         ShippingFeature(ships, core.locations, core.budget),
-        _compare_feature(base, core, checks, summaries, results),
+        _compare_feature(base, core, checks, summaries, results, unsettled),
         ReviewFeature(store.turns, core.chooser, core.budget, core.locations, diffs, results),
         ScoresFeature(core.registry, store.scores, base.agents, core.settings, core.chooser),
         HandoffFeature(store.conversations, store.turns, core.sessions, checks, base.secrets),
@@ -203,11 +203,21 @@ def _checks(base: Foundation, core: _Core) -> Checks:
 
 
 def _changes_feature(
-    base: Foundation, core: _Core, diffs: Diffs, results: CandidateResults
+    base: Foundation,
+    core: _Core,
+    diffs: Diffs,
+    results: CandidateResults,
+    unsettled: UnsettledRewrites,
 ) -> Feature:
     store = base.store
     history = History(
-        store, core.locations, core.tracker, diffs, base.secrets, core.conversation_changed.emit
+        store,
+        core.locations,
+        core.tracker,
+        diffs,
+        unsettled,
+        base.secrets,
+        core.conversation_changed.emit,
     )
     return ChangesFeature(
         core.registry,
@@ -218,18 +228,24 @@ def _changes_feature(
         diffs,
         history,
         results,
+        unsettled,
         base.secrets,
     )
 
 
 def _compare_feature(
-    base: Foundation, core: _Core, checks: Checks, summaries: Summaries, results: CandidateResults
+    base: Foundation,
+    core: _Core,
+    checks: Checks,
+    summaries: Summaries,
+    results: CandidateResults,
+    unsettled: UnsettledRewrites,
 ) -> Feature:
     store = base.store
     forks = Forks(core.registry, store, core.settings, core.locations, core.folders, base.secrets)
     comparisons = Comparisons(core.registry, store, core.sessions, forks, summaries, checks)
     core.conversation_changed.connect(comparisons.note_change)
-    keeping = Keeping(core.registry, store, core.locations, core.tracker, comparisons)
+    keeping = Keeping(core.registry, store, core.locations, core.tracker, comparisons, unsettled)
     budget = ComparisonBudget(
         core.budget, store.scores, core.settings, core.chooser, core.overrides
     )

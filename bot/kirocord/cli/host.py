@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import uuid
 from argparse import Namespace
 
 from aiohttp import web
@@ -13,9 +14,13 @@ from kirocord.config.schema import Config
 from kirocord.config.values import Address
 from kirocord.errors import ConfigError
 from kirocord.transports.http.server import listening
-from kirocord.workspace import remote
+from kirocord.workspace.files import write_whole
 from kirocord.workspace.layout import digest
+from kirocord.workspace.remote.server import WorkspaceServer
+from kirocord.workspace.remote.wire import MAX_REQUEST_BYTES
 from kirocord_acp.host import Host
+from kirocord_acp.transports.base import DEFAULT_PROJECT
+from kirocord_acp.transports.greeting import greeting_body
 
 _log = logging.getLogger(__name__)
 
@@ -64,19 +69,18 @@ def _application(host: Host, machine: Machine) -> web.Application:
     advice = {
         each.agent.key: f"On its host: {each.advice}" for each in confinements if each.is_wanted
     }
-
-    async def methods(request: web.Request) -> web.Response:
-        await host.admit(request)
-        return web.json_response({"methods": remote.METHODS, "advice": advice})
-
-    async def perform(request: web.Request) -> web.Response:
-        await host.admit(request)
-        if (method := request.match_info["method"]) not in remote.METHODS:
-            raise web.HTTPNotFound
-        status, body = await remote.perform(machine.workspace, method, await request.read())
-        return web.Response(status=status, body=body, content_type="application/json")
-
-    app = web.Application(client_max_size=remote.MAX_REQUEST_BYTES)
-    app.add_routes([web.get("/workspace/", methods), web.post("/workspace/{method}", perform)])
+    greeting = greeting_body(_host_id(machine), advice)
+    app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+    WorkspaceServer(machine.workspace, host, greeting).add_to(app)
     host.add_to(app)
     return app
+
+
+def _host_id(machine: Machine) -> str:
+    """An id that stays with this host's folders, whatever address it gets."""
+    file = machine.layout.host_id
+    if not file.exists():
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_whole(file, uuid.uuid4().hex)
+    # Hosts that share a data folder differ in their working folders.
+    return digest(f"{file.read_text()} {machine.workspace.projects[DEFAULT_PROJECT].root}")

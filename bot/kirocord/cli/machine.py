@@ -24,7 +24,7 @@ from kirocord.workspace.base import Workspace, WorkspaceError
 from kirocord.workspace.folders import Project
 from kirocord.workspace.layout import Layout
 from kirocord.workspace.local import LocalWorkspace
-from kirocord.workspace.remote import HostWorkspaces
+from kirocord.workspace.remote.client import HostWorkspaces
 from kirocord.workspace.sandbox import Rights, Sandbox, system_obstacle
 from kirocord.workspace.secret_files import PERSONAL_SECRETS
 from kirocord_acp.errors import AgentError
@@ -87,7 +87,7 @@ class Machine:
         hosts = Hosts(
             list(urls or agent.config.urls), agent.config.token, agent.config.host_wait_seconds
         )
-        return RemoteLauncher(hosts, HostWorkspaces(agent.config.token, folders))
+        return RemoteLauncher(hosts, HostWorkspaces(hosts, folders))
 
     def confinement(self, agent: Agent) -> Confinement:
         """A local agent's sandbox."""

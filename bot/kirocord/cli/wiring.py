@@ -24,8 +24,8 @@ from kirocord.workspace.base import WorkspaceError
 from kirocord.workspace.layout import digest
 from kirocord_acp.opener import Opener
 from kirocord_acp.pool import Limits, Pool
+from kirocord_acp.transports.greeting import printable
 from kirocord_acp.transports.processes import ProcessId
-from kirocord_acp.transports.websocket import printable
 
 _log = logging.getLogger(__name__)
 

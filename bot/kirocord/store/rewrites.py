@@ -1,8 +1,6 @@
 """The commands that are rewriting files, so that the next start can finish one that is cut off."""
 
 import secrets
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -12,6 +10,7 @@ from kirocord.entities import Person, Place
 from kirocord.store.database import Database, Statement
 from kirocord.store.notes import note
 from kirocord.store.serialization import parse_or_default
+from kirocord.store.state import Location
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +22,9 @@ class Rewrite:
     by: Person
     turn_id: str = ""
     name: str = field(default_factory=lambda: f"rewrite:{secrets.token_hex(8)}")
+    # The folder whose files it rewrites, and for a keep the thread that has that folder.
+    location: Location | None = None
+    parent: Place | None = None
 
 
 _REWRITE: TypeAdapter[Rewrite | None] = TypeAdapter(Rewrite | None)
@@ -37,16 +39,6 @@ class StoredRewrites:
     async def begin(self, rewrite: Rewrite) -> None:
         """Store one."""
         await self._database.write(note(rewrite.name, _REWRITE.dump_json(rewrite).decode()))
-
-    @asynccontextmanager
-    async def under_way(self, rewrite: Rewrite) -> AsyncIterator[Statement]:
-        """Store one, and give the statement that ends it. An error ends it too."""
-        await self.begin(rewrite)
-        try:
-            yield ending_of(rewrite)
-        except Exception:
-            await self.end(rewrite)
-            raise
 
     async def end(self, rewrite: Rewrite) -> None:
         """Forget one that has no effect left to store."""

@@ -100,6 +100,8 @@ class State:
     session: SessionRef | None = None
     # The key of that session's agent, and its project.
     session_of: tuple[str, str] = ("", DEFAULT_PROJECT)
+    # The host of the session that it last had, which still has its folders.
+    last_host: str = ""
     # A terminal may have the session open, so only a message loads it.
     is_released: bool = False
     # How its last turn failed, if that may be the session's fault, and whether it is past saving.
@@ -124,6 +126,8 @@ class State:
     has_prompted: bool = False
     # Its first message, emptied. What was said before that is the thread's discussion.
     called_in_by: Message | None = None
+    # By message, how many times the fetching of its files has begun and not ended.
+    fetches: Mapping[str, int] = field(default_factory=dict)
     # What the next prompt must tell the agent about the one before, and what people did since.
     interruption: str = ""
     notes: tuple[str, ...] = ()
@@ -139,6 +143,11 @@ class State:
     # A terminal may have added to the session's total, so its next growth is not the bot's alone.
     has_outside_costs: bool = False
     context_percent: float | None = None
+
+    @property
+    def host(self) -> str:
+        """The host that has its folders. Empty for this machine, and before its first turn."""
+        return self.session.host if self.session else self.last_host
 
     def with_note(self, note: str) -> "State":
         """The same, with one more thing for the next prompt to say."""
@@ -160,6 +169,7 @@ class State:
 
     def without_session(self) -> "State":
         """The same, with nothing of its session."""
-        state = replace(self, last_failure="", is_broken=False, is_released=False)
+        state = replace(self, last_host=self.host)
+        state = replace(state, last_failure="", is_broken=False, is_released=False)
         state = replace(state, total_cost=None, has_outside_costs=False)
         return replace(state, session=None, interruption="", context_percent=None)

@@ -46,7 +46,7 @@ class MergeConflictError(WorkspaceError):
     """A ship has met a conflict, which the agent can mend. The text names the files."""
 
 
-class UnreachableError(WorkspaceError):
+class HostAwayError(WorkspaceError):
     """A request could not be sent to a host, so it has changed nothing."""
 
 

@@ -49,6 +49,11 @@ class Layout:
         return self.home / "scratch"
 
     @property
+    def host_id(self) -> Path:
+        """The file with the random part of a host's id."""
+        return self.home / "host-id"
+
+    @property
     def private(self) -> tuple[Path, ...]:
         """The folders in which each conversation may see only its own part."""
         return self.worktrees, self.checkpoints, self.temporary

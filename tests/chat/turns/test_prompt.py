@@ -1,16 +1,18 @@
 import base64
 import random
 import re
+import signal
 from io import BytesIO
 
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image, ImageChops
 
 from kirocord.chat.turns import images
 from kirocord.chat.turns.prompt import MAX_QUOTED, Prompt
 from kirocord.entities import Message, Person, Quote, Relation
 from standins.discord.payloads import STRANGER, TRUSTED
 from standins.discord.people import MENTION
+from standins.waiting import until
 
 MIB = 1 << 20
 
@@ -42,7 +44,36 @@ async def test_an_image_is_made_to_fit(drawn, size, kind):
 async def test_an_image_that_is_cut_off_is_a_file_and_a_vast_one_too_large():
     assert await images.fitted(picture(300, 300, noise=True)[:5000]) is None
     with pytest.raises(images.TooManyPixelsError):
-        await images.fitted(picture(10_001, 10_000, mode="1"))
+        await images.fitted(picture(12_000, 12_000, mode="1"))
+
+
+async def test_an_image_that_is_scaled_in_strips_looks_like_one_scaled_whole():
+    drawn = Image.effect_mandelbrot((3001, 2203), (-2, -1, 1, 1), 20)
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    drawn.save(output := BytesIO(), "PNG", exif=exif, compress_level=1)
+    seen = Image.open(BytesIO((await images.fitted(output.getvalue())).data))
+    expected = drawn.resize((2000, 1468)).rotate(-90, expand=True)
+    assert seen.size == expected.size
+    assert ImageChops.difference(seen.convert("L"), expected).getextrema()[1] <= 1
+
+
+async def test_a_message_that_the_bot_dies_on_twice_is_given_up(command, discord, kiro):
+    async def die_while_fetching(how):
+        await until(lambda: discord.downloads_begun)
+        discord.downloads_begun = 0
+        command.processes[-1].send_signal(how)
+        await until(lambda: command.processes[-1].poll() is not None)
+        command.launch("run")
+
+    discord.downloads_arrive.clear()
+    await command.start()
+    thread = await discord.mention("read it", attachments=[discord.attach("a.txt", b"a dump")])
+    for how in (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL):
+        await die_while_fetching(how)
+    await discord.see(thread, "interrupted twice")
+    await discord.ask(thread, "something else", "answer 1 from")
+    assert "read it" not in kiro.prompts()[0]
 
 
 def test_quotations_are_marked_bounded_and_ranked():
@@ -67,7 +98,7 @@ async def test_files_go_through_or_are_named_and_skipped(bot, discord, kiro):
     files = [
         discord.attach("shot.webp", image, "image/webp"),
         discord.attach("message.txt", "a trace é".encode("utf-8-sig")),
-        discord.attach("huge.log", b"") | {"size": 10 * MIB + 1},
+        discord.attach("huge.log", b"") | {"size": 20 * MIB + 1},
         discord.attach("app.zip", archive, "image/png") | {"filename": "../app.zip"},
         gone := discord.attach("gone.txt", b"text"),
     ]
@@ -82,9 +113,9 @@ async def test_files_go_through_or_are_named_and_skipped(bot, discord, kiro):
     assert "[Attached file message.txt]\na trace é\n" in kiro.prompts()[0]
 
 
-async def test_a_turn_takes_twenty_mebibytes_in_all(bot, discord, kiro):
+async def test_a_turn_takes_forty_mebibytes_in_all(bot, discord, kiro):
     await bot.start()
-    files = [discord.attach(f"{n}.txt", f"file-{n}".encode()) | {"size": 8 * MIB} for n in "abc"]
+    files = [discord.attach(f"{n}.txt", f"file-{n}".encode()) | {"size": 16 * MIB} for n in "abc"]
     thread = await discord.mention("", attachments=[*files, discord.attach("d.txt", b"file-d")])
     await discord.see(thread, "c.txt: too large.*answer 1")
     assert [f"file-{n}" in kiro.prompts()[0] for n in "abcd"] == [True, True, False, True]

@@ -29,6 +29,7 @@ class Gateway:
         self.sessions_opened = 0
         self.intents = 0
         self.accepting = True
+        self.is_resume_address_down = False
         self.refuse_with: int | None = None
         self.unavailable_guilds: list[str] = []  # READY names these too, and they never come.
         self._channels = channels
@@ -62,7 +63,7 @@ class Gateway:
             await socket.close(code=code)
 
     async def serve(self, request: web.Request) -> web.StreamResponse:
-        if not self.accepting:
+        if not self.accepting or (request.path == "/resume" and self.is_resume_address_down):
             return web.Response(status=503)
         self._socket = socket = web.WebSocketResponse(timeout=0.5)
         self._pack = _packer(request.query["compress"]) if "compress" in request.query else None
@@ -95,7 +96,7 @@ class Gateway:
             "v": 10,
             "user": payloads.own_user(),
             "session_id": payloads.snowflake(),
-            "resume_gateway_url": self.url,
+            "resume_gateway_url": self.url.replace("/gateway", "/resume"),
             "guilds": [{"id": each, "unavailable": True} for each in guilds],
             "application": {"id": payloads.APP, "flags": 0},
         }

@@ -119,6 +119,9 @@ class Guild:
         is_post = parent["type"] == payloads.FORUM_CHANNEL
         if is_post != ("message" in body):
             raise RefusalError(400, 50035, "A forum post has a first message, and no other thread")
+        moderated = {each["id"] for each in parent["available_tags"] if each["moderated"]}
+        if moderated & set(body.get("applied_tags", ())):
+            raise RefusalError(403, 50013, "A moderated tag takes Manage Threads")
         kind = payloads.PUBLIC_THREAD if is_post else body.get("type", payloads.PRIVATE_THREAD)
         thread = await self.open_thread(payloads.snowflake(), parent["id"], body["name"], APP, kind)
         if is_post:

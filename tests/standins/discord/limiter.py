@@ -8,9 +8,10 @@ class Limiter:
         self.writes = (10_000, 1.0)  # To one channel, in so many seconds. Discord's is (5, 5.0).
         self.overall = 10_000  # A second. Discord's is 50.
         self.refused = 0
+        self.banned_until = 0.0
         self._windows = {}
 
-    def admit(self, method, path):
+    def admit(self, method, path, ahead_seconds):
         """The headers to send, and how long to wait if the request is refused."""
         if path.startswith(("/interactions", "/webhooks")):
             return {}, 0
@@ -26,7 +27,7 @@ class Limiter:
             "X-RateLimit-Bucket": bucket,
             "X-RateLimit-Limit": str(limit),
             "X-RateLimit-Remaining": str(max(remaining, 0)),
-            "X-RateLimit-Reset": f"{time.time() + reset_after:.3f}",
+            "X-RateLimit-Reset": f"{time.time() + ahead_seconds + reset_after:.3f}",
             "X-RateLimit-Reset-After": f"{reset_after:.3f}",
         }
         if remaining < 0:

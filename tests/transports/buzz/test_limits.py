@@ -9,6 +9,7 @@ import aiohttp
 import pytest
 
 from kirocord.transports.buzz import pace
+from kirocord.transports.buzz.events import EventKind
 from standins.buzz import AGENT, AUTH_TAG, CHANNEL, UNANSWERED, UNHEARD, signed
 from standins.frames import request
 from standins.waiting import free_port, until
@@ -104,13 +105,13 @@ async def test_the_agent_is_listed_with_its_owners_tag_and_others_fields_kept(st
 async def test_frames_keep_within_the_relays_window_and_typing_gives_way(monkeypatch):
     monkeypatch.setattr(pace, "_FRAMES_SECONDS", 0.2)
     line, started_at = pace.Pace(), time.monotonic()
-    assert sum(line.admits_typing() for _ in range(30)) == 20
+    assert sum(line.admits_at_once(EventKind.TYPING) for _ in range(30)) == 20
     await asyncio.gather(*(line.admit() for _ in range(21)))
     assert time.monotonic() - started_at >= 0.2
 
     line = pace.Pace()
     line.obey("rate-limited: retry in 60s")
-    assert not line.admits_typing()
+    assert not line.admits_at_once(EventKind.TYPING)
 
 
 async def test_a_stored_answer_appears_once_after_a_kill(command, buzz, door, section, kiro):

@@ -1,6 +1,17 @@
+import json
 import uuid
 
-from standins.buzz import AGENT, CHANNEL, COLLEAGUE, OWNER, RELAY, STRANGER, hex_of, signed
+from standins.buzz import (
+    AGENT,
+    AUTH_TAG,
+    CHANNEL,
+    COLLEAGUE,
+    OWNER,
+    RELAY,
+    STRANGER,
+    hex_of,
+    signed,
+)
 from standins.frames import request
 from standins.kiro import HAIKU, OPUS
 from standins.waiting import until
@@ -14,7 +25,7 @@ async def test_a_reply_is_signed_threaded_and_preceded_by_typing(start, buzz, ki
     reply = await buzz.reply_to(asked, "answer 1 from auto done\n\nauto · 0.42 credits")
     assert ["h", CHANNEL] in reply["tags"]
     _, deeper = await buzz.ask("more", "answer 2", root=asked)
-    assert ["e", asked["id"], "", "root"] in deeper["tags"]
+    assert [tag for tag in deeper["tags"] if tag[0] == "e"] == [["e", asked["id"], "", "reply"]]
     assert kiro.prompts()[1].endswith("]\nmore")
 
 
@@ -45,7 +56,7 @@ async def test_the_owner_approves_a_tool_by_message(start, buzz):
         asked, question = await buzz.ask("[[permission]]", "rm -r build.*!allow", by=COLLEAGUE)
         assert ["p", hex_of(OWNER)] in question["tags"]
         await buzz.say(answer)
-        await buzz.reply_to(asked, "chosen by")
+        await buzz.reply_to(asked, "by ")
         await buzz.reply_to(asked, f"decision {decision}")
     await buzz.ask("!allow", "expired")
 
@@ -154,3 +165,38 @@ async def test_a_queued_message_has_a_reaction_until_it_runs_after_a_restart(
     await start()
     await buzz.reply_to(waiting, "answer")
     await until(lambda: [["e", reaction["id"]]] in [each["tags"] for each in published(5)])
+
+
+async def test_a_forum_post_is_answered_with_comments_after_a_restart_too(start, bot, buzz, kiro):
+    await start()
+    post, answer = await buzz.ask("why?", "answer 1", kind=45001)
+    await buzz.say("[[hold]]", root=post, kind=45003)
+    await kiro.prompted(2)
+    await bot.stop()
+    await start()
+    notice = await buzz.reply_to(post, "interrupted")
+    assert (answer["kind"], notice["kind"]) == (45003, 45003)
+
+
+async def test_a_profile_gains_the_owners_tag_and_keeps_its_name(start, buzz):
+    await start(auth_tag=json.dumps(AUTH_TAG))
+    (profile,) = await until(
+        lambda: [e for e in buzz.from_agent if e["kind"] == 0 and AUTH_TAG in e["tags"]]
+    )
+    assert json.loads(profile["content"])["display_name"] == "Kiro Bot"
+
+
+async def test_the_desktop_is_told_that_a_turn_starts_goes_on_and_ends(
+    start, buzz, kiro, monkeypatch
+):
+    monkeypatch.setattr("kirocord.transports.buzz.telemetry._LIVENESS_SECONDS", 1)
+    await start(auth_tag=json.dumps(AUTH_TAG))
+    await buzz.say("[[hold]]")
+    await until(lambda: buzz.results("turn_liveness"))
+    assert not buzz.results("turn_completed")
+    kiro.release()
+    await until(lambda: buzz.results("turn_completed"))
+    frames = [buzz.results(f"turn_{each}")[0] for each in ("started", "liveness", "completed")]
+    assert {(each["channelId"], each["turnId"]) for each in frames} == {
+        (CHANNEL, frames[0]["turnId"])
+    }

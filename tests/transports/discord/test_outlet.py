@@ -8,7 +8,7 @@ import pytest
 from kirocord.chat.ports import Button, File, Mark, NoThreadError, Reply
 from kirocord.entities import Message, Person, Place
 from kirocord.transports.discord.outbound import live_reply as live_reply
-from kirocord.transports.discord.outbound import sender
+from kirocord.transports.discord.outbound import posted, sender
 from standins.discord import payloads
 from standins.discord.payloads import FORUM, GENERAL, MEMBER, TRUSTED
 from standins.discord.server import ALWAYS, Fault, harmful_link, no_uploads
@@ -17,6 +17,8 @@ from standins.waiting import until
 STOP = (Button("Stop", "stop:1"),)
 ASKER = Person(MEMBER, "user22")
 THREE_PAGES = "".join(f"line {number:04}\n" for number in range(500))
+
+AUTOMOD = "AutoMod blocks it. Exempt the bot's role from that rule"
 
 
 def at(thread, channel=GENERAL):
@@ -86,7 +88,7 @@ async def test_a_reply_outlasts_whatever_goes_wrong_on_the_way(bot, discord, out
     await outlet().say(at(thread), Reply("once"))
     assert contents(discord, thread) == ["once", "once"]
 
-    monkeypatch.setattr(live_reply, "A_DAY", 0.1)
+    monkeypatch.setattr(posted, "A_DAY", 0.1)
     discord.is_down = True
     await outlet().say(at(thread), Reply("too late"))
     discord.is_down = False
@@ -106,7 +108,7 @@ async def test_a_refusal_costs_only_what_was_refused(bot, discord, outlet):
     await outlet().say(at(blocked), Reply("", THREE_PAGES, ("auto",), buttons=STOP))
     *kept, last = contents(discord, blocked)
     assert len(kept) == 2 and "line 0000" in kept[0]
-    assert last == "⚠️ This part could not be posted: a planted fault.\n-# auto"
+    assert last == f"⚠️ This part could not be posted: {AUTOMOD}.\n-# auto"
     assert discord.buttons_in(blocked) == ["Stop"]
 
     diff = File("change.diff", b"+ added\n" * 1000, "diff")

@@ -23,6 +23,7 @@ from kirocord.chat.turns.runner import Runner
 from kirocord.chat.turns.sessions import Sessions
 from kirocord.chat.turns.transcript import Transcript
 from kirocord.chat.turns.turn import Phase, Turn, TurnKind
+from kirocord.concurrency import completed
 from kirocord.entities import Message, Person, authors_of, without_message
 from kirocord.store.database import Statement
 from kirocord.store.ledger import Charge
@@ -164,6 +165,15 @@ class Conversation:
         """Schedule an exclusive job, and wait for its result."""
         running = await self.schedule_exclusive(job, may_wait=may_wait)
         return await running
+
+    async def run_beside(self, work: Callable[[], Awaitable[_T]]) -> _T:
+        """Run work that a turn or a job may be waiting for, and so can't wait in their line."""
+
+        async def run() -> _T:
+            await self.in_order(lambda: completed(None))
+            return await work()
+
+        return await _shielded(self._mailbox.spawn(run()))
 
     async def store_switch(self, switch: Switch, *, is_accepted: bool) -> None:
         """Store a switch, from inside a step."""

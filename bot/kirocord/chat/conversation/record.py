@@ -24,6 +24,9 @@ from kirocord.store.store import Store
 from kirocord_acp.catalog import Setting
 from kirocord_acp.events import Cost
 
+# A message whose files the bot has died on so often is not taken up again.
+_MAX_DEATHS = 2
+
 
 class ConversationRecord:
     """Reads and writes one conversation's state, preferences, messages and turns.
@@ -64,6 +67,12 @@ class ConversationRecord:
         if unended or started:
             turn_id = next(reversed(unended), self.state.last_turn) or started[-1].id
             items[turn_id] = await self._end_interrupted(turn_id, started, items.get(turn_id, []))
+        for message in list(queued):
+            if self.state.fetches.get(message.id, 0) >= _MAX_DEATHS:
+                queued.remove(message)
+                key = f"{message.id}-given-up"
+                items[key] = endings.given_up(key, message)
+                await self.record(None, *self._removing([message]), *self.holding(key, items[key]))
         return queued, items
 
     async def record(

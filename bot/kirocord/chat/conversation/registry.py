@@ -11,7 +11,7 @@ from kirocord.chat.choices.settings import Settings
 from kirocord.chat.conversation.conversation import Conversation
 from kirocord.chat.conversation.mailbox import Mailbox
 from kirocord.chat.conversation.record import ConversationRecord
-from kirocord.chat.outcomes import CannotError, Load
+from kirocord.chat.outcomes import CannotError, Load, NotKnownYetError
 from kirocord.chat.ports import NoThreadError, Outlet
 from kirocord.chat.turns import wording as words
 from kirocord.chat.turns.changes import ChangeTracker
@@ -56,7 +56,7 @@ class Registry:
         self._secrets = secrets
         self._on_change = on_change
         self._outlets: dict[str, Outlet] = {}
-        self._tasks = Tasks(StoreError, CannotError, AgentError, NoThreadError)
+        self._tasks = Tasks(StoreError, CannotError, NotKnownYetError, AgentError, NoThreadError)
         self._awake: dict[str, Conversation] = {}
         # The transports whose conversations may start turns.
         self._open: set[str] = set()

@@ -15,8 +15,10 @@ from kirocord_acp.transports.base import Site
 
 _log = logging.getLogger(__name__)
 
-MAX_ATTACHMENT_BYTES = 10 << 20
-MAX_TURN_BYTES = 20 << 20
+MAX_ATTACHMENT_BYTES = 20 << 20
+MAX_TURN_BYTES = 40 << 20
+# What one message to an agent has room for. Further images are saved as files.
+MAX_INLINE_BYTES = 20 << 20
 MAX_TEXT_BYTES = 100 << 10
 MAX_FILES = 20
 
@@ -51,6 +53,7 @@ class Attachments:
         self._fetched: dict[Attachment, Content | bytes | Skip] = {}
         self._passed: dict[Attachment, Passed] = {}
         self._room = MAX_TURN_BYTES
+        self._inline_room = MAX_INLINE_BYTES
         self._count = 0
 
     def __getitem__(self, file: Attachment) -> Passed:
@@ -103,6 +106,10 @@ class Attachments:
             return Skip.TOO_LARGE
         self._room = self._room - file.size
         self._count = self._count + 1
+        if isinstance(content, Image):
+            if len(content.data) > self._inline_room:
+                return data
+            self._inline_room -= len(content.data)
         return content
 
 

@@ -56,10 +56,10 @@ class ChangeTracker:
         self, turn: Turn, location: Location, outlet: Outlet, transcript: Transcript
     ) -> None:
         """Take a turn's first checkpoint, once no undo or keep is at work in its folder."""
-        if turn.changes and _is_near(turn.changes.location, location):
+        if turn.changes and self._is_near(turn.changes.location, location):
             return
         while done := next(
-            (e for e, where in self._rewritten.items() if _is_near(where, location)), None
+            (e for e, where in self._rewritten.items() if self._is_near(where, location)), None
         ):
             await done.wait()
         turn.changes = None
@@ -116,6 +116,12 @@ class ChangeTracker:
         """Keep turns out of a folder, or raise `CannotError` if one is in it."""
         if self.has_turns_in(location):
             raise CannotError("another thread's turn is running in this folder. Wait for it")
+        with self.holding_new_turns(location):
+            yield
+
+    @contextmanager
+    def holding_new_turns(self, location: Location) -> Iterator[None]:
+        """Have the turns that want to enter a folder wait."""
         done = asyncio.Event()
         self._rewritten[done] = location
         try:
@@ -173,7 +179,18 @@ class ChangeTracker:
             return replace(turn_changes, is_skipped=True), _why_skipped(error)
 
     def _turns_near(self, location: Location) -> list[Turn]:
-        return [turn for turn, each in self._working.items() if _is_near(each.location, location)]
+        return [
+            turn for turn, each in self._working.items() if self._is_near(each.location, location)
+        ]
+
+    def _is_near(self, one: Location, other: Location) -> bool:
+        """Whether two folders are the same, or one holds the other."""
+        if self._locations.machine_of(one) != self._locations.machine_of(other):
+            return False
+        if one.site.worktree or other.site.worktree:
+            return one.path == other.path
+        outer, inner = sorted((one.path, other.path), key=len)
+        return PurePosixPath(inner).is_relative_to(outer)
 
 
 def span_of(turn_changes: TurnChanges) -> Span:
@@ -194,14 +211,6 @@ async def counted(turn_changes: TurnChanges, workspace: Workspace) -> TurnChange
         pulled=changes.pulled,
         can_ship=bool(site.worktree) and await workspace.ship_mode(site) != "off",
     )
-
-
-def _is_near(one: Location, other: Location) -> bool:
-    """Whether two folders are the same, or one holds the other."""
-    if one.site.worktree or other.site.worktree:
-        return (one.host, one.path) == (other.host, other.path)
-    outer, inner = sorted((one.path, other.path), key=len)
-    return one.host == other.host and PurePosixPath(inner).is_relative_to(outer)
 
 
 def _why_skipped(error: Exception) -> str:

@@ -80,6 +80,17 @@ def interrupted(
     return items
 
 
+def given_up(key: str, message: Message) -> list[OutboxItem]:
+    """What ends a message whose files the bot has died on again and again."""
+    notice = Reply(
+        "⚠️ A message was interrupted twice while I read its files, and is not tried again. "
+        "Send it without them, or with smaller ones.",
+        ping=humans_in(authors_of([message])),
+        key=key,
+    )
+    return [OutboxItem(notice, message), OutboxItem(about=message, mark=Mark.FAILED)]
+
+
 def has_only_retry(items: Sequence[OutboxItem]) -> bool:
     """Whether a turn ends with one button, which is of no use after the next turn."""
     buttons = (button for each in items for button in each.reply.buttons)

@@ -4,6 +4,7 @@ import logging
 import re
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from functools import partial
 
 from kirocord.agents.catalog import explained
 from kirocord.chat import budget
@@ -43,7 +44,8 @@ class Runner:
         """Run the turn to its end, whatever happens."""
         transcript.open()
         try:
-            result = await self._run(turn, context, transcript)
+            with context.outlet.turn_running(context.place, turn.id):
+                result = await self._run(turn, context, transcript)
         except StoppedError:
             result = turn.stop_cause or Result.CANCELLED
         except (errors.AgentError, StoreError) as error:
@@ -114,7 +116,7 @@ class Runner:
         if state.called_in_by and not state.has_prompted and turn.kind is not TurnKind.REVIEW:
             discussion = await context.outlet.discussion(context.place, state.called_in_by)
         prompt = Prompt(turn.messages, discussion)
-        await prompt.fetch_files(context.outlet)
+        await _fetch_files(prompt, context)
         return prompt
 
     async def _apply_budget(self, turn: Turn, context: TurnContext, transcript: Transcript) -> None:
@@ -162,6 +164,26 @@ class Runner:
             if not tally.spent.reported():
                 context.spend(replace(turn.charge(tally.spent), unmetered_turns=1))
         self._meter.turn_ended(turn.model_label, turn.result or "")
+
+
+async def _fetch_files(prompt: Prompt, context: TurnContext) -> None:
+    """Fetch a prompt's files, with a stored count of the tries that the bot has died in."""
+    with_files = [
+        each.id
+        for each in prompt.messages
+        if each.attachments or any(quote.attachments for quote in each.quotes)
+    ]
+    if not with_files:
+        return
+    before = context.state.fetches
+    begun = {each: before.get(each, 0) + 1 for each in with_files}
+    try:
+        await context.record(partial(replace, fetches=begun))
+        await prompt.fetch_files(context.outlet)
+        before = {}
+    finally:
+        # A turn that is being stopped can't wait, and the step runs all the same.
+        context.record(partial(replace, fetches=before))
 
 
 def _may_fall_back(turn: Turn, error: errors.AgentError, *, is_on_a_fallback: bool) -> bool:

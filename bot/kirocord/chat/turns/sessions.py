@@ -237,10 +237,12 @@ class Sessions:
         project = project_of(pins)
         site = Site(project, state.worktrees.get(project, key))
         has_folder = project in state.worktrees
+        at_its_files = self._locations.session_on(agent.key, state.host) if has_folder else None
         if Setting.AGENT in override:
-            return agent, Need(f"{key} away", agent.key, site, takes_spare=not has_folder)
+            away = Need(f"{key} away", agent.key, site, at_its_files, takes_spare=not has_folder)
+            return agent, away
         is_sound = state.session_of == (agent.key, project) and not state.is_broken
-        earlier = state.session if is_sound else None
+        earlier = state.session if is_sound and state.session else at_its_files
         return agent, Need(
             key,
             agent.key,

@@ -23,6 +23,11 @@ class EventKind(IntEnum):
     MEMBERS = 39002
     ADDED = 44100
     REMOVED = 44101
+    FORUM_POST = 45001
+    FORUM_COMMENT = 45003
+
+
+WRITTEN_KINDS = (EventKind.MESSAGE, EventKind.FORUM_POST, EventKind.FORUM_COMMENT)
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,12 +85,3 @@ class Event:
 
 
 event_from_json = TypeAdapter(Event).validate_json
-
-
-def reply_tags(root: str, parent: str) -> list[list[str]]:
-    """The tags that put a message under its parent, in a thread."""
-    if root and root != parent:
-        return [["e", root, "", "root"], ["e", parent, "", "reply"]]
-    if parent:
-        return [["e", parent, "", "reply"]]
-    return []

@@ -1,11 +1,8 @@
 """The desktop app's control frames, and their results."""
 
-import itertools
-import json
 import logging
 import time
 from collections.abc import Awaitable
-from datetime import UTC, datetime
 from functools import partial
 from typing import Literal
 
@@ -22,16 +19,14 @@ from kirocord.chat.outcomes import (
     Unknown,
 )
 from kirocord.concurrency import Tasks
-from kirocord.transports.buzz.events import Draft, Event, EventKind
+from kirocord.transports.buzz.events import Event
 from kirocord.transports.buzz.identity import Identity
 from kirocord.transports.buzz.messages import BuzzMessages
-from kirocord.transports.buzz.relay import Relay
+from kirocord.transports.buzz.telemetry import MAX_AGE_SECONDS, Telemetry
 from kirocord.transports.cursor import Cursor
 from kirocord_acp.catalog import Setting
 
 _log = logging.getLogger(__name__)
-
-MAX_AGE_SECONDS = 300
 
 _KNOWN_TO_THE_APP = (Switched, Unknown, Ambiguous)
 
@@ -52,19 +47,18 @@ class Frames:
         self,
         hub: Hub,
         identity: Identity,
-        relay: Relay,
+        telemetry: Telemetry,
         messages: BuzzMessages,
         cursor: Cursor,
         tasks: Tasks,
     ) -> None:
         self._hub = hub
         self._identity = identity
-        self._relay = relay
+        self._telemetry = telemetry
         self._messages = messages
         self._cursor = cursor
         self._tasks = tasks
         self._owner_key = PublicKey.parse(identity.owner)
-        self._sequence = itertools.count(1)
 
     def take(self, event: Event) -> None:
         """Obey a frame, but only what the owner signed, a moment ago, for the first time."""
@@ -107,19 +101,7 @@ class Frames:
 
     async def _report(self, control: _Control, status: str) -> None:
         echoed = control.model_dump(by_alias=True, exclude_none=True, exclude={"channel"})
-        frame = {
-            "seq": next(self._sequence),
-            "timestamp": datetime.now(UTC).isoformat(),
-            "kind": "control_result",
-            "channelId": control.channel,
-            "sessionId": None,
-            "turnId": None,
-            "payload": echoed | {"status": status},
-        }
-        identity = self._identity
-        sealed = identity.keys.nip44_encrypt(self._owner_key, json.dumps(frame))
-        tags = [["p", identity.owner], ["agent", identity.agent], ["frame", "telemetry"]]
-        await self._relay.try_to_publish(Draft(EventKind.FRAME, sealed, tags), MAX_AGE_SECONDS)
+        await self._telemetry.report(control.channel, echoed | {"status": status})
 
 
 def _cancel_status(outcome: Cancelled | Ambiguous) -> str:

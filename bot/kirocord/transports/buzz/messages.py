@@ -14,7 +14,9 @@ from kirocord.chat.router import Line, PromptText, Router
 from kirocord.concurrency import Lanes, Tasks
 from kirocord.entities import Message, Person, Place, Quote, Relation
 from kirocord.transports.buzz.events import Event
+from kirocord.transports.buzz.forums import Forums
 from kirocord.transports.buzz.outlet import BuzzOutlet
+from kirocord.transports.buzz.profile import DEFAULT_NAME
 from kirocord.transports.buzz.relay import Relay
 from kirocord.transports.cursor import Cursor
 
@@ -36,6 +38,7 @@ class BuzzMessages:
         router: Router,
         outlet: BuzzOutlet,
         relay: Relay,
+        forums: Forums,
         agent: str,
         gate: Gate,
         cursor: Cursor,
@@ -50,6 +53,7 @@ class BuzzMessages:
         self._cursor = cursor
         self._has_threads = has_threads
         self._relay = relay
+        self._forums = forums
         self._agent = agent
         self._gate = gate
         self._names: dict[str, list[str]] = {}
@@ -91,6 +95,7 @@ class BuzzMessages:
         return not is_forgotten and self._cursor.claim(event.id, event.created_at)
 
     async def _handle(self, channel: str, event: Event, person: Person, age: float) -> None:
+        await self._forums.learn(channel, event)
         text = self._without_mention(event.content)
         place = self.place(channel, event.root)
         message = Message(event.id, person, text, event.root, event.created_at)
@@ -134,7 +139,9 @@ class BuzzMessages:
             return None
 
     def _without_mention(self, text: str) -> str:
-        names = sorted(self._names.get(self._agent, ()), key=len, reverse=True)
+        # Where nobody has named the agent, people may call it anything.
+        given = set(self._names.get(self._agent, ())) - {DEFAULT_NAME}
+        names = sorted(given, key=len, reverse=True)
         spellings = "|".join(map(re.escape, names)) or r"\S+"
         mention = rf"^\s*(@({spellings})|nostr:n\w+)[,:]?(\s+|$)"
         return re.sub(mention, "", text, flags=re.IGNORECASE)

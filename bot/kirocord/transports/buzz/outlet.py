@@ -5,7 +5,7 @@ import hashlib
 import logging
 import uuid
 from collections.abc import Awaitable, Callable, Collection, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -19,9 +19,11 @@ from kirocord.store.database import StoreError
 from kirocord.store.receipts import Receipts
 from kirocord.transports import pages, plain
 from kirocord.transports.buzz.connection import RefusalError
-from kirocord.transports.buzz.events import Draft, EventKind, reply_tags
+from kirocord.transports.buzz.events import Draft, EventKind
+from kirocord.transports.buzz.forums import Forums
 from kirocord.transports.buzz.reactions import BuzzReactions
 from kirocord.transports.buzz.relay import Relay
+from kirocord.transports.buzz.telemetry import Telemetry
 
 _log = logging.getLogger(__name__)
 
@@ -41,6 +43,8 @@ class BuzzOutlet(Outlet):
         self,
         relay: Relay,
         reactions: BuzzReactions,
+        telemetry: Telemetry,
+        forums: Forums,
         gate: Gate,
         channels: Collection[str],
         receipts: Receipts,
@@ -48,6 +52,8 @@ class BuzzOutlet(Outlet):
         tasks: Tasks,
     ) -> None:
         self._relay = relay
+        self._telemetry = telemetry
+        self._forums = forums
         self._gate = gate
         self._channels = channels
         self._receipts = receipts
@@ -70,9 +76,13 @@ class BuzzOutlet(Outlet):
         pinged = [each.id for each in reply.ping]
         if reply.is_request:
             pinged += self._gate.owners
-        tags = [*_tags(place, about), *(["p", each] for each in dict.fromkeys(pinged))]
+        tags = [*self._tags(place, about), *(["p", each] for each in dict.fromkeys(pinged))]
+        is_forum = self._forums.latest_post(place.channel)
+        kind = EventKind.FORUM_COMMENT if is_forum else EventKind.MESSAGE
         deadline = asyncio.get_running_loop().time() + _RETRY_SECONDS
-        delivery = self._lanes.run(place, partial(self._deliver, reply, tags, deadline))
+        delivery = self._lanes.run(
+            place, partial(self._deliver, reply, Draft(kind, "", tags), deadline)
+        )
         return asyncio.shield(delivery)
 
     def stream(
@@ -80,7 +90,10 @@ class BuzzOutlet(Outlet):
     ) -> None:
         """Show typing: clients don't show edits, so an answer is sent when it is complete."""
         if key not in self._typing:
-            self._typing[key] = self._tasks.spawn(self._type(_tags(place, about)))
+            self._typing[key] = self._tasks.spawn(self._type(self._tags(place, about)))
+
+    def turn_running(self, place: Place, turn_id: str) -> AbstractContextManager[None]:
+        return self._telemetry.turn_running(place.channel, turn_id)
 
     def mark(self, message: Message, mark: Mark) -> None:
         """Show whether a message waits. The relay takes too few events for more than that."""
@@ -107,31 +120,31 @@ class BuzzOutlet(Outlet):
             return place.within(on.id)
         return await super().open_thread(place, title)
 
-    async def _deliver(self, reply: Reply, tags: list[list[str]], deadline: float) -> None:
+    async def _deliver(self, reply: Reply, blank: Draft, deadline: float) -> None:
         text = self._secrets.mask(plain.as_text(reply, _FILES_LIMIT))
         try:
             async with asyncio.timeout_at(deadline):
                 for number, page in enumerate(pages.split(text, _PAGE_LIMIT)):
                     try:
-                        await self._post(reply, number, page, tags)
+                        await self._post(reply, number, page, blank)
                     except RefusalError as refusal:
                         _log.error("The relay refused a part of a reply: %s", refusal)
                         with suppress(RefusalError):
                             gap = f"A part of this reply could not be posted: {cause(refusal)}."
-                            await self._post(reply, number, gap, tags)
+                            await self._post(reply, number, gap, blank)
         except TimeoutError:
             _log.error("A reply is given up, as the relay hasn't taken it in a day")
         if reply.is_update:
             self._requests = {k: key for k, key in self._requests.items() if key != reply.key}
 
-    async def _post(self, reply: Reply, number: int, page: str, tags: list[list[str]]) -> None:
+    async def _post(self, reply: Reply, number: int, page: str, blank: Draft) -> None:
         """Publish a page, unless an earlier run has."""
         # The nonce keeps equal replies in one second apart. With a key, a restart finds it again.
         source = f"{reply.key or uuid.uuid4()} {number} {page}".encode(errors="replace")
         nonce = hashlib.sha256(source).hexdigest()[:16]
         # The relay's database takes no NUL, and the SDK no half of a surrogate pair.
         content = page.replace("\0", "").encode(errors="replace").decode()
-        draft = Draft(EventKind.MESSAGE, content, [*tags, ["nonce", nonce, "0"]])
+        draft = Draft(blank.kind, content, [*blank.tags, ["nonce", nonce, "0"]])
         if not reply.key:
             await self._relay.publish(draft)
             return
@@ -164,13 +177,17 @@ class BuzzOutlet(Outlet):
 
     async def _type(self, tags: Sequence[list[str]]) -> None:
         while True:
-            await self._relay.show_typing(Draft(EventKind.TYPING, "", tags))
+            await self._relay.send_if_free(Draft(EventKind.TYPING, "", tags))
             await asyncio.sleep(_TYPING_SECONDS)
 
-
-def _tags(place: Place, about: Message | None) -> list[list[str]]:
-    root = "" if place.conversation == place.channel else place.conversation
-    thread = reply_tags(root, root)
-    if about and about.is_posted:
-        thread = reply_tags(about.origin, about.id)
-    return [["h", place.channel], *thread]
+    def _tags(self, place: Place, about: Message | None) -> list[list[str]]:
+        """Reply to the thread's root. A reply to any other message would open a sub-thread."""
+        root = place.conversation
+        if about and about.is_posted:
+            root = about.origin or about.id
+        elif root in ("", place.channel):
+            root = self._forums.latest_post(place.channel)
+        tags = [["h", place.channel]]
+        if root:
+            tags.append(["e", root, "", "reply"])
+        return tags

@@ -5,12 +5,13 @@ import re
 import time
 from collections import deque
 
+from kirocord.transports.buzz.events import EventKind
+
 # The relay admits 50 frames in 5 s, among them those that the SDK sends by itself.
 _FRAMES = 40
 _FRAMES_SECONDS = 5
-# It takes 60 events a minute, and typing must leave most of those to replies.
-_TYPING = 20
-_TYPING_SECONDS = 60
+# It takes 60 events a minute, and the signs of life must leave half of those to replies.
+_SIGNS_A_MINUTE = {EventKind.TYPING: 20, EventKind.FRAME: 12}
 _LONGEST_HOLD_SECONDS = 120
 _RETRY_IN = re.compile(r"retry in (\d{1,9}) ?s")
 
@@ -37,7 +38,7 @@ class Pace:
 
     def __init__(self) -> None:
         self._frames = _RateWindow(_FRAMES, _FRAMES_SECONDS)
-        self._typing = _RateWindow(_TYPING, _TYPING_SECONDS)
+        self._signs = {kind: _RateWindow(uses, 60) for kind, uses in _SIGNS_A_MINUTE.items()}
         self._held_until = 0.0
         self._line = asyncio.Lock()
 
@@ -49,12 +50,13 @@ class Pace:
                 await asyncio.sleep(left)
             self._frames.use()
 
-    def admits_typing(self) -> bool:
-        """Take a place for a typing notice, if it is free at once and within typing's budget."""
-        if self._line.locked() or max(self._free_at, self._typing.next_at) > time.monotonic():
+    def admits_at_once(self, kind: EventKind) -> bool:
+        """Take a place for a sign of life, if it is free at once and within its kind's budget."""
+        budget = self._signs[kind]
+        if self._line.locked() or max(self._free_at, budget.next_at) > time.monotonic():
             return False
         self._frames.use()
-        self._typing.use()
+        budget.use()
         return True
 
     def obey(self, words: str) -> None:

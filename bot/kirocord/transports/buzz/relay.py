@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 import nostr_sdk as nostr
 
 from kirocord.transports.buzz.connection import Connection, RefusalError, RelayError, connect
-from kirocord.transports.buzz.events import Draft, Event, EventKind
+from kirocord.transports.buzz.events import WRITTEN_KINDS, Draft, Event
 from kirocord.transports.buzz.identity import Identity
 from kirocord.transports.buzz.pace import Pace
 from kirocord_acp.backoff import Backoff
@@ -91,7 +91,7 @@ class Relay:
 
     async def find(self, channel: str, event_id: str) -> Event | None:
         """Ask for one of a channel's messages until the relay says whether it has it."""
-        query = {"ids": [event_id], "kinds": [EventKind.MESSAGE], "#h": [channel]}
+        query = {"ids": [event_id], "kinds": WRITTEN_KINDS, "#h": [channel]}
         backoff = relay_backoff()
         while True:
             try:
@@ -101,9 +101,9 @@ class Relay:
                     return None
             await asyncio.sleep(backoff.next_pause())
 
-    async def show_typing(self, draft: Draft) -> None:
-        """Send a typing notice if there is room for it now, and never mind how that goes."""
-        if self._connection and self._pace.admits_typing():
+    async def send_if_free(self, draft: Draft) -> None:
+        """Send a sign of life if there is room for it now, and never mind how that goes."""
+        if self._connection and self._pace.admits_at_once(draft.kind):
             with suppress(RelayError):
                 await self._connection.send(self._identity.sign(draft))
 

@@ -9,12 +9,13 @@ from typing import Any
 
 from kirocord.concurrency import Tasks
 from kirocord.transports.buzz.connection import Connection, RefusalError, RelayError
-from kirocord.transports.buzz.events import Event, EventKind
+from kirocord.transports.buzz.events import WRITTEN_KINDS, Event, EventKind
 from kirocord.transports.buzz.frames import Frames
 from kirocord.transports.buzz.identity import Identity
 from kirocord.transports.buzz.listing import Listing
 from kirocord.transports.buzz.messages import BuzzMessages
-from kirocord.transports.buzz.relay import relay_backoff
+from kirocord.transports.buzz.profile import name_the_owner
+from kirocord.transports.buzz.relay import Relay, relay_backoff
 from kirocord.transports.cursor import Cursor
 
 _log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ class Subscriptions:
         configured: Collection[str],
         messages: BuzzMessages,
         frames: Frames,
-        listing: Listing,
+        relay: Relay,
         cursor: Cursor,
     ) -> None:
         self.is_current = False
@@ -42,7 +43,9 @@ class Subscriptions:
         self._configured = configured
         self._messages = messages
         self._frames = frames
-        self._listing = listing
+        self._relay = relay
+        self._listing = Listing(identity, relay)
+        self._own_profile: Event | None = None
         self._cursor = cursor
         self._tasks = Tasks()
         self._channels: dict[str, asyncio.Task[None]] = {}
@@ -64,6 +67,8 @@ class Subscriptions:
             )
             for channel in self._configured:
                 self._join(channel)
+            await self._has_profiles.wait()
+            self._tasks.spawn(name_the_owner(self._identity, self._relay, self._own_profile))
             await self._listing.keep()
         finally:
             self.is_current = False
@@ -72,6 +77,8 @@ class Subscriptions:
 
     def _note_profile(self, event: Event) -> None:
         if event.kind == EventKind.PROFILE:
+            if event.pubkey == self._identity.agent:
+                self._own_profile = event
             self._messages.learn_profile(event)
             self._describe()
         elif event.pubkey == self._identity.agent:
@@ -91,7 +98,7 @@ class Subscriptions:
         if channel in self._channels:
             return
         # A subscription without #h gets no live events.
-        query = {"kinds": [EventKind.MESSAGE], "#h": [channel], "#p": [self._identity.agent]}
+        query = {"kinds": WRITTEN_KINDS, "#h": [channel], "#p": [self._identity.agent]}
         self._channels[channel] = self._follow(
             channel,
             lambda: query | {"since": int(self._cursor.position)},

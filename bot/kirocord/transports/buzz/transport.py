@@ -12,14 +12,15 @@ from kirocord.config.schema import BuzzConfig
 from kirocord.masking import Secrets
 from kirocord.store.store import Store
 from kirocord.transports.buzz.connection import RelayError
+from kirocord.transports.buzz.forums import Forums
 from kirocord.transports.buzz.frames import Frames
 from kirocord.transports.buzz.identity import Identity
-from kirocord.transports.buzz.listing import Listing
 from kirocord.transports.buzz.messages import TRANSPORT, BuzzMessages
 from kirocord.transports.buzz.outlet import BuzzOutlet
 from kirocord.transports.buzz.reactions import BuzzReactions
 from kirocord.transports.buzz.relay import Relay, relay_backoff
 from kirocord.transports.buzz.subscriptions import Subscriptions
+from kirocord.transports.buzz.telemetry import Telemetry
 from kirocord.transports.cursor import Cursor
 
 _log = logging.getLogger(__name__)
@@ -43,20 +44,33 @@ class BuzzTransport:
         self._cursor = cursor = Cursor(store.events, TRANSPORT, tasks)
         gate = Gate([identity.owner], identity.users, owner_only_controls=True)
         reactions = BuzzReactions(identity, relay, tasks)
-        outlet = BuzzOutlet(relay, reactions, gate, config.channels, store.receipts, secrets, tasks)
+        telemetry = Telemetry(identity, relay, tasks)
+        self._forums = forums = Forums(store.notes)
+        outlet = BuzzOutlet(
+            relay,
+            reactions,
+            telemetry,
+            forums,
+            gate,
+            config.channels,
+            store.receipts,
+            secrets,
+            tasks,
+        )
         router = Router(hub, table, outlet, tasks, channel_means_session=True)
         self._messages = messages = BuzzMessages(
             hub,
             router,
             outlet,
             relay,
+            forums,
             identity.agent,
             gate,
             cursor,
             tasks,
             has_threads=config.sessions == "thread",
         )
-        self._frames = Frames(hub, identity, relay, messages, cursor, tasks)
+        self._frames = Frames(hub, identity, telemetry, messages, cursor, tasks)
         self._subscriptions: Subscriptions | None = None
         hub.attach(TRANSPORT, outlet)
         _log.info("Buzz: %s", gate)
@@ -69,6 +83,7 @@ class BuzzTransport:
     async def run(self) -> None:
         """Connect, and take messages until cancelled."""
         await self._cursor.load()
+        await self._forums.load()
         connecting = self._keeper.spawn(self._stay_connected())
         await self._hub.start(TRANSPORT)
         await asyncio.shield(connecting)
@@ -102,7 +117,7 @@ class BuzzTransport:
                 self._channels,
                 self._messages,
                 self._frames,
-                Listing(self._identity, self._relay),
+                self._relay,
                 self._cursor,
             )
             await first_of(connection.listen(), self._subscriptions.keep())

@@ -14,7 +14,7 @@ from kirocord.chat.router import PlaceKind
 from kirocord.entities import Attachment, Message, Person, Place, Quote, Relation
 from kirocord.transports.discord import reading
 from kirocord.transports.discord.directory import Channel, Directory, channel_of, name_of
-from kirocord.transports.discord.pacer import Pacer, persist
+from kirocord.transports.discord.pacer import Pacer, persist, seconds_for
 
 _log = logging.getLogger(__name__)
 
@@ -23,7 +23,6 @@ MAX_REMARKS = 20
 _MESSAGES_SEARCHED = 100
 # For a lookup that a turn waits for, and can do without.
 _BRIEF_SECONDS = 3
-_DOWNLOAD_TIME = aiohttp.ClientTimeout(total=60)
 # For a picture in an embed, whose size isn't known beforehand.
 _MAX_UNSIZED = 10 << 20
 
@@ -120,7 +119,11 @@ class Archive:
 
     async def _download(self, attachment: Attachment) -> bytes:
         data = bytearray()
-        request = self.session.get(attachment.url, timeout=_DOWNLOAD_TIME, raise_for_status=True)
+        timeout = aiohttp.ClientTimeout(total=seconds_for(attachment.size or _MAX_UNSIZED))
+        # Files come from another server, which has no part in the rate limits.
+        request = self.session.get(
+            attachment.url, timeout=timeout, raise_for_status=True, middlewares=()
+        )
         async with request as response:
             async for chunk in response.content.iter_any():
                 data += chunk

@@ -3,17 +3,10 @@
 import logging
 
 import hikari
-from hikari.impl import shard
 
 from kirocord.config.schema import DiscordConfig
 from kirocord.transports.discord.connections import proxy_settings
-
-# Discord's docs say to reconnect after these, and hikari gives up.
-_ALSO_RECONNECTABLE = {
-    hikari.ShardCloseCode.UNKNOWN_OPCODE,
-    hikari.ShardCloseCode.NOT_AUTHENTICATED,
-    hikari.ShardCloseCode.ALREADY_AUTHENTICATED,
-}
+from kirocord.transports.discord.patches import patch_gateway
 
 
 def gateway_bot(config: DiscordConfig) -> hikari.GatewayBot:
@@ -28,7 +21,7 @@ def gateway_bot(config: DiscordConfig) -> hikari.GatewayBot:
     cache = hikari.impl.CacheSettings(
         components=kept.GUILD_CHANNELS | kept.GUILD_THREADS | kept.ROLES | kept.ME
     )
-    shard._RECONNECTABLE_CLOSE_CODES |= _ALSO_RECONNECTABLE  # noqa: SLF001
+    patch_gateway()
     logging.getLogger("asyncio").addFilter(_is_news)
     return hikari.GatewayBot(
         config.bot_token,

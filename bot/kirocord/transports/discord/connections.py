@@ -1,6 +1,7 @@
 """The HTTP connections to Discord, which stay open, and the clock that their replies tell."""
 
 import asyncio
+import logging
 import math
 import os
 import time
@@ -15,7 +16,12 @@ import hikari
 
 from kirocord.chat.ports import Meter
 from kirocord.transports.discord.pacer import Pacer
+from kirocord.transports.discord.patches import patch_rest
+from kirocord_acp.backoff import Backoff
 
+_log = logging.getLogger(__name__)
+
+_START_SECONDS = 60
 # Shorter than the few minutes after which routers forget a connection in silence.
 _KEPT_SECONDS = 120
 # For a message's reaction, the sign that the bot is typing, and the answer.
@@ -64,19 +70,16 @@ class Connections:
             connector=aiohttp.TCPConnector(
                 limit=0, keepalive_timeout=_KEPT_SECONDS, ssl=bot.http_settings.ssl
             ),
-            # No total, which would count the wait for a permit.
-            timeout=aiohttp.ClientTimeout(connect=30, sock_read=30),
+            # The pacer times each request, without its wait for a permit.
+            timeout=aiohttp.ClientTimeout(connect=30),
             cookie_jar=aiohttp.DummyCookieJar(),
             trust_env=bot.proxy_settings.trust_env,
-            middlewares=(pacer.pace, self._watch),
+            middlewares=(_insist_at_the_start, pacer.pace, self._watch),
         )
         self._api_url = api_url.rstrip("/")
         self._meter = meter
         self._warmed_at = -math.inf
-        # GatewayBot takes no session of ours.
-        assert isinstance(bot.rest, hikari.impl.RESTClientImpl)
-        bot.rest._client_session = self.session  # noqa: SLF001
-        bot.rest._client_session_owner = False  # noqa: SLF001
+        patch_rest(bot, self.session)
 
     async def warm(self) -> None:
         """Open the connections that a turn needs, so that its first text waits for no handshake."""
@@ -105,3 +108,23 @@ class Connections:
             if response.status == HTTPStatus.TOO_MANY_REQUESTS:
                 self._meter.rate_limited()
         return response
+
+
+async def _insist_at_the_start(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """Repeat the one request of `GatewayBot.start`, which can't itself be tried again."""
+    if not request.url.path.endswith("/gateway/bot"):
+        return await send(request)
+    deadline = time.monotonic() + _START_SECONDS
+    backoff = Backoff(first_seconds=0.25, longest_seconds=8)
+    while time.monotonic() < deadline:
+        with suppress(aiohttp.ClientError, TimeoutError):
+            response = await send(request)
+            is_limited = response.status == HTTPStatus.TOO_MANY_REQUESTS
+            if response.status < HTTPStatus.INTERNAL_SERVER_ERROR and not is_limited:
+                return response
+        pause = backoff.next_pause()
+        _log.warning("Discord failed at the start, and is asked again in %g s", pause)
+        await asyncio.sleep(pause)
+    return await send(request)

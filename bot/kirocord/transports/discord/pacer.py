@@ -5,12 +5,12 @@ import heapq
 import itertools
 import logging
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from enum import IntEnum
 from functools import partial
 from http import HTTPStatus
-from http.client import responses
 from typing import Any, TypeAlias, TypeVar
 
 import aiohttp
@@ -30,7 +30,9 @@ A_DAY = 24 * 3600
 # For what must not be skipped, however short `catch_up_minutes` is.
 MIN_RETRY_SECONDS = 60
 
-_REQUEST_SECONDS = 60
+_REQUEST_SECONDS = 30
+# 1 Mbit/s.
+_SLOWEST_BYTES_A_SECOND = 125_000
 _GARBLED_TRIES = 3
 
 
@@ -39,12 +41,34 @@ class Priority(IntEnum):
 
     REPLY = 0
     EDIT = 1
-    BACKLOG = 2
-    DECORATION = 3
-    OPTIONAL = 4
+    UPLOAD = 2
+    BACKLOG = 3
+    DECORATION = 4
+    OPTIONAL = 5
 
 
 _priority = ContextVar("priority", default=Priority.REPLY)
+_time_limit: ContextVar[float] = ContextVar("time limit", default=_REQUEST_SECONDS)
+
+
+def is_uploading() -> bool:
+    """Whether the request that is being made is an upload, which nothing else may wait for."""
+    return _priority.get() is Priority.UPLOAD
+
+
+def seconds_for(size: int, least_seconds: float = _REQUEST_SECONDS) -> float:
+    """How long a request that carries so many bytes may take."""
+    return least_seconds + size / _SLOWEST_BYTES_A_SECOND
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Give each request that is made in here so long on the wire."""
+    token = _time_limit.set(seconds)
+    try:
+        yield
+    finally:
+        _time_limit.reset(token)
 
 
 class GarbledError(hikari.HTTPError):
@@ -55,13 +79,6 @@ def is_passing(error: hikari.HTTPError) -> bool:
     """Whether the same request may work later. A refused token says nothing about the request."""
     is_refusal = isinstance(error, hikari.ClientHTTPResponseError)
     return not is_refusal or isinstance(error, hikari.UnauthorizedError)
-
-
-def reason_for(error: hikari.HTTPError) -> str:
-    """Discord's own words, with no address in them."""
-    if isinstance(error, hikari.ClientHTTPResponseError):
-        return error.message.rstrip(".") or responses.get(error.status, "refused")
-    return "Discord failed"
 
 
 class Pacer:
@@ -76,6 +93,9 @@ class Pacer:
         self._arrivals = itertools.count()
         self._tasks = Tasks(hikari.HTTPError)
         self._routes = Lanes(self._tasks)
+        # A ban covers every request, and the overall limit those that have the token.
+        self._banned_until = 0.0
+        self._limited_until = 0.0
 
     async def send(
         self,
@@ -106,20 +126,21 @@ class Pacer:
     async def pace(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        """As aiohttp's middleware, hold back each request that counts: one that has the token."""
-        if aiohttp.hdrs.AUTHORIZATION in request.headers:
+        """As aiohttp's middleware, hold each request back until it may go, and time it."""
+        counts = aiohttp.hdrs.AUTHORIZATION in request.headers
+        if counts:
             await self._take_permit()
-            try:
-                async with asyncio.timeout(_REQUEST_SECONDS):
-                    response = await send(request)
-            finally:
+        try:
+            await self._wait_out_holds(counts=counts)
+            async with asyncio.timeout(_time_limit.get()):
+                response = await send(request)
+                await response.read()
+        finally:
+            if counts:
                 # From its end, since Discord may have counted it at any moment until then.
                 asyncio.get_running_loop().call_later(1, self._give_back)
-        else:
-            response = await send(request)
-        if response.status == HTTPStatus.TOO_MANY_REQUESTS and _priority.get() is Priority.OPTIONAL:
-            response.release()
-            raise hikari.HTTPError("it is rate limited")
+        if response.status == HTTPStatus.TOO_MANY_REQUESTS:
+            await self._obey(response)
         return response
 
     async def close(self) -> None:
@@ -134,12 +155,33 @@ class Pacer:
             return await with_known_errors(request)
 
         is_wanted = True
-        route = (request.func.__name__, request.args[0])
+        route = (request.func.__name__, request.args[0], priority is Priority.UPLOAD)
         try:
             # hikari's buckets don't survive a request that is cancelled while it waits.
             return await asyncio.shield(self._routes.run(route, job))
         finally:
             is_wanted = False
+
+    async def _obey(self, refusal: aiohttp.ClientResponse) -> None:
+        """Wait out the 429s that hikari would answer with another request at once."""
+        seconds = _retry_after(refusal)
+        scope = refusal.headers.get("X-RateLimit-Scope")
+        if scope == "global" or "X-RateLimit-Global" in refusal.headers:
+            self._limited_until = max(self._limited_until, time.monotonic() + seconds)
+        elif seconds and not scope and "X-RateLimit-Bucket" not in refusal.headers:
+            _log.error("Discord bans this address for %g s, and nothing is sent meanwhile", seconds)
+            self._banned_until = max(self._banned_until, time.monotonic() + seconds)
+        _give_up_if_optional()
+        if scope == "user" and refusal.headers.get("X-RateLimit-Remaining") == "0":
+            await asyncio.sleep(seconds)
+
+    async def _wait_out_holds(self, *, counts: bool) -> None:
+        while True:
+            until = max(self._banned_until, self._limited_until if counts else 0)
+            if (seconds := until - time.monotonic()) <= 0:
+                return
+            _give_up_if_optional()
+            await asyncio.sleep(seconds)
 
     async def _take_permit(self) -> None:
         if self._free:
@@ -156,6 +198,19 @@ class Pacer:
                 permit.set_result(None)
                 return
         self._free += 1
+
+
+def _retry_after(refusal: aiohttp.ClientResponse) -> float:
+    with suppress(KeyError, ValueError):
+        return float(refusal.headers[aiohttp.hdrs.RETRY_AFTER])
+    with suppress(KeyError, ValueError):
+        return float(refusal.headers["X-RateLimit-Reset-After"])
+    return 0
+
+
+def _give_up_if_optional() -> None:
+    if _priority.get() is Priority.OPTIONAL:
+        raise hikari.HTTPError("it is rate limited")
 
 
 async def with_known_errors(request: Callable[[], Awaitable[_T]]) -> _T:

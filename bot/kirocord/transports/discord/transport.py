@@ -25,8 +25,8 @@ from kirocord.transports.discord.inbound.intake import Intake
 from kirocord.transports.discord.inbound.interactions import Interactions
 from kirocord.transports.discord.inbound.messages import DiscordMessages
 from kirocord.transports.discord.inbound.slash import SlashCommands
-from kirocord.transports.discord.outbound.live_reply import Poster
 from kirocord.transports.discord.outbound.outlet import DiscordOutlet
+from kirocord.transports.discord.outbound.posted import Poster
 from kirocord.transports.discord.outbound.reactions import DiscordReactions
 from kirocord.transports.discord.outbound.sender import Sender
 from kirocord.transports.discord.outbound.threads import Threads
@@ -71,7 +71,7 @@ class DiscordTransport:
         sender = Sender(rest, pacer, directory, clock, secrets)
         poster = Poster(sender, store.receipts, tasks, Lanes(tasks))
         reactions = DiscordReactions(rest, pacer, tasks)
-        threads = Threads(rest, pacer, directory, secrets)
+        threads = Threads(rest, pacer, directory, clock, secrets)
         outlet = DiscordOutlet(poster, reactions, threads, directory, archive, config.prefix)
 
         router = Router(hub, table, outlet, tasks)

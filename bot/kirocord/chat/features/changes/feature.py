@@ -1,8 +1,6 @@
 """The commands and buttons that show changes and take them back."""
 
-import asyncio
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -20,14 +18,16 @@ from kirocord.chat.features.changes.history import History
 from kirocord.chat.features.compare import wording as compare_words
 from kirocord.chat.features.compare.results import CandidateResults
 from kirocord.chat.features.options import setting_option, suggestions
+from kirocord.chat.features.unsettled import UnsettledRewrites
 from kirocord.chat.outcomes import CannotError
 from kirocord.chat.ports import MAX_ENTRIES, Reply
 from kirocord.chat.table import ButtonHandler, Feature
 from kirocord.masking import Secrets
 from kirocord.store.rewrites import Rewrite
 from kirocord.store.store import Store
-from kirocord.workspace.base import WorkspaceError
 from kirocord_acp.catalog import Setting
+
+_REWRITES = ("undo", "redo", "retry")
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,11 @@ class ChangesFeature(Feature):
     _diffs: Diffs
     _history: History
     _results: CandidateResults
+    _unsettled: UnsettledRewrites
     _secrets: Secrets
+
+    def __post_init__(self) -> None:
+        self._unsettled.finish_with(self._finish, *_REWRITES)
 
     def commands(self) -> Iterator[Command]:
         control = partial(Command, access=Access.CONTROL, needs_conversation=True)
@@ -67,8 +71,7 @@ class ChangesFeature(Feature):
         yield ButtonHandler(actions.RETRY, retry, ("turn",))
 
     async def recover(self, transport: str) -> None:
-        unfinished = await self._store.rewrites.unfinished(transport, "undo", "redo", "retry")
-        await asyncio.gather(*map(self._finish, unfinished))
+        await self._unsettled.resume(transport, *_REWRITES)
 
     async def _diff(self, call: Call) -> Reply:
         await self._registry.settled(call.place)
@@ -137,12 +140,8 @@ class ChangesFeature(Feature):
         return words.NO_LOG
 
     async def _finish(self, rewrite: Rewrite) -> None:
-        """Do again what a kill broke off, which is safe. Of a retry, only the undo is done."""
         conversation = self._registry.wake(rewrite.place)
-        repeat = self._history.redo if rewrite.command == "redo" else self._history.undo
-        with suppress(CannotError, WorkspaceError):
-            job = partial(repeat, rewrite.by, rewrite.turn_id, conversation)
-            if outcome := await conversation.run_exclusive(job):
-                reply = words.finished_late(outcome, rewrite.by, rewrite.command)
-                conversation.outlet.say(rewrite.place, reply)
-        await self._store.rewrites.end(rewrite)
+        finishing = partial(self._history.finish, rewrite, conversation)
+        if outcome := await conversation.run_beside(finishing):
+            reply = words.finished_late(outcome, rewrite.by, rewrite.command)
+            conversation.outlet.say(rewrite.place, reply)

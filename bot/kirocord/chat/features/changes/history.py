@@ -7,6 +7,7 @@ from functools import partial
 from kirocord.chat import audit
 from kirocord.chat.conversation.conversation import Conversation
 from kirocord.chat.features.changes.diffs import OVERLAPPED, UNCHECKPOINTED, Diffs
+from kirocord.chat.features.unsettled import FILE_REWRITES, UnsettledRewrites
 from kirocord.chat.outcomes import CannotError
 from kirocord.chat.turns import prompt
 from kirocord.chat.turns.changes import ChangeTracker, span_of
@@ -45,6 +46,7 @@ class History:
     _locations: Locations
     _tracker: ChangeTracker
     _diffs: Diffs
+    _unsettled: UnsettledRewrites
     _secrets: Secrets
     # Is told of a fork whose keep was undone or redone.
     _on_fork_change: Callable[[Place], None]
@@ -53,42 +55,21 @@ class History:
         self, person: Person, turn_id: str, conversation: Conversation
     ) -> TakenBack | None:
         """Take back the last changing turn that stands, if any. With an id, it must be that one."""
-        place = conversation.place
-        if not (turn := await self._last_standing(place, turn_id)):
-            await self._diffs.check_repository(place, conversation.state)
-            return None
-        undoing = Rewrite("undo", place, person, turn.record.id)
-        async with self._store.rewrites.under_way(undoing) as ending:
-            rewound = await self._rewind(undo=[turn])
-            note = partial(State.with_note, note=prompt.undo_note(_paths(rewound)))
-            await conversation.record(note, self._store.turns.marking(turn, Fate.UNDONE), ending)
-        return self._report("undo", person, place, turn, rewound)
+        await self._unsettled.settle_first(conversation.place, *FILE_REWRITES)
+        return await self._undo(Rewrite("undo", conversation.place, person, turn_id), conversation)
 
     async def redo(
         self, person: Person, turn_id: str, conversation: Conversation
     ) -> TakenBack | None:
         """Make again what was last taken back, or a named turn, in place of any other attempt."""
-        place = conversation.place
-        if not (turn := await self._last_taken_back(place, turn_id)):
-            await self._diffs.check_repository(place, conversation.state)
-            return None
-        await self._check_for_another_winner(place, turn)
-        others = [each for each in await self._attempts_like(place, turn) if not each.fate]
-        redoing = Rewrite("redo", place, person, turn.record.id)
-        async with self._store.rewrites.under_way(redoing) as ending:
-            rewound = await self._rewind(undo=await self._changing(others), redo=[turn])
-            note = partial(State.with_note, note=prompt.redo_note(_paths(rewound)))
-            # A further `redo` goes further back. Only their own button brings these again.
-            replaced = [
-                self._store.turns.marking(e, Fate.RETRIED, is_redoable=False) for e in others
-            ]
-            await conversation.record(
-                note, self._store.turns.marking(turn, None), *replaced, ending
-            )
-        report = self._report("redo", person, place, turn, rewound)
-        if others:
-            return replace(report, replaced_turn=others[0].record.id)
-        return report
+        await self._unsettled.settle_first(conversation.place, *FILE_REWRITES)
+        return await self._redo(Rewrite("redo", conversation.place, person, turn_id), conversation)
+
+    async def finish(self, rewrite: Rewrite, conversation: Conversation) -> TakenBack | None:
+        """Do again what was broken off, which is safe. Of a retry, only the undo is done."""
+        if rewrite.command == "redo":
+            return await self._redo(rewrite, conversation)
+        return await self._undo(rewrite, conversation)
 
     async def last_requested_model(self, place: Place) -> str:
         """The model that the last turn's message named for itself, if any."""
@@ -102,6 +83,7 @@ class History:
     ) -> TakenBack | None:
         """Take the last turn back, and queue its messages again. With none, return None."""
         place = conversation.place
+        await self._unsettled.settle_first(place, *FILE_REWRITES)
         if not (found := await self._retriable(place)):
             return None
         turn, turn_text = found
@@ -113,8 +95,8 @@ class History:
         standing = [each for each in await self._attempts_like(place, turn) if not each.fate]
         changing = await self._changing(standing)
         turn_options = TurnOptions(Intent.RETRY, model, sponsor=person)
-        retrying = Rewrite("retry", place, person, (changing or [turn])[0].record.id)
-        async with self._store.rewrites.under_way(retrying) as ending:
+        retrying = _acting_on((changing or [turn])[0], Rewrite("retry", place, person))
+        async with self._unsettled.under_way(retrying) as ending:
             rewound = await self._rewind(undo=changing)
             discarded = reversed(standing or [turn])
             await conversation.start_over(
@@ -123,6 +105,39 @@ class History:
                 [*(self._store.turns.marking(each, Fate.RETRIED) for each in discarded), ending],
             )
         return self._report("retry", person, place, turn, rewound, model=model)
+
+    async def _undo(self, rewrite: Rewrite, conversation: Conversation) -> TakenBack | None:
+        place = conversation.place
+        if not (turn := await self._last_standing(place, rewrite.turn_id)):
+            await self._diffs.check_repository(place, conversation.state)
+            return None
+        async with self._unsettled.under_way(_acting_on(turn, rewrite)) as ending:
+            rewound = await self._rewind(undo=[turn])
+            note = partial(State.with_note, note=prompt.undo_note(_paths(rewound)))
+            await conversation.record(note, self._store.turns.marking(turn, Fate.UNDONE), ending)
+        return self._report("undo", rewrite.by, place, turn, rewound)
+
+    async def _redo(self, rewrite: Rewrite, conversation: Conversation) -> TakenBack | None:
+        place = conversation.place
+        if not (turn := await self._last_taken_back(place, rewrite.turn_id)):
+            await self._diffs.check_repository(place, conversation.state)
+            return None
+        await self._check_for_another_winner(place, turn)
+        others = [each for each in await self._attempts_like(place, turn) if not each.fate]
+        async with self._unsettled.under_way(_acting_on(turn, rewrite)) as ending:
+            rewound = await self._rewind(undo=await self._changing(others), redo=[turn])
+            note = partial(State.with_note, note=prompt.redo_note(_paths(rewound)))
+            # A further `redo` goes further back. Only their own button brings these again.
+            replaced = [
+                self._store.turns.marking(e, Fate.RETRIED, is_redoable=False) for e in others
+            ]
+            await conversation.record(
+                note, self._store.turns.marking(turn, None), *replaced, ending
+            )
+        report = self._report("redo", rewrite.by, place, turn, rewound)
+        if others:
+            return replace(report, replaced_turn=others[0].record.id)
+        return report
 
     async def _last_standing(self, place: Place, turn_id: str) -> StoredTurn | None:
         for turn in await self._store.turns.changing(place):
@@ -222,6 +237,11 @@ class History:
         is_shared = bool(turn.changes and not turn.changes.location.site.worktree)
         kept_model = record.model if record.fork else ""
         return TakenBack(record.id, rewound, is_shared, kept_model)
+
+
+def _acting_on(turn: StoredTurn, rewrite: Rewrite) -> Rewrite:
+    location = turn.changes.location if turn.changes else None
+    return replace(rewrite, turn_id=turn.record.id, location=location)
 
 
 def _check_can_be_undone(turn_changes: TurnChanges) -> None:

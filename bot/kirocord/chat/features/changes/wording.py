@@ -58,9 +58,9 @@ def redone(outcome: TakenBack, by: Person) -> Reply:
 
 
 def finished_late(outcome: TakenBack, by: Person, command: str) -> Reply:
-    """For an `undo`, a `redo` or a `retry` that a restart has met."""
+    """For an `undo`, a `redo` or a `retry` that was broken off, and is now finished."""
     reply = redone(outcome, by) if command == "redo" else undone(outcome, by)
-    text = f"{reply.text} A restart had broken this {command} off."
+    text = f"{reply.text} A restart or a silent host had broken this {command} off."
     if command == "retry":
         text += " The turn was not run again: ask for that once more."
     return replace(reply, text=text)

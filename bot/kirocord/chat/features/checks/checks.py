@@ -92,7 +92,7 @@ class Checks:
         if not turn.changes or turn.result is Result.INTERRUPTED or self._is_closed:
             return
         location = turn.changes.location
-        folder = location.host, location.path
+        folder = self._locations.machine_of(location), location.path
         if not (turn.changes.count or turn.has_stopped_a_check or folder in self._owed):
             return
         if conversation.queue or self._tracker.has_turns_in(location):

@@ -1,11 +1,10 @@
 """Brings a fork's result home, as a turn of its parent's that `undo` takes back."""
 
-import asyncio
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeAlias
 
 from kirocord.chat import audit
 from kirocord.chat.conversation.conversation import Conversation
@@ -14,6 +13,7 @@ from kirocord.chat.conversation.titles import fingerprint
 from kirocord.chat.features.compare import wording as words
 from kirocord.chat.features.compare.comparisons import Comparisons
 from kirocord.chat.features.compare.wording import Kept
+from kirocord.chat.features.unsettled import FILE_REWRITES, UnsettledRewrites
 from kirocord.chat.outcomes import CannotError, Result
 from kirocord.chat.turns.changes import ChangeTracker, counted
 from kirocord.chat.turns.locations import Locations
@@ -25,9 +25,17 @@ from kirocord.store.rewrites import Rewrite
 from kirocord.store.state import Fork, State
 from kirocord.store.store import Store
 from kirocord.store.turns import StoredTurn, TurnChanges, TurnRecord, TurnText
-from kirocord.workspace.base import KeepRequest, WorkspaceError, fork_site
+from kirocord.workspace.base import (
+    HostAwayError,
+    KeepRequest,
+    OutcomeUnknownError,
+    fork_site,
+)
 
 _NO_RESULT = "it has no result yet. Ask for the work in the fork"
+
+# Runs the merge in the parent: `Conversation.run_exclusive` or `Conversation.run_beside`.
+_RunInParent: TypeAlias = Callable[[Conversation, Callable[[], Awaitable[Kept]]], Awaitable[Kept]]
 
 
 @dataclass(frozen=True)
@@ -39,39 +47,53 @@ class Keeping:
     _locations: Locations
     _tracker: ChangeTracker
     _comparisons: Comparisons
+    _unsettled: UnsettledRewrites
+
+    def __post_init__(self) -> None:
+        self._unsettled.finish_with(self._finish, "keep")
 
     async def keep(self, fork: Place, person: Person) -> Kept:
         """Bring a fork's result home. In a comparison, that makes it the winner."""
-        return await self._keep(Rewrite("keep", fork, person))
+        rewrite = Rewrite("keep", fork, person)
+        if forked := (await self._store.conversations.state(fork)).fork:
+            await self._unsettled.settle_first(forked.parent, *FILE_REWRITES)
+            rewrite = replace(rewrite, location=forked.origin, parent=forked.parent)
+        return await self._keep(rewrite, Conversation.run_exclusive)
 
     async def recover(self, transport: str) -> None:
         """Finish the keeps that a kill broke off."""
-        unfinished = await self._store.rewrites.unfinished(transport, "keep")
-        await asyncio.gather(*map(self._finish, unfinished))
+        await self._unsettled.resume(transport, "keep")
 
     async def _finish(self, rewrite: Rewrite) -> None:
+        fork = self._registry.awake(rewrite.place)
+        if fork and fork.is_running:
+            raise OutcomeUnknownError("the fork's turn has to end first")
+        # The parent's next turn may be waiting for this.
+        kept = await self._keep(rewrite, Conversation.run_beside)
         outlet = self._registry.outlet(rewrite.place)
-        with suppress(CannotError, WorkspaceError):
-            kept = await self._keep(rewrite)
-            outlet.say(kept.parent, words.kept(kept, rewrite.by.name, outlet.link(rewrite.place)))
-        await self._store.rewrites.end(rewrite)
+        outlet.say(kept.parent, words.kept(kept, rewrite.by.name, outlet.link(rewrite.place)))
 
-    async def _keep(self, rewrite: Rewrite) -> Kept:
+    async def _keep(self, rewrite: Rewrite, run_in_parent: _RunInParent) -> Kept:
         fork = rewrite.place
         preferences = self._store.conversations.preferences(fork)
         comparison_id = preferences.comparison if preferences else ""
         async with (
-            self._store.rewrites.under_way(rewrite) as ending,
+            self._unsettled.under_way(rewrite) as ending,
             self._comparisons.deciding(comparison_id, fork, rewrite.by) as decision,
         ):
             conversation = self._registry.wake(fork)
-            job = partial(self._bring_home, conversation, rewrite.name, [ending, *decision])
+            also = [ending, *decision]
+            job = partial(self._bring_home, conversation, run_in_parent, rewrite.name, also)
             kept = await conversation.run_exclusive(job)
         audit.record("keep", rewrite.by, kept.parent, fork=fork.conversation, model=kept.model)
         return kept
 
     async def _bring_home(
-        self, conversation: Conversation, key: str, also: Sequence[Statement]
+        self,
+        conversation: Conversation,
+        run_in_parent: _RunInParent,
+        key: str,
+        also: Sequence[Statement],
     ) -> Kept:
         """Hold the fork still while its parent takes its result. This is a job of the fork."""
         if not (fork := conversation.state.fork):
@@ -87,7 +109,7 @@ class Keeping:
             raise CannotError(_NO_RESULT)
         parent = self._registry.wake(fork.parent)
         job = partial(self._take_result, parent, conversation.place, fork, result, key, also)
-        return await parent.run_exclusive(job)
+        return await run_in_parent(parent, job)
 
     async def _take_result(
         self,
@@ -137,4 +159,8 @@ class Keeping:
         with self._tracker.keeping_turns_out(home):
             merge = await workspace.keep(home.site, request, fork.parent.key)
         changes = TurnChanges(home, merge.span.before, merge.span.after, kept=merge.kept)
-        return await counted(changes, workspace)
+        try:
+            return await counted(changes, workspace)
+        except HostAwayError as error:
+            # The files are merged, so this keep must not be told as one that changed nothing.
+            raise OutcomeUnknownError(str(error)) from error

@@ -12,7 +12,7 @@ from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.features.checks.checks import Checks, CheckVerdict
 from kirocord.chat.features.shipping import wording as words
 from kirocord.chat.features.shipping.requests import ShipRequests
-from kirocord.chat.features.unsettled import NO_ANSWER, UnsettledRewrites
+from kirocord.chat.features.unsettled import FILE_REWRITES, NO_ANSWER, UnsettledRewrites
 from kirocord.chat.outcomes import CannotError
 from kirocord.chat.ports import Reply
 from kirocord.chat.turns.endings import LONG_TURN_SECONDS
@@ -51,6 +51,7 @@ class Ships:
         self._secrets = secrets
         self._running: dict[Place, Location] = {}
         self._said_to_be_unknown: set[Rewrite] = set()
+        unsettled.finish_with(self._settle, "ship")
 
     async def start(self, person: Person, title: str, conversation: Conversation) -> None:
         """Store a ship, and queue it as the next job. This is an exclusive job itself."""
@@ -74,7 +75,7 @@ class Ships:
     async def recover(self, transport: str) -> None:
         """Find out what became of the last run's ships. No turn waits for that."""
         for ship in await self._store.rewrites.unfinished(transport, "ship"):
-            self._unsettled.keep_asking(ship, partial(self._settle, ship))
+            self._unsettled.keep_asking(ship)
 
     async def _run(self, ship: Rewrite, title: str, conversation: Conversation) -> None:
         place = ship.place
@@ -84,7 +85,7 @@ class Ships:
             location = self._locations.of(place, conversation.state)
             result = await self._ship(ship, title, conversation, location)
         except OutcomeUnknownError:
-            self._unsettled.keep_asking(ship, partial(self._settle, ship))
+            self._unsettled.keep_asking(ship)
             return
         except (WorkspaceError, CannotError, StoreError) as error:
             await self._tell(ship, words.refused(error), began=began)
@@ -104,10 +105,7 @@ class Ships:
     ) -> ShipResult:
         self._running[ship.place] = location
         try:
-            for earlier in self._unsettled:
-                is_own = earlier.command == "ship" and earlier.place == ship.place
-                if is_own and not await self._unsettled.ask_now(earlier):
-                    raise CannotError("what became of the last ship is not known yet")
+            await self._unsettled.settle_first(ship.place, "ship", *FILE_REWRITES)
             request = await self._requests.write(ship, title, conversation)
             result = await self._locations.workspace(location).ship(location.site, request)
         finally:

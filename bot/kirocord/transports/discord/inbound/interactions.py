@@ -124,14 +124,14 @@ class Interactions:
         if granted is None or channel.kind is PlaceKind.DIRECT or not channel.place.conversation:
             return ""
         rights = hikari.Permissions
-        send = rights.SEND_MESSAGES
+        needed = {rights.VIEW_CHANNEL: "View Channel"}
         if channel.kind is PlaceKind.THREAD:
-            send = rights.SEND_MESSAGES_IN_THREADS
-        needed = rights.VIEW_CHANNEL | send
-        may_post = granted & needed == needed
-        if may_post:
-            return ""
-        return "the bot lacks the permission to post here"
+            needed[rights.SEND_MESSAGES_IN_THREADS] = "Send Messages in Threads"
+        else:
+            needed[rights.SEND_MESSAGES] = "Send Messages"
+        if lacking := [name for right, name in needed.items() if not granted & right]:
+            return f"the bot lacks the permission to post here. Give it {' and '.join(lacking)}"
+        return ""
 
     async def _answer(
         self, interaction: Interaction, place: Place, work: asyncio.Task[Reply | None]

@@ -50,6 +50,11 @@ class Post:
         return [each.action for each in (self.menu, *self._fitting_buttons) if each]
 
     @property
+    def size(self) -> int:
+        """The bytes in its files."""
+        return sum(len(each.data) for each in self.files)
+
+    @property
     def _fitting_buttons(self) -> tuple[Button, ...]:
         free_rows = _MAX_ROWS - 1 if self.menu else _MAX_ROWS
         return self.buttons[: _A_ROW * free_rows]
@@ -111,6 +116,16 @@ def lay_out(reply: Reply, *, is_growing: bool = False, no_uploads: str = "") -> 
         posts[-1:] = [replace(posts[-1], files=first), *(Post("", files=each) for each in more)]
         posts[-1] = replace(posts[-1], buttons=reply.buttons, menu=reply.menu)
     return posts
+
+
+def text_and_files(posts: Sequence[Post]) -> tuple[list[Post], list[Post]]:
+    """The same messages without their files, and further ones with nothing but those."""
+    texts = [replace(each, files=(), buttons=(), menu=None) for each in posts if each.text]
+    last = posts[-1]
+    if last.actions:
+        texts = texts or [Post("-# Files follow.")]
+        texts[-1] = replace(texts[-1], buttons=last.buttons, menu=last.menu)
+    return texts, [Post("", files=each.files) for each in posts if each.files]
 
 
 def _ending(answer: str, count: int) -> list[str]:

@@ -10,7 +10,8 @@ from kirocord.chat.router import PlaceKind
 from kirocord.entities import Attachment, Message, Place, Quote
 from kirocord.transports.discord.archive import Archive
 from kirocord.transports.discord.directory import Directory, channel_of
-from kirocord.transports.discord.outbound.live_reply import LiveReply, Poster
+from kirocord.transports.discord.outbound.live_reply import LiveReply
+from kirocord.transports.discord.outbound.posted import Poster
 from kirocord.transports.discord.outbound.reactions import DiscordReactions
 from kirocord.transports.discord.outbound.threads import Threads
 

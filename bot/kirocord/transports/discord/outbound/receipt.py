@@ -30,6 +30,8 @@ class Receipt:
     # How many were ever posted, deleted ones too.
     posts: int = 0
     unconfirmed: Annotated[UnconfirmedPost | None, Field(alias="doubt")] = None
+    # The reply's files are in messages of their own, under another receipt.
+    files_follow: bool = False
 
     def next_nonce(self, key: str) -> str:
         """The same in every run, so that Discord itself drops a repeat within minutes."""

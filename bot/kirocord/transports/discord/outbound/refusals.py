@@ -12,17 +12,23 @@ import hikari
 from kirocord.markup import plain
 from kirocord.transports import pages
 from kirocord.transports.discord.outbound.layout import MESSAGE_LIMIT, Post
-from kirocord.transports.discord.pacer import is_passing, reason_for
+from kirocord.transports.discord.pacer import is_passing
+from kirocord.transports.discord.remedies import (
+    BLOCKED_BY_AUTOMOD,
+    MISSING_ACCESS,
+    MISSING_PERMISSIONS,
+    reason_for,
+)
 
 _log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
+TO_POST = "Send Messages or Send Messages in Threads"
+
 _LINK = re.compile(r"https?://[^\s<>)`]+")
 _HARMFUL_LINK = 240000
-_BLOCKED_BY_AUTOMOD = (200000, 200001)
-_MISSING_PERMISSIONS = 50013
 # A channel that is hidden or locked, and a message that is archived, too old or somebody else's.
-_NOT_ABOUT_CONTENT = (50001, 160005, 50083, 30046, 50005)
+_NOT_ABOUT_CONTENT = (MISSING_ACCESS, 160005, 50083, 30046, 50005)
 
 
 class UploadsRefusedError(Exception):
@@ -36,11 +42,9 @@ async def send_what_is_taken(post: Post, send: Callable[[Post], Awaitable[_T]]) 
     except hikari.ClientHTTPResponseError as error:
         if not _is_about_content(error, post):
             raise
-        _log.warning("Discord refused a message, and gets less of it: %s", reason_for(error))
-        if post.files and error.code not in (_HARMFUL_LINK, *_BLOCKED_BY_AUTOMOD):
-            lacks = error.code == _MISSING_PERMISSIONS
-            reason = "the bot lacks the Attach Files permission" if lacks else reason_for(error)
-            raise UploadsRefusedError(plain(reason, 80)) from error
+        _log.warning("Discord refused a message, and gets less of it: %s", error.message)
+        if post.files and error.code not in (_HARMFUL_LINK, *BLOCKED_BY_AUTOMOD):
+            raise UploadsRefusedError(plain(reason_for(error, "Attach Files"), 80)) from error
         *better, last = _substitutes(post, error)
     for substitute in better:
         try:
@@ -54,7 +58,7 @@ async def send_what_is_taken(post: Post, send: Callable[[Post], Awaitable[_T]]) 
 def _is_about_content(error: hikari.ClientHTTPResponseError, post: Post) -> bool:
     if is_passing(error) or isinstance(error, hikari.NotFoundError):
         return False
-    if error.code == _MISSING_PERMISSIONS:
+    if error.code == MISSING_PERMISSIONS:
         return bool(post.files)
     return error.code not in _NOT_ABOUT_CONTENT
 
@@ -66,7 +70,7 @@ def _substitutes(post: Post, error: hikari.ClientHTTPResponseError) -> Iterator[
         text += "\n-# ⚠️ The links here could not be posted: Discord blocks one as harmful."
         if pages.length(text) <= MESSAGE_LIMIT:
             yield replace(post, text=text)
-    notice = f"⚠️ This part could not be posted: {plain(reason_for(error), 200)}."
+    notice = f"⚠️ This part could not be posted: {plain(reason_for(error, TO_POST), 200)}."
     small_print = takewhile(lambda line: line.startswith("-# "), reversed(post.text.splitlines()))
     yield replace(post, text="\n".join([notice, *reversed(list(small_print))])[:MESSAGE_LIMIT])
     yield replace(post, text=notice, files=())

@@ -11,7 +11,13 @@ from kirocord.chat.ports import Reply
 from kirocord.masking import Secrets
 from kirocord.transports.discord.outbound.layout import Post, lay_out
 from kirocord.transports.discord.outbound.refusals import UploadsRefusedError, send_what_is_taken
-from kirocord.transports.discord.pacer import GarbledError, is_passing, with_known_errors
+from kirocord.transports.discord.pacer import (
+    GarbledError,
+    is_passing,
+    seconds_for,
+    time_limit,
+    with_known_errors,
+)
 
 Interaction: TypeAlias = hikari.CommandInteraction | hikari.ComponentInteraction
 
@@ -67,7 +73,7 @@ class Responder:
         while shown < len(posts):
             send = partial(self._follow_up, reply) if shown else first
             try:
-                await send_what_is_taken(posts[shown], send)
+                await _send(posts[shown], send, is_private=reply.is_private)
                 shown += 1
             except UploadsRefusedError as refusal:
                 posts = lay_out(reply, no_uploads=str(refusal))
@@ -99,6 +105,17 @@ class Responder:
     def _body(self, post: Post) -> dict[str, Any]:
         text = self._mask(post.text)
         return {"content": text, "components": post.rows(), "attachments": post.uploads()}
+
+
+async def _send(post: Post, send: Callable[[Post], Awaitable[None]], *, is_private: bool) -> None:
+    try:
+        with time_limit(seconds_for(post.size)):
+            await send_what_is_taken(post, send)
+    except hikari.HTTPError as error:
+        # A public reply is posted to the channel instead, where its files get more tries.
+        if post.files and is_private and is_passing(error):
+            raise UploadsRefusedError("the upload failed") from error
+        raise
 
 
 async def _twice_if_need_be(respond: Callable[[], Awaitable[object]]) -> None:

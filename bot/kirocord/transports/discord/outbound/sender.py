@@ -1,5 +1,6 @@
 """Every write to a channel's messages: masked, paced, and pinging only those named."""
 
+import asyncio
 import logging
 import time
 from contextlib import suppress
@@ -12,13 +13,19 @@ from kirocord.transports.discord.connections import Clock, id_at
 from kirocord.transports.discord.directory import Directory
 from kirocord.transports.discord.outbound.layout import Post
 from kirocord.transports.discord.outbound.receipt import UnconfirmedPost, digest_of
+from kirocord.transports.discord.outbound.refusals import UploadsRefusedError
 from kirocord.transports.discord.pacer import (
     A_DAY,
     GarbledError,
     Pacer,
     Priority,
+    Request,
+    is_passing,
+    seconds_for,
+    time_limit,
     with_known_errors,
 )
+from kirocord_acp.backoff import Backoff
 
 _log = logging.getLogger(__name__)
 
@@ -27,6 +34,12 @@ NONCE_SECONDS = 60
 
 _CLOCK_ERROR_SECONDS = 10
 _MESSAGES_SEARCHED = 500
+_QUICK_UPLOAD_SECONDS = 5
+_UPLOAD_TRIES = 3
+
+
+class SlowUploadError(Exception):
+    """Files that went with a text have not arrived at once. The text must not wait for them."""
 
 
 class Sender:
@@ -60,7 +73,9 @@ class Sender:
         is_own = bool(message.author and message.author.id == self._directory.own_id)
         return is_own and message.id > unconfirmed.after and _digest(message) == unconfirmed.digest
 
-    async def post(self, channel: int, post: Post, nonce: str, unconfirmed: UnconfirmedPost) -> int:
+    async def post(
+        self, channel: int, post: Post, nonce: str, unconfirmed: UnconfirmedPost, priority: Priority
+    ) -> int:
         """Post once, though a try that fails may have taken effect."""
 
         async def create(channel: int) -> hikari.Message:
@@ -78,9 +93,12 @@ class Sender:
             )
 
         began = time.monotonic()
-        message = await self._pacer.send(partial(create, channel), retry_seconds=A_DAY)
+        # A stream's first post is no edit that could be left out.
+        priority = Priority.REPLY if priority is Priority.EDIT else priority
+        message = await self._write(partial(create, channel), post, priority)
         self._latest_post = max(self._latest_post, message.id)
-        if _digest(message) != unconfirmed.digest:
+        has_stray_files = bool(message.attachments) and not post.files
+        if has_stray_files or _digest(message) != unconfirmed.digest:
             # The nonce has brought back what an earlier try posted.
             await self.edit(channel, message.id, post, Priority.REPLY)
         return message.id
@@ -103,8 +121,7 @@ class Sender:
             user_mentions=False,
             flags=hikari.MessageFlag.SUPPRESS_EMBEDS,
         )
-        retry_seconds = A_DAY if priority is Priority.REPLY else 0
-        await self._pacer.send(request, priority, retry_seconds=retry_seconds)
+        await self._write(request, post, priority)
 
     async def remove_buttons(self, channel: int, message: int) -> None:
         """Take a message's buttons off, unless it is gone or can't be edited."""
@@ -126,6 +143,42 @@ class Sender:
         """Give a sign of life, which lasts ten seconds."""
         with suppress(hikari.HTTPError):
             await self._pacer.send(partial(self._trigger_typing, channel), Priority.OPTIONAL)
+
+    async def _write(
+        self, request: Request[hikari.Message], post: Post, priority: Priority
+    ) -> hikari.Message:
+        """Send a text, which the channel's later ones wait for. With files, it gets one try."""
+        if priority is Priority.UPLOAD:
+            return await self._upload(request, post)
+        if not post.files:
+            retry_seconds = A_DAY if priority is Priority.REPLY else 0
+            return await self._pacer.send(request, priority, retry_seconds=retry_seconds)
+        try:
+            with time_limit(seconds_for(post.size, _QUICK_UPLOAD_SECONDS)):
+                return await self._pacer.send(request, priority)
+        except hikari.HTTPError as error:
+            if is_passing(error):
+                raise SlowUploadError from error
+            raise
+
+    async def _upload(self, request: Request[hikari.Message], post: Post) -> hikari.Message:
+        """Send files alone. Only a failure while other requests get through counts against it."""
+        backoff = Backoff(first_seconds=0.5, longest_seconds=15)
+        failures = 0
+        while True:
+            try:
+                with time_limit(seconds_for(post.size)):
+                    return await self._pacer.send(request, Priority.UPLOAD)
+            except hikari.HTTPError as error:
+                if isinstance(error, GarbledError) or not is_passing(error):
+                    raise
+                _log.warning("An upload failed: %s", error)
+            with suppress(hikari.HTTPError):
+                await self._directory.fetch(request.args[0])
+                failures += 1
+            if failures == _UPLOAD_TRIES:
+                raise UploadsRefusedError(f"the upload failed {failures} times")
+            await asyncio.sleep(backoff.next_pause())
 
     async def _trigger_typing(self, channel: int) -> None:
         await self._rest.trigger_typing(channel)
