@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -98,3 +99,28 @@ def test_buzz_without_its_extra_gets_the_remedy(kirocord, tmp_path):
     complaint = kirocord("run", "--demo", status=78).stderr
     assert "needs the buzz extra" in complaint
     assert "pip install" in complaint
+
+
+def test_setup_mends_a_venv_of_a_wrong_python_or_says_that_none_fits(tmp_path):
+    (tmp_path / "scripts").mkdir()
+    shutil.copy(ROOT / "scripts/setup", tmp_path / "scripts")
+    (tmp_path / "pyproject.toml").touch()
+    (tools := tmp_path / "tools").mkdir()
+    (tmp_path / ".venv/bin").mkdir(parents=True)
+    for name in ("bash", "dirname", "cmp", "cp"):
+        (tools / name).symlink_to(shutil.which(name))
+    for wrong in (tools / "python3", tmp_path / ".venv/bin/python", tmp_path / ".venv/bin/pip"):
+        wrong.symlink_to(shutil.which("false"))
+
+    def set_up():
+        how = {"env": {"PATH": str(tools)}, "capture_output": True, "text": True}
+        return subprocess.run([tmp_path / "scripts/setup"], check=False, **how)
+
+    assert set_up().stderr.splitlines() == [
+        "kirocord needs Python 3.11 to 3.14, and found none: install one, or name it in PYTHON."
+    ]
+    # It fits, and makes an environment whose pip succeeds.
+    making = f'[ "$1" = -c ] || {shutil.which("ln")} -sf {shutil.which("true")} .venv/bin/pip'
+    (tools / "python3.12").write_text(f"#!/bin/sh\n{making}\n")
+    (tools / "python3.12").chmod(0o755)
+    assert set_up().returncode == 0

@@ -15,6 +15,7 @@ from kirocord.models.names import take_name
 BY_ALIAS = ConfigDict(serialize_by_alias=True)
 
 _UNPOSTED = "unposted-"
+_SCHEDULE = "schedule:"
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,15 @@ class Person:
     is_owner: bool = False
     may_control: bool = True
     is_bot: bool = False
+
+    @classmethod
+    def for_schedule(cls, name: str) -> "Person":
+        """Who asks for a schedule's runs. The operator has written them, and may pick any model."""
+        return cls(_SCHEDULE + name, name, is_owner=True, is_bot=True)
+
+    @property
+    def is_a_schedule(self) -> bool:
+        return self.id.startswith(_SCHEDULE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +79,8 @@ class Attachment:
     media_type: str
     size: int
     url: str
+    # It is a voice message, which is turned into text.
+    is_speech: bool = False
 
 
 class Relation(StrEnum):

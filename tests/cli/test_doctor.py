@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -155,3 +156,14 @@ async def test_a_host_is_checked_only_for_what_it_needs(setup, keys, remedy):
     setup.aliases.write_text("oops")
     found = await problems(setup, discord=None, host={"listen": "127.0.0.1:1"}, agent=keys)
     assert_each_has(found, "[host] needs listen and token", remedy)
+
+
+async def test_it_names_an_old_git_and_a_glob_that_matches_nothing(command):
+    (old := command.folder / "bin/git").parent.mkdir()
+    lie = 'case "$*" in *--version) echo git version 2.34.1; exit;; esac'
+    old.write_text(f'#!/bin/sh\n{lie}\nexec {shutil.which("git")} "$@"\n')
+    old.chmod(0o755)
+    command.env |= {"PATH": f"{old.parent}:{command.env['PATH']}", "COLUMNS": "300"}
+    done = await command.complete("doctor", models={"hide": ["*opsu*", "*opus*"]})
+    assert "git 2.34.1 is too old: keep and ship need git 2.38" in done.stdout
+    assert "*opsu* in [models] hide" in done.stdout and "*opus*" not in done.stdout

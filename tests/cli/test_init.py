@@ -1,5 +1,8 @@
+import asyncio
+import os
 import shlex
 import stat
+import subprocess
 import tomllib
 from argparse import Namespace
 
@@ -95,3 +98,16 @@ async def test_in_a_repository_git_is_told_once_to_ignore_the_env_file(tmp_path)
     file.with_name(".env").touch()
     assert ".env" not in git(work, "status", "--short", "--untracked-files=all")
     assert (work / ".git/info/exclude").read_text().count(".env") == 1
+
+
+async def test_it_offers_the_test_command_and_ends_with_a_command_that_works(command):
+    (command.work / "Cargo.toml").touch()
+    arguments = ("init", "--working-dir", command.work, "--config", "my bot/kirocord.toml")
+    done = await command.complete(*arguments, discord=None)
+    assert '# check = "cargo test"' in (command.folder / "my bot/kirocord.toml").read_text()
+    how = {"cwd": command.folder, "env": command.env | {"PATH": os.defpath}, "text": True}
+    last_line = done.stdout.splitlines()[-1]
+    went_on = await asyncio.to_thread(
+        subprocess.run, ["sh", "-c", last_line], capture_output=True, **how
+    )
+    assert "my bot/kirocord.toml" in went_on.stdout

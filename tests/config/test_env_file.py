@@ -57,3 +57,8 @@ def test_a_variable_is_added_to_a_file_with_no_last_newline_which_becomes_privat
 def test_what_cannot_be_a_token_is_named(pasted, named):
     assert named in tokens.flaw_in(pasted)
     assert not tokens.flaw_in(TOKEN)
+
+
+def test_single_quotes_keep_a_value_as_it_is(tmp_path):
+    (path := tmp_path / ".env").write_text("A=1\nB='${A}\\\\n # x' # y\nC=\"${A}2\"\n")
+    assert env_file.read(path) == {"A": "1", "B": "${A}\\\\n # x", "C": "12"}

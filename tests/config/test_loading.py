@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from kirocord.config import loading
-from kirocord.errors import SetupError
+from kirocord.errors import ConfigError, SetupError
 
 ENVIRONMENT = {"DISCORD_BOT_TOKEN": "the-token\n", "REPO": "code"}
 EVERYTHING = (loading.TRANSPORTS, "agent", "agents", "projects", "models", "pool", "http")
@@ -97,7 +97,9 @@ def test_the_template_shows_every_key_with_its_default(load):
     environment, uses = ENVIRONMENT | {"BUZZ_PRIVATE_KEY": "key"}, loading.KEYS
     folder = '[projects.api]\nworking_dir = "~/src/api"'
     bare = load(f"[discord]\n[buzz]\n[agents.second]\n{folder}", environment, uses)
-    assert load(uncommented, environment, uses).model_dump() == bare.model_dump()
+    assert (
+        load(uncommented, environment, uses).model_dump() | {"schedules": {}} == bare.model_dump()
+    )
 
 
 @pytest.mark.parametrize(
@@ -109,3 +111,26 @@ def test_sharing_holds_for_the_projects_that_say_nothing(load, written, default,
     agent = f"[agent]\nisolation = '{written}'\n" if written else ""
     found = load(f"{agent}{projects}isolation = 'worktree'").all_projects
     assert [each.isolation for each in found.values()] == [default, other, "worktree"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('[projects.default]\nchannels = ["#general"]', "channels: '#general' is not an id"),
+        ('[models]\nchannel_defaults = { backend = "opus" }', "defaults: 'backend' is not an id"),
+        ('[models]\nrestrict = { "*opus*" = ["@admins"] }', "'@admins' is not an id"),
+        ('[models]\nhide = "*opus*, *haiku*"', 'comma.*"\\*opus\\*", "\\*haiku\\*"'),
+        ('[schedules.a]\ncron = "daily"\nchannel = 1\nprompt = "x"', "cron: .*five fields"),
+        ('[schedules.a]\ncron = "* * * * *"\nprompt = "x"', "channel: it is missing"),
+        ('[schedules.a]\ntimezone = "Berlin"', "'Berlin' is no time zone"),
+    ],
+)
+def test_a_value_that_cannot_mean_what_it_says_is_refused(tmp_path, text, cause):
+    (path := tmp_path / "kirocord.toml").write_text(text)
+    with pytest.raises(ConfigError, match=cause):
+        loading.load(path, {}, ())
+
+
+def test_a_comma_in_an_ids_brackets_is_part_of_it(tmp_path):
+    (path := tmp_path / "kirocord.toml").write_text('[models]\nhide = "gpt[a=1,b=2]"')
+    assert loading.load(path, {}, ()).models.hide == ("gpt[a=1,b=2]",)

@@ -6,10 +6,12 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 from kirocord.cli import process, run
 from kirocord.config import loading
+from kirocord.config.live import LiveConfig
 from kirocord.config.schema import Config
 from standins.discord import payloads
 from standins.waiting import until
@@ -90,9 +92,10 @@ class Bot(Setup):
 
     async def start(self, **sections):
         self.configure(**sections)
-        config = loading.load(self.file, self.env, run.USES)
+        load = partial(loading.load, self.file, self.env, run.USES)
+        self.config = LiveConfig(load(), load)
         before, self._stop = self.discord.gateway.sessions_opened, asyncio.Event()
-        serving = run.serve(config, self.state, process.secrets_in(config), self._stop)
+        serving = run.serve(self.config, self.state, process.secrets_in(load()), self._stop)
         self.task = asyncio.create_task(serving)
         await self.until_connected(before, lambda: self.task.done() and self.task.result())
 

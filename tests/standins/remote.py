@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, suppress
 import aiohttp
 
 from kirocord.cli import host
+from kirocord.config.live import LiveConfig
 from kirocord.workspace.remote.client import HostWorkspaces
 from kirocord_acp.transports.hosts import Hosts
 from standins.bot import IN_PLACE, config_in
@@ -110,7 +111,7 @@ class RemoteHost:
             "pool": {"max_sessions": max_sessions},
         } | sections
         config = config_in(self.work.parent, **sections)
-        self._serving = asyncio.create_task(host.serve(config, self._stop))
+        self._serving = asyncio.create_task(host.serve(LiveConfig(config.as_host()), self._stop))
         await until(lambda: self._serving.done() or is_listening(self.port))
         self.network = Network(self.port)
         await self.network.start()

@@ -10,6 +10,7 @@ from kirocord.cli import doctor
 from kirocord.cli.host import serve
 from kirocord.cli.machine import open_machine
 from kirocord.config import loading
+from kirocord.config.live import LiveConfig
 from kirocord.errors import ConfigError
 from kirocord.workspace import landlock, sandbox
 from kirocord.workspace.base import KeepRequest, Span, WorkspaceError, fork_site
@@ -124,7 +125,7 @@ async def test_where_it_cannot_be_on_only_owners_are_served(bot, discord, confin
     await discord.converse(by=OWNER)
     host = config_in(bot.folder, agent={"working_dir": ".", "command": "sh"}, host={"token": "t"})
     with pytest.raises(ConfigError, match="write sandbox = false"):
-        await serve(host, asyncio.Event())
+        await serve(LiveConfig(host), asyncio.Event())
 
 
 @pytest.mark.parametrize("where", ["here", "on a host"])

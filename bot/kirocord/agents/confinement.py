@@ -1,7 +1,7 @@
 """Decides whether an agent is confined, and what it may reach besides its working folder."""
 
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,7 +27,7 @@ class Confinement:
     config: Config
     sandbox: Sandbox
     projects: Collection[Path]
-    is_for_owners_alone: bool
+    is_for_owners_alone: Callable[[], bool]
 
     @property
     def is_wanted(self) -> bool:
@@ -36,7 +36,7 @@ class Confinement:
     @property
     def is_required(self) -> bool:
         """Whether the agent may not run without it."""
-        is_optional = self.agent.config.sandbox == "auto" and self.is_for_owners_alone
+        is_optional = self.agent.config.sandbox == "auto" and self.is_for_owners_alone()
         return self.is_wanted and not is_optional
 
     @property

@@ -1,6 +1,6 @@
 """The one gate that every message, command and click passes."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from kirocord.agents.profiles import Agent
@@ -59,6 +59,14 @@ class Gate:
             return None
         return Person(person_id, name, held, is_owner, is_owner or not self.owner_only_controls)
 
+    def key_that_would_admit(self, channel: str | None, *, is_bot: bool) -> str:
+        """The configuration key that keeps somebody out who is not admitted here."""
+        if channel is None and not self.allow_dm:
+            return "allow_dm"
+        if channel is not None and not self.serves(channel):
+            return "allowed_channels"
+        return "allowed_bots" if is_bot else "allowed_users"
+
     def admit_bot(self, bot_id: str, name: str, channel: str | None) -> Person | None:
         """Let a bot or a webhook in, if it is listed by its own id. It controls nothing."""
         is_admitted = bot_id in self.bots and channel is not None and self.serves(channel)
@@ -86,3 +94,13 @@ def permitted_modes(agent: Agent, wanted: Pin, own: str, offered: Choices) -> li
     if is_vouched:
         pins.insert(0, wanted)
     return [each for each in pins if each.value]
+
+
+def idle_globs(models: ModelsConfig, offers: Collection[Offer]) -> Iterator[str]:
+    """A warning for each `restrict` or `hide` glob that matches no model, and so does nothing."""
+    for glob in models.restrict:
+        if not any(offer.is_covered(each, glob) for offer in offers for each in offer.choices):
+            yield f"{glob} in [models] restrict matches no model."
+    for glob in models.hide:
+        if not any(offer.would_hide(glob) for offer in offers):
+            yield f"{glob} in [models] hide matches no model."

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from kirocord.amounts import Amounts, Unit
 from kirocord.chat import audit
 from kirocord.chat.ports import Reply
-from kirocord.config.schema import BudgetConfig
+from kirocord.config.live import LiveConfig
 from kirocord.entities import Person, Place, humans_in
 from kirocord.markup import name
 from kirocord.store.ledger import Ledger, today
@@ -43,7 +43,7 @@ class Limit:
 class Budget:
     """The daily limits. They are checked when a turn starts, so one that crosses them finishes."""
 
-    def __init__(self, config: BudgetConfig, ledger: Ledger) -> None:
+    def __init__(self, config: LiveConfig, ledger: Ledger) -> None:
         self._config = config
         self._ledger = ledger
         self._warnings: set[str] = set()
@@ -51,7 +51,7 @@ class Budget:
     @property
     def limits(self) -> list[Limit]:
         """The limits that are set, with no spending."""
-        config = self._config
+        config = self._config.current.budget
         every = (
             Limit(config.daily_credits, Unit.CREDITS, is_shared=True),
             Limit(config.user_daily_credits, Unit.CREDITS, is_shared=False),
@@ -77,8 +77,9 @@ class Budget:
 
     def calls_for_a_step_down(self, limits: Iterable[Limit]) -> bool:
         """Whether a cheaper model is set, and one of these limits is near."""
-        share = self._config.step_down_at
-        return bool(self._config.step_down) and any(each.has_reached(share) for each in limits)
+        config = self._config.current.budget
+        is_near = any(each.has_reached(config.step_down_at) for each in limits)
+        return bool(config.step_down) and is_near
 
     def note_turn(self, spent: Amounts) -> None:
         """Warn, once, of an agent that reports nothing that the limits count."""

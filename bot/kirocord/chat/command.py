@@ -20,7 +20,7 @@ from kirocord.chat.outcomes import (
     SwitchRequest,
 )
 from kirocord.chat.ports import Entry, NoThreadError, Outlet, Reply
-from kirocord.entities import Message, Person, Place, TurnOptions
+from kirocord.entities import Message, Person, Place, TurnOptions, humans_in
 from kirocord.models.names import take_name
 from kirocord.workspace.base import ForbiddenError
 from kirocord_acp.catalog import Setting
@@ -49,6 +49,8 @@ class Call:
     picked: tuple[str, ...] = ()
     # The others in the place don't see a slash command or a click.
     is_visible: bool = True
+    # The message of a long press, on which a thread is opened.
+    pointed_at: Message | None = None
     next_may_start: asyncio.Event = field(default_factory=asyncio.Event)
 
     def __getitem__(self, option: str) -> str:
@@ -102,19 +104,20 @@ class Call:
         message = replace(self.message, text=text, turn_options=turn_options)
         echo = None
         if not self.is_visible:
-            echo = replies.asked(self.person, f"{turn_options.command} {text}")
+            echo = replies.asked(self.person, f"{turn_options.command} {text}", message.attachments)
         if self.place.conversation:
             return await handle(self.place, message) or echo
         if not (text or turn_options.command or message.attachments or message.quotes):
             return replies.mention_needs_prompt(self.outlet.prefix)
         self.let_next_start()
+        starter = message if self.is_visible else self.pointed_at
         try:
-            thread, message = await self.hub.open_thread(self.place, message, is_on_it=not echo)
+            thread, message = await self.hub.open_thread(self.place, message, starter)
         except NoThreadError as error:
             return replies.no_thread(error)
         if echo:
             # The ping adds them to the thread.
-            self.outlet.say(thread, replace(echo, ping=(self.person,)))
+            self.outlet.say(thread, replace(echo, ping=humans_in([self.person])))
             echo = replies.continued_in(self.outlet.link(thread))
         return await handle(thread, message) or echo
 
@@ -131,6 +134,8 @@ class Form(Enum):
     WORD = auto()
     REST = auto()
     SLASH_ONLY = auto()
+    # A slash command's attachment. It goes with the call's message, as a typed one's does.
+    FILE = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,7 +220,7 @@ class Command:
     def usage(self) -> str:
         if self.syntax:
             return f"{self.name} {self.syntax.usage}"
-        typed = (str(each) for each in self.options if each.form is not Form.SLASH_ONLY)
+        typed = (str(each) for each in self.options if each.form in (Form.WORD, Form.REST))
         return " ".join([self.name, *typed])
 
     def read(self, text: str) -> dict[str, str]:

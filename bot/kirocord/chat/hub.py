@@ -101,13 +101,12 @@ class Hub:
     # Messages
 
     async def open_thread(
-        self, place: Place, message: Message, *, is_on_it: bool
+        self, place: Place, message: Message, starter: Message | None
     ) -> tuple[Place, Message]:
         """Open a thread for a message in a channel. Return it, and the message as it goes there."""
         message = self._overheard.quoted_in(place, message)
         title = title_of(self._secrets.mask(message.text))
         outlet = self._registry.outlet(place)
-        starter = message if is_on_it else None
         thread = await outlet.open_thread(place, title, starter)
         self._overheard.forget(place, message)
         turn_options = replace(message.turn_options, thread_title=fingerprint(title))
@@ -234,6 +233,10 @@ class Hub:
         """Whether a cancel would find something to stop."""
         has_turn = place in self._registry.running()
         return has_turn or any(each.is_busy(place) for each in self._features)
+
+    async def is_working_for(self, person_id: str) -> bool:
+        """Whether somebody's message waits or runs anywhere, or waits for an approval."""
+        return bool(await self._registry.working_for(person_id))
 
     async def until_idle(self, place: Place) -> None:
         """Wait until the conversation has nothing more to do or to deliver."""

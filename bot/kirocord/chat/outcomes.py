@@ -193,6 +193,7 @@ class Result(StrEnum):
     FINISHED = "finished"
     FAILED = "failed"
     OVER_BUDGET = "over_budget"
+    UNHEARD = "unheard"
     CANCELLED = "cancelled"
     SUPERSEDED = "superseded"
     CORRECTED = "corrected"

@@ -169,6 +169,10 @@ class Outlet(ABC):
         """How a reply points to a conversation, if it can."""
         return ""
 
+    def command_link(self, name: str) -> str:
+        """How a reply names a command so that it can be tapped, if it can."""
+        return ""
+
     async def describe(self, place: Place) -> ThreadInfo:
         """What a conversation is called by now, and where it is."""
         return ThreadInfo()

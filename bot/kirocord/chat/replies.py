@@ -1,11 +1,12 @@
 """The replies that many commands share. A change is announced in the open; a refusal is private."""
 
+from collections.abc import Sequence
 from typing import assert_never
 
 from kirocord.chat import outcomes
 from kirocord.chat.choices import wording as choice_words
 from kirocord.chat.ports import Reply
-from kirocord.entities import Person
+from kirocord.entities import Attachment, Person
 from kirocord.markup import block, cause, code, count, last_lines, name, plain
 from kirocord.workspace.base import NoRepositoryError
 
@@ -72,9 +73,15 @@ def mention_needs_prompt(prefix: str) -> Reply:
     return Reply(f"Mention me with a question to open a thread, or send {code(f'{prefix}help')}.")
 
 
-def asked(by: Person, prompt: str) -> Reply:
+def asked(by: Person, prompt: str, files: Sequence[Attachment]) -> Reply:
     """Shows the others a prompt that came by a slash command."""
-    return Reply(f"{name(by)} asked: {plain(prompt, 800)}")
+    attached = tuple(f"📎 {code(each.name)}" for each in files)
+    return Reply(f"{name(by)} asked: {plain(prompt, 800)}", small_print=attached)
+
+
+def did_you_mean(command: str) -> Reply:
+    """The reply to a slip in a command's name."""
+    return Reply(f"No such command: did you mean {code(command)}?", is_private=True)
 
 
 def missed(number: int) -> Reply:

@@ -1,8 +1,9 @@
 """Decides what a line of text is, for every transport, and sends it on its way."""
 
 import asyncio
+import difflib
 import logging
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from itertools import islice
@@ -19,6 +20,9 @@ from kirocord.entities import Message, Person, Place
 from kirocord.store.database import StoreError
 
 _log = logging.getLogger(__name__)
+
+_OTHER_NAMES = {"stop": "cancel"}
+_LEAST_LIKENESS = 0.75
 
 
 class PlaceKind(Enum):
@@ -76,7 +80,16 @@ class OverheardMessage:
     is_lasting = False
 
 
-Route: TypeAlias = Invocation | PromptText | OverheardMessage
+@dataclass(frozen=True, slots=True)
+class Slip:
+    """One word that is nearly a command's name. It costs no turn."""
+
+    meant: str
+    may_run_late = False
+    is_lasting = True
+
+
+Route: TypeAlias = Invocation | PromptText | Slip | OverheardMessage
 
 
 class Router:
@@ -111,9 +124,11 @@ class Router:
         elif line.request and self._hub.is_question(place, line.request):
             options = {"text": line.text, "question": line.request}
             return Invocation(self.commands["answer"], options)
-        if line.mentions_bot and not line.is_forward:
-            return route
-        return self._route_without_mention(place, line, route)
+        is_addressed = line.mentions_bot and not line.is_forward
+        taken = route if is_addressed else self._route_without_mention(place, line, route)
+        if isinstance(taken, PromptText) and line.may_command and not line.has_files:
+            return find_slip(taken.text, self._outlet.prefix, self.commands) or taken
+        return taken
 
     async def take(self, place: Place, message: Message, route: Route) -> asyncio.Future[None]:
         """Start on a message, and return once the next may follow.
@@ -123,15 +138,32 @@ class Router:
         if isinstance(route, OverheardMessage):
             self._hub.overhear(place, message)
             return completed(None)
+        if isinstance(route, Slip):
+            self._outlet.say(place, replies.did_you_mean(route.meant), message)
+            return completed(None)
         call = Call(self._hub, self._outlet, place, message)
         work = self._tasks.spawn(self._answer(call, route))
         work.add_done_callback(lambda _: call.let_next_start())
         await call.next_may_start.wait()
         return work
 
-    async def call(self, place: Place, message: Message, invocation: Invocation) -> Reply | None:
+    async def call(
+        self,
+        place: Place,
+        message: Message,
+        invocation: Invocation,
+        pointed_at: Message | None = None,
+    ) -> Reply | None:
         """Run a command that nobody saw being typed, and return its reply."""
-        call = Call(self._hub, self._outlet, place, message, invocation.options, is_visible=False)
+        call = Call(
+            self._hub,
+            self._outlet,
+            place,
+            message,
+            invocation.options,
+            is_visible=False,
+            pointed_at=pointed_at,
+        )
         return await _explain_failure(call, invocation.command.run(call))
 
     async def press(
@@ -198,19 +230,34 @@ class Router:
 
 
 def parse(text: str, prefix: str, commands: Mapping[str, Command]) -> Invocation | None:
-    """Find the command that is the text's first word."""
+    """Find the command that a text begins with, as a phone may type it."""
     first_word, rest = split_first_word(text)
     first_word = first_word.casefold()
-    # Typed out rather than picked from Discord's list, `/model` arrives as a message.
-    if first_word == "/model":
-        name = "model"
-    elif first_word.startswith(prefix.casefold()):
-        name = first_word.removeprefix(prefix.casefold())
+    prefix = prefix.casefold()
+    if first_word == prefix:
+        # A phone puts a space after punctuation.
+        name, rest = split_first_word(rest)
+    elif first_word.startswith(prefix):
+        name = first_word.removeprefix(prefix)
+    elif first_word == "/model" or (first_word.startswith("/") and not rest):
+        # Typed out and not picked from Discord's list, a slash command arrives as a message.
+        name = first_word.removeprefix("/")
     else:
         return None
-    if command := commands.get(name):
+    name = name.casefold()
+    if command := commands.get(_OTHER_NAMES.get(name, name)):
         return Invocation(command, command.read(rest))
     return None
+
+
+def find_slip(text: str, prefix: str, commands: Collection[str]) -> Slip | None:
+    """Find the command that a text of one unknown word most likely means, if any."""
+    word, rest = split_first_word(text.casefold())
+    name = word.removeprefix(prefix.casefold())
+    if rest or name == word or name.startswith(tuple(commands)):
+        return None
+    close = difflib.get_close_matches(name[:100], commands, n=1, cutoff=_LEAST_LIKENESS)
+    return Slip(prefix + close[0]) if close else None
 
 
 async def _explain_failure(call: Call, work: Awaitable[Reply | None]) -> Reply | None:

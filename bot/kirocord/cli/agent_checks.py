@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from kirocord.agents.catalog import explained
 from kirocord.agents.profiles import Agent
-from kirocord.chat.access import permitted_modes
+from kirocord.chat.access import idle_globs, permitted_modes
 from kirocord.cli import process
 from kirocord.cli.machine import open_machine
 from kirocord.config.schema import Config
@@ -135,6 +135,8 @@ def _naming(config: Config) -> Naming:
 
 
 def _configured_models(config: Config, offers: dict[str, Offer]) -> Iterator[Finding]:
+    for problem in idle_globs(config.models, offers.values()):
+        yield Finding("models", problem, is_warning=True)
     for name, table in config.named_models().items():
         model, _, agent = name.rpartition("@")
         is_qualified = (offer := offers.get(agent.casefold())) and offer.resolve(model)

@@ -32,8 +32,10 @@ from kirocord.chat.features.compare.summary import Summaries
 from kirocord.chat.features.files import FilesFeature
 from kirocord.chat.features.handoff import HandoffFeature
 from kirocord.chat.features.help import HelpFeature
+from kirocord.chat.features.reports.activity import Activity
 from kirocord.chat.features.reports.scores import ScoresFeature
 from kirocord.chat.features.reports.status import StatusFeature
+from kirocord.chat.features.reports.threads import ThreadsFeature
 from kirocord.chat.features.reports.usage import UsageFeature
 from kirocord.chat.features.responding import RespondingFeature
 from kirocord.chat.features.review import ReviewFeature
@@ -53,12 +55,14 @@ from kirocord.chat.turns.locations import Locations
 from kirocord.chat.turns.overrides import Overrides
 from kirocord.chat.turns.runner import Runner
 from kirocord.chat.turns.sessions import Sessions
+from kirocord.chat.turns.voice import VoiceMessages
 from kirocord.concurrency import Signal
 from kirocord.config.aliases import AliasFile
-from kirocord.config.schema import Config
+from kirocord.config.live import LiveConfig
 from kirocord.entities import Place
 from kirocord.masking import Secrets
 from kirocord.store.store import Store
+from kirocord.workspace.transcriber import Transcriber
 from kirocord_acp.pool import Pool
 
 
@@ -66,7 +70,7 @@ from kirocord_acp.pool import Pool
 class Foundation:
     """What `chat` is built on."""
 
-    config: Config
+    config: LiveConfig
     agents: Agents
     launchers: Mapping[str, LocalLauncher | RemoteLauncher]
     pool: Pool
@@ -75,6 +79,7 @@ class Foundation:
     store: Store
     secrets: Secrets
     meter: Meter
+    transcriber: Transcriber
 
 
 @dataclass(frozen=True)
@@ -112,7 +117,7 @@ class _Core:
         self.conversation_changed: Signal[Place] = Signal()
         self.overheard = OverheardMessages()
         self.requests = PendingRequests(self.conversation_changed.emit)
-        self.budget = Budget(config.budget, store.ledger)
+        self.budget = Budget(config, store.ledger)
 
         defaults = Defaults(config, base.agents, base.offers, store.conversations)
         self.settings = Settings(base.agents, base.offers, defaults, base.pool)
@@ -131,7 +136,14 @@ class _Core:
         self.overrides = Overrides(config, base.offers, self.settings, self.chooser)
         files = AnswerFiles(self.locations, base.secrets)
         runner = Runner(
-            attempts, self.overrides, self.tracker, files, self.budget, base.secrets, base.meter
+            attempts,
+            self.overrides,
+            self.tracker,
+            VoiceMessages(base.transcriber, base.secrets),
+            files,
+            self.budget,
+            base.secrets,
+            base.meter,
         )
         self.registry = Registry(
             store,
@@ -142,6 +154,7 @@ class _Core:
             base.secrets,
             self.conversation_changed.emit,
         )
+        config.access_changed.connect(self.registry.recheck_queues)
         self.switching = Switching(config, self.registry, self.chooser, self.sessions, base.meter)
 
 
@@ -155,6 +168,7 @@ def _features(base: Foundation, core: _Core) -> list[Feature]:
     unsettled = UnsettledRewrites(core.registry, store, core.locations, core.tracker)
     requests = ShipRequests(store.turns, base.secrets)
     ships = Ships(core.registry, store, core.locations, requests, checks, unsettled, base.secrets)
+    activity = Activity(core.registry, core.requests, ships)
     features = [
         unsettled,
         ChoosingFeature(core.settings, core.chooser, store.scores),
@@ -174,12 +188,13 @@ def _features(base: Foundation, core: _Core) -> list[Feature]:
             store.conversations,
             core.settings,
             core.chooser,
-            core.requests,
+            activity,
             core.locations,
             diffs,
-            ships,
             base.aliases,
+            base.config,
         ),
+        ThreadsFeature(store, core.chooser, core.requests, activity),
         UsageFeature(core.registry, store.ledger, core.budget, core.sessions),
     ]
     return [*features, HelpFeature(features)]

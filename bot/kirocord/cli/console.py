@@ -1,6 +1,7 @@
 """`kirocord console`."""
 
 import logging
+import signal
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -14,6 +15,7 @@ from kirocord.cli.chat_parts import Chat
 from kirocord.cli.machine import as_demo
 from kirocord.cli.wiring import open_chat
 from kirocord.concurrency import Tasks
+from kirocord.config.live import LiveConfig
 from kirocord.masking import Secrets
 from kirocord.transports.console.screen import Screen
 from kirocord.transports.console.session import ConsoleSession
@@ -33,8 +35,8 @@ async def main(arguments: Namespace) -> int:
         else:
             # It names the worktrees and the branches that stay.
             logging.getLogger("kirocord.workspace").setLevel(logging.INFO)
-        async with open_chat(config, None, secrets, Meter()) as chat:
-            process.on_termination(chat.hub.stop_requested.set)
+        async with open_chat(LiveConfig(config), None, secrets, Meter()) as chat:
+            process.on_termination(chat.hub.stop_requested.set, signal.SIGHUP)
             await _session(chat, config.discord.prefix, secrets).run()
     return 0
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 import sys
+import time
 from argparse import Namespace
 from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
@@ -18,7 +19,7 @@ from kirocord.config.schema import Config
 from kirocord.errors import Finding, SetupError, explain
 from kirocord.markup import cause
 from kirocord.workspace.base import WorkspaceError
-from kirocord.workspace.git import Git
+from kirocord.workspace.git import Git, check_version
 from kirocord.workspace.layout import disk_use
 from kirocord_acp.errors import AgentError
 from kirocord_acp.transports.base import DEFAULT_PROJECT
@@ -58,7 +59,10 @@ async def examine(path: Path | None, *, with_prompt: bool = False) -> list[Findi
     checks: dict[str, Callable[[Config], AsyncIterator[Finding]]] = {
         "configuration": _files,
         **({"host": _host} if is_host else {"aliases": _aliases, "state": _state}),
+        "git": _git,
         "working folder": _projects,
+        "schedules": _schedules,
+        "voice": _voice,
         "disk": _disk,
         "sandbox": _sandbox,
         "agent": partial(agent_checks.examine, with_prompt=with_prompt),
@@ -109,6 +113,27 @@ async def _state(config: Config) -> AsyncIterator[Finding]:
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         raise SetupError(f"{nearest} is not a writable folder. Fix that, or set [state] dir.")
     yield Finding("state", str(folder))
+
+
+async def _git(_config: Config) -> AsyncIterator[Finding]:
+    if shutil.which("git"):
+        yield Finding("git", f"version {await check_version(Git(Path('/'), os.environ))}")
+
+
+async def _schedules(config: Config) -> AsyncIterator[Finding]:
+    for name, schedule in config.schedules.items():
+        subject = f"schedule {name}"
+        if "discord" not in config.transports:
+            yield Finding(subject, "Schedules run only on Discord.", is_failure=True)
+        elif when := schedule.first_after(time.time()):
+            yield Finding(subject, f"next run {when:%a %Y-%m-%d %H:%M:%S} {schedule.timezone}")
+
+
+async def _voice(config: Config) -> AsyncIterator[Finding]:
+    for program in config.voice.transcribe[:1]:
+        if not shutil.which(config.path(program) if os.sep in program else program):
+            raise SetupError(f"{program} in [voice] transcribe was not found, or can't be run.")
+        yield Finding("voice", f"{program} transcribes")
 
 
 async def _projects(config: Config) -> AsyncIterator[Finding]:

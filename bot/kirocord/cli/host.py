@@ -10,6 +10,7 @@ from aiohttp import web
 from kirocord.cli import process
 from kirocord.cli.machine import Machine, open_machine
 from kirocord.concurrency import first_of
+from kirocord.config.live import LiveConfig
 from kirocord.config.schema import Config
 from kirocord.config.values import Address
 from kirocord.errors import ConfigError
@@ -29,10 +30,10 @@ USES = ("agent", "agents", "projects", "pool", "host")
 
 async def main(arguments: Namespace) -> int:
     """Serve the agents until a signal comes."""
-    config, _ = process.set_up(arguments, USES)
+    live, _ = process.set_up_service(arguments, USES, Config.as_host)
     stop = asyncio.Event()
     process.on_termination(stop.set)
-    await serve(config, stop)
+    await serve(live, stop)
     return 0
 
 
@@ -46,12 +47,14 @@ def address_of(config: Config) -> Address:
     return config.host.listen
 
 
-async def serve(config: Config, stop: asyncio.Event) -> None:
+async def serve(live: LiveConfig, stop: asyncio.Event) -> None:
     """Serve the agents until `stop` is set."""
+    config = live.current
     address = address_of(config)
     instance_id = digest(f"{address} {config.path(config.agent.working_dir)}")
-    async with open_machine(config.as_host(), instance_id) as machine:
+    async with open_machine(config, instance_id) as machine:
         await machine.check()
+        machine.follow(live)
         launchers = {each.key: machine.launcher(each) for each in machine.agents}
         host = Host(launchers, config.host.token, config.pool.max_sessions)
         async with listening(_application(host, machine), address):
@@ -61,7 +64,12 @@ async def serve(config: Config, stop: asyncio.Event) -> None:
             folders = ", ".join(str(each.root) for each in machine.workspace.projects.values())
             _log.info("Serving the agent at ws://%s/acp. It works in %s", address, folders)
             await process.report_ready()
-            await first_of(stop.wait(), machine.keep_expiring(), machine.workspace.keep_fetching())
+            await first_of(
+                stop.wait(),
+                live.follow(),
+                machine.keep_expiring(),
+                machine.workspace.keep_fetching(),
+            )
 
 
 def _application(host: Host, machine: Machine) -> web.Application:

@@ -3,11 +3,14 @@
 import json
 import os
 import re
+import shlex
+import shutil
 import sys
 from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
 
+from kirocord.cli.check_command import find_test_command
 from kirocord.config import aliases, env_file, files, loading, tokens
 from kirocord.config.values import expanded
 from kirocord.workspace.base import WorkspaceError
@@ -20,15 +23,23 @@ async def main(arguments: Namespace) -> int:
     has_flags = arguments.agent or arguments.working_dir
     if has_flags or not (sys.stdin.isatty() and sys.stdout.isatty()):
         folder = arguments.working_dir and str(expanded(arguments.working_dir).absolute())
-        await _write_files(file, {"preset": arguments.agent, "working_dir": folder})
+        if check := find_test_command(folder):
+            sys.stdout.write(f"To test each change with `{check}`, uncomment check in the file.\n")
+        keys = {"preset": arguments.agent, "working_dir": folder}
+        await _write_files(file, keys, _check_table(check, is_active=False))
+        sys.stdout.write(f"Put {tokens.VARIABLE} in {env_file.FILE_NAME}, and check the set-up:\n")
+        sys.stdout.write(f"{_command('doctor', arguments)}\n")
         return 0
     from kirocord.cli import doctor, interview
 
-    keys: dict[str, object] = {}
+    keys = {}
+    table = ""
     if not files.is_present(file):
         keys |= await interview.ask_for_agent()
         keys["working_dir"] = await interview.ask_for_repository()
-    await _write_files(file, keys)
+        if check := find_test_command(keys["working_dir"]):
+            table = _check_table(check, is_active=await interview.ask_for_check(check))
+    await _write_files(file, keys, table)
     config = loading.load(file, os.environ, ())
     is_needed = "discord" in config.transports and not config.is_for_host_alone
     is_lacking = is_needed and not config.environment.get(tokens.VARIABLE)
@@ -37,17 +48,40 @@ async def main(arguments: Namespace) -> int:
         sys.stdout.write(f"Wrote the token to {config.env_file}, which only you can read.\n")
     sys.stdout.write("\nChecking the set-up, as `kirocord doctor` does.\n")
     status = doctor.report(await doctor.examine(file))
+    start = "Mend what failed. Then start" if status else "Start"
     sys.stdout.write(
-        f"\n{'Mend what failed. Then start' if status else 'Start'} the bot with `kirocord run`, "
-        "and mention it in a channel.\nIt serves only the application's owner, until you list "
-        f"allowed_users or allowed_roles in {file.name}.\n"
+        "\nThe bot serves only the application's owner, until you list allowed_users or "
+        f"allowed_roles in {file.name}.\n"
+        f"{start} it, and mention it in a channel:\n"
+        f"{_command('run', arguments)}\n"
     )
     return status
 
 
-async def _write_files(file: Path, keys: Mapping[str, object]) -> None:
+def _command(subcommand: str, arguments: Namespace) -> str:
+    """A command that works where this one was run. `.venv` is not on most people's PATH."""
+    program = Path(sys.executable).with_name("kirocord")
+    on_the_path = shutil.which("kirocord")
+    is_on_the_path = on_the_path and Path(on_the_path).resolve() == program.resolve()
+    words = ["kirocord"] if is_on_the_path else [sys.executable, "-m", "kirocord"]
+    if program.exists() and not is_on_the_path:
+        words = [str(program)]
+    words.append(subcommand)
+    if arguments.config:
+        words += ["--config", str(loading.location(arguments.config))]
+    return shlex.join(words)
+
+
+def _check_table(check: str, *, is_active: bool) -> str:
+    if not check:
+        return ""
+    comment = "" if is_active else "# "
+    return f"\n[projects.default]\n{comment}check = {json.dumps(check)}\n"
+
+
+async def _write_files(file: Path, keys: Mapping[str, object], last_table: str) -> None:
     template = files.read_text(Path(loading.__file__).with_name(loading.FILE_NAME))
-    _write(file, _filled(template, keys))
+    _write(file, _filled(template, keys) + last_table)
     _write(file.with_name(aliases.FILE_NAME), files.read_text(aliases.shipped_file()))
     try:
         await _have_git_ignore(file.with_name(env_file.FILE_NAME))

@@ -50,6 +50,16 @@ async def ask_for_repository() -> str:
     )
 
 
+async def ask_for_check(command: str) -> bool:
+    """Ask whether a command is to test each change."""
+    answer = await _ask(
+        f"Test each change with `{command}`? [Y/n]: ",
+        lambda typed: typed.strip().casefold()[:1] or "y",
+        lambda letter: "" if letter in "yn" else "Type y or n.",
+    )
+    return answer == "y"
+
+
 async def ask_for_token() -> str:
     """Have the bot's token pasted, or none."""
     sys.stdout.write(

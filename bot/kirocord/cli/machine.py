@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 import uuid
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,9 @@ from kirocord.agents.launchers import LocalLauncher, RemoteLauncher, locate
 from kirocord.agents.profiles import Agent, Agents, expand_paths
 from kirocord.cli import process
 from kirocord.concurrency import Tasks
+from kirocord.config.live import LiveConfig
 from kirocord.config.schema import AgentConfig, Config, ProjectConfig
+from kirocord.config.values import expanded
 from kirocord.errors import ConfigError, SetupError
 from kirocord.masking import Secrets, is_secret_name, without_secrets
 from kirocord.store.backup import state_files
@@ -24,9 +26,11 @@ from kirocord.workspace.base import Workspace, WorkspaceError
 from kirocord.workspace.folders import Project
 from kirocord.workspace.layout import Layout
 from kirocord.workspace.local import LocalWorkspace
+from kirocord.workspace.programs import ProgramRunner
 from kirocord.workspace.remote.client import HostWorkspaces
 from kirocord.workspace.sandbox import Rights, Sandbox, system_obstacle
 from kirocord.workspace.secret_files import PERSONAL_SECRETS
+from kirocord.workspace.transcriber import Transcriber
 from kirocord_acp.errors import AgentError
 from kirocord_acp.opener import Opener
 from kirocord_acp.session import Session
@@ -49,6 +53,9 @@ class Machine:
 
     def __init__(self, config: Config, instance_id: str, record: Recorder, tasks: Tasks) -> None:
         self.config = config
+        self._current: Callable[[], Config] = lambda: config
+        # The agents that run unconfined as long as only owners use them, each with the obstacle.
+        self._unconfined: list[tuple[Agent, str]] = []
         self.agents = Agents(config, config.environment)
         self.layout = Layout(config.data_folder) if config.data_folder else Layout.default()
         self._instance_id = instance_id
@@ -93,7 +100,7 @@ class Machine:
         """A local agent's sandbox."""
         roots = list(self._roots.values())
         return Confinement(
-            agent, self.config, self._sandbox, roots, self.config.serves_owners_alone
+            agent, self.config, self._sandbox, roots, lambda: self._current().serves_owners_alone
         )
 
     async def check(self) -> None:
@@ -112,6 +119,26 @@ class Machine:
                 if self.confinement(agent).is_required:
                     raise ConfigError(unconfined_refusal(agent, obstacle))
                 _log.warning("The agent %s is not confined, as %s", agent.name, obstacle)
+                self._unconfined.append((agent, obstacle))
+
+    def follow(self, live: LiveConfig) -> None:
+        """Take the keys that can change from the current configuration. Call it after `check`."""
+
+        def vetted(config: Config) -> Config:
+            if self._unconfined and not config.serves_owners_alone:
+                raise ConfigError(unconfined_refusal(*self._unconfined[0]))
+            return config
+
+        self._current = live.derive(vetted)
+
+    def transcriber(self) -> Transcriber:
+        """What runs `[voice] transcribe`, in the configuration's folder."""
+        command = [
+            str(expanded(each)) if each.startswith("~/") else each
+            for each in self.config.voice.transcribe
+        ]
+        runner = ProgramRunner(self.config.folder, self.operators_environment())
+        return Transcriber(command, runner, self.layout)
 
     async def clear_leftovers(self, recorded: Collection[processes.ProcessId] = ()) -> None:
         """Stop the processes that this instance's last run left, and tidy its folders."""
@@ -191,7 +218,7 @@ class Machine:
             table.setup,
             environment,
             own_paths=self._own_paths(),
-            settings=lambda: self.config.all_projects[name],
+            settings=lambda: self._current().all_projects[name],
             operators_environment=self.operators_environment(),
             secrets=process.secrets_in(self.config),
         )

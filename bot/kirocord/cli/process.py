@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterator
 
 from kirocord.cli import logs
 from kirocord.config import loading
+from kirocord.config.live import LiveConfig
 from kirocord.config.schema import Config
 from kirocord.masking import Secrets, is_secret_name, passwords_in_urls
 
@@ -28,14 +29,34 @@ def set_up(arguments: Namespace, uses: Collection[str]) -> tuple[Config, Secrets
     return config, secrets
 
 
+def set_up_service(
+    arguments: Namespace, uses: Collection[str], adapt: Callable[[Config], Config]
+) -> tuple[LiveConfig, Secrets]:
+    """Do as `set_up`, with a configuration that is read again when it changes, and on SIGHUP."""
+    config, secrets = set_up(arguments, uses)
+
+    def load() -> Config:
+        loaded = loading.load(arguments.config, os.environ, uses)
+        secrets.add(_secret_values(loaded))
+        return adapt(loaded)
+
+    live = LiveConfig(adapt(config), load)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, live.reload)
+    return live, secrets
+
+
 def secrets_in(config: Config) -> Secrets:
     """The bot's own secrets, and the agents': they could read those out in an answer."""
+    return Secrets(*_secret_values(config))
+
+
+def _secret_values(config: Config) -> list[str]:
     agents = (config.agent, *config.agents.values())
     tables = (config.environment, config.env_file_values, *(each.env for each in agents))
     named = (value for each in tables for name, value in each.items() if is_secret_name(name))
     texts = _texts_in(config.model_dump())
     in_urls = (password for text in texts for password in passwords_in_urls(text))
-    return Secrets(*config.secrets, *named, *in_urls)
+    return [*config.secrets, *named, *in_urls]
 
 
 def _texts_in(value: object) -> Iterator[str]:
@@ -48,9 +69,9 @@ def _texts_in(value: object) -> Iterator[str]:
             yield from _texts_in(each)
 
 
-def on_termination(action: Callable[[], object]) -> None:
-    """Have the signals that would end the process call this instead."""
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+def on_termination(action: Callable[[], object], *also: signal.Signals) -> None:
+    """Have the signals that ask the process to end call this instead."""
+    for number in (signal.SIGTERM, signal.SIGINT, *also):
         asyncio.get_running_loop().add_signal_handler(number, action)
 
 

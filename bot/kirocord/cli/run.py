@@ -15,7 +15,7 @@ from kirocord.cli.machine import as_demo
 from kirocord.cli.wiring import open_chat
 from kirocord.concurrency import first_of
 from kirocord.config import loading
-from kirocord.config.schema import Config
+from kirocord.config.live import LiveConfig
 from kirocord.masking import Secrets
 
 _log = logging.getLogger(__name__)
@@ -27,6 +27,8 @@ USES = (
     "projects",
     "models",
     "budget",
+    "schedules",
+    "voice",
     "pool",
     "state",
     "http",
@@ -35,30 +37,30 @@ USES = (
 
 async def main(arguments: Namespace) -> int:
     """Run the bot until a signal comes."""
-    config, secrets = process.set_up(arguments, USES)
-    state = config.state_folder
+    adapt = as_demo if arguments.demo else lambda config: config
+    live, secrets = process.set_up_service(arguments, USES, adapt)
+    state = live.current.state_folder
     if arguments.demo:
         _log.warning("This is the demo agent: it calls no model")
         state /= "demo"
-        config = as_demo(config)
     stop = asyncio.Event()
     process.on_termination(stop.set)
-    await serve(config, state, secrets, stop)
+    await serve(live, state, secrets, stop)
     process.end_soon()
     return 0
 
 
-async def serve(config: Config, state: Path, secrets: Secrets, stop: asyncio.Event) -> None:
+async def serve(live: LiveConfig, state: Path, secrets: Secrets, stop: asyncio.Event) -> None:
     """Run the bot until `stop` is set, an owner says so, or a transport fails for good."""
     meter = Meter()
-    if config.http.listen:
+    if live.current.http.listen:
         from kirocord.transports.http.metrics import PrometheusMeter
 
         meter = PrometheusMeter()
-    async with open_chat(config, state, secrets, meter) as chat, AsyncExitStack() as stack:
+    async with open_chat(live, state, secrets, meter) as chat, AsyncExitStack() as stack:
 
         async def run() -> None:
-            transports = await _transports(config, chat, secrets, meter, stack)
+            transports = await _transports(live, chat, secrets, meter, stack)
             # First on the way out, while the transports can still post its last words.
             stack.push_async_callback(chat.hub.close)
             # Or each full collection would hold all threads up for 0.1 s, to walk the imports.
@@ -76,23 +78,24 @@ async def _report_ready(transports: list[ChatTransport]) -> None:
 
 
 async def _transports(
-    config: Config, chat: Chat, secrets: Secrets, meter: Meter, stack: AsyncExitStack
+    live: LiveConfig, chat: Chat, secrets: Secrets, meter: Meter, stack: AsyncExitStack
 ) -> list[ChatTransport]:
     """Make the configured transports. The libraries of the others are never imported."""
+    config = live.current
     transports: list[ChatTransport] = []
     discord = None
     if "buzz" in config.transports:
         require_buzz()
         from kirocord.transports.buzz.transport import BuzzTransport
 
-        transports.append(BuzzTransport(chat.hub, chat.table, config.buzz, chat.store, secrets))
+        transports.append(BuzzTransport(chat.hub, chat.table, live, chat.store, secrets))
     if "discord" in config.transports:
         from kirocord.transports.discord.account import fetch_application
         from kirocord.transports.discord.transport import DiscordTransport
 
         application = await fetch_application(config.discord)
         discord = DiscordTransport(
-            chat.hub, chat.table, config.discord, application, chat.store, secrets, meter
+            chat.hub, chat.table, live, application, chat.store, secrets, meter
         )
         transports.append(discord)
     if config.http.listen:

@@ -8,13 +8,15 @@ from pathlib import Path
 
 from kirocord.agents.catalog import KnownCatalog
 from kirocord.agents.launchers import RemoteLauncher
-from kirocord.agents.profiles import Agent
+from kirocord.agents.profiles import Agent, Agents
+from kirocord.chat.access import idle_globs
 from kirocord.chat.choices.offers import Offers
 from kirocord.chat.ports import Meter
 from kirocord.cli.chat_parts import Chat, Foundation, build_chat
 from kirocord.cli.machine import Machine, open_machine
 from kirocord.concurrency import Tasks
 from kirocord.config.aliases import AliasFile
+from kirocord.config.live import LiveConfig
 from kirocord.config.schema import Config
 from kirocord.errors import SetupError
 from kirocord.masking import Secrets
@@ -34,9 +36,10 @@ _EXPIRY_SECONDS = 3600
 
 @asynccontextmanager
 async def open_chat(
-    config: Config, state: Path | None, secrets: Secrets, meter: Meter
+    live: LiveConfig, state: Path | None, secrets: Secrets, meter: Meter
 ) -> AsyncIterator[Chat]:
     """Run `chat` and its agents. With no state folder, the state is in memory."""
+    config = live.current
     tasks = Tasks(StoreError)
 
     def record(mark: str, family: Collection[ProcessId]) -> None:
@@ -51,13 +54,14 @@ async def open_chat(
             instance_id = digest(str(state)) if state else ""
             machine = await stack.enter_async_context(open_machine(config, instance_id, record))
             await machine.check()
+            machine.follow(live)
             if state:
                 await machine.clear_leftovers(await store.processes.recorded())
                 await store.processes.clear()
                 tasks.spawn(machine.keep_expiring())
             if machine.local_agents:
                 tasks.spawn(machine.workspace.keep_fetching())
-            chat = await _start(config, machine, store, secrets, meter, tasks)
+            chat = await _start(live, machine, store, secrets, meter, tasks)
             stack.push_async_callback(chat.hub.close)
             yield chat
     except StoreError as error:
@@ -65,7 +69,7 @@ async def open_chat(
 
 
 async def _start(
-    config: Config, machine: Machine, store: Store, secrets: Secrets, meter: Meter, tasks: Tasks
+    live: LiveConfig, machine: Machine, store: Store, secrets: Secrets, meter: Meter, tasks: Tasks
 ) -> Chat:
     launchers = {each.key: machine.launcher(each) for each in machine.agents}
     catalogs = {}
@@ -80,18 +84,31 @@ async def _start(
             known.note_failure,
             known.has_models,
         )
-    limits = config.pool
+    limits = live.current.pool
     pool = Pool(
         openers, Limits(limits.max_sessions, limits.spare_sessions, limits.idle_minutes * 60)
     )
-    aliases = config.alias_file()
+    aliases = AliasFile(live.derive(Config.alias_source))
     offers = Offers(machine.agents, aliases, catalogs)
     chat = build_chat(
-        Foundation(config, machine.agents, launchers, pool, aliases, offers, store, secrets, meter)
+        Foundation(
+            live,
+            machine.agents,
+            launchers,
+            pool,
+            aliases,
+            offers,
+            store,
+            secrets,
+            meter,
+            machine.transcriber(),
+        )
     )
     await _log_folders(machine)
     pool.start()
+    tasks.spawn(live.follow())
     tasks.spawn(_follow_aliases(aliases, offers, machine.agents.default))
+    tasks.spawn(_warn_of_idle_globs(live, offers, machine.agents))
     tasks.spawn(_expire_turns(store))
     for launcher in launchers.values():
         if isinstance(launcher, RemoteLauncher):
@@ -122,6 +139,19 @@ async def _follow_aliases(aliases: AliasFile, offers: Offers, default_agent: Age
         log_meanings()
 
     await asyncio.gather(log_when_known(), aliases.follow(log_meanings))
+
+
+async def _warn_of_idle_globs(live: LiveConfig, offers: Offers, agents: Agents) -> None:
+    def warn() -> None:
+        known = [offers.models(each) for each in agents]
+        if all(known):
+            for problem in idle_globs(live.current.models, list(filter(None, known))):
+                _log.warning("%s", problem)
+
+    for agent in agents:
+        await offers.wait(own=agent)
+    warn()
+    live.changed.connect(warn)
 
 
 async def _expire_turns(store: Store) -> None:

@@ -4,10 +4,12 @@ import asyncio
 import logging
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from kirocord.config import files
 from kirocord.errors import ConfigError
+from kirocord.models.globs import is_a_list
 from kirocord.models.offer import Naming
 
 _log = logging.getLogger(__name__)
@@ -15,7 +17,7 @@ _log = logging.getLogger(__name__)
 FILE_NAME = "aliases.toml"
 RESET = "reset"
 
-_POLL_SECONDS = 1
+_POLL_SECONDS = 0.5
 _EXAMPLE = 'opus = "claude-opus-*"'
 
 
@@ -49,6 +51,8 @@ def parse(text: str, path: Path) -> dict[str, tuple[str, ...]]:
             raise error(key, f'a name with a dot needs quotes, as in "{key}.5" = "...".')
         if not entries or not all(isinstance(each, str) and each.strip() for each in entries):
             raise error(key, f"{key} must be a quoted id or glob, or a list of them.")
+        if any(map(is_a_list, entries)):
+            raise error(key, f'{key} has a comma inside a string. Write a list: ["a", "b"].')
         if name in ("", RESET):
             raise error(key, f'"{key}" can\'t be an alias. Pick another name.')
         if name in aliases:
@@ -57,16 +61,29 @@ def parse(text: str, path: Path) -> dict[str, tuple[str, ...]]:
     return aliases
 
 
+@dataclass(frozen=True)
+class AliasSource:
+    """Where the aliases are, and the `hide` globs that go with them."""
+
+    path: Path
+    hide: Sequence[str] = ()
+    # If there is no such file, the shipped aliases apply.
+    is_optional: bool = False
+
+    def read(self) -> str:
+        """The file's text."""
+        is_absent = self.is_optional and not files.is_present(self.path)
+        return files.read_text(shipped_file() if is_absent else self.path)
+
+
 class AliasFile:
     """The last good aliases of a file that may change. A bad file at start is an error."""
 
-    def __init__(self, path: Path, hide: Sequence[str], *, is_optional: bool) -> None:
-        self._path = path
-        self._hide = hide
-        self._is_optional = is_optional
+    def __init__(self, source: Callable[[], AliasSource]) -> None:
         self.problem = ""
-        self._text = self._read()
-        self.naming = Naming(parse(self._text, path), hide)
+        self._source = source
+        self._text = source().read()
+        self.naming = Naming(parse(self._text, source().path), source().hide)
 
     async def follow(self, on_reload: Callable[[], None]) -> None:
         """Reload the file whenever it changes, until cancelled."""
@@ -78,21 +95,18 @@ class AliasFile:
 
     def reload(self) -> bool:
         """Read the file again, and return whether the aliases have changed."""
+        source = self._source()
+        aliases = self.naming.aliases
         try:
-            text = self._read()
-            is_changed = text != self._text
-            if is_changed:
-                self.naming = Naming(parse(text, self._path), self._hide)
+            if (text := source.read()) != self._text:
+                aliases = parse(text, source.path)
                 self._text = text
+            self.problem = ""
         except ConfigError as error:
             if str(error) != self.problem:
                 _log.error("%s The last good aliases stay.", error)
             self.problem = str(error)
-            return False
-        self.problem = ""
+        is_changed = aliases is not self.naming.aliases or source.hide != self.naming.hide
+        if is_changed:
+            self.naming = Naming(aliases, source.hide)
         return is_changed
-
-    def _read(self) -> str:
-        is_absent = self._is_optional and not files.is_present(self._path)
-        path = shipped_file() if is_absent else self._path
-        return files.read_text(path)

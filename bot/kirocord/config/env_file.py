@@ -1,15 +1,19 @@
 """The `.env` beside the configuration, which holds the secrets."""
 
+import os
+import re
 from io import StringIO
 from pathlib import Path
 
-from dotenv import dotenv_values
 from dotenv.parser import parse_stream
+from dotenv.variables import parse_variables
 
 from kirocord.config import files
 from kirocord.errors import ConfigError
 
 FILE_NAME = ".env"
+
+_IN_SINGLE_QUOTES = re.compile(r"[^=]*=\s*'((?:\\'|[^'])*)'")
 
 
 def read(path: Path) -> dict[str, str]:
@@ -18,14 +22,22 @@ def read(path: Path) -> dict[str, str]:
     if not files.is_present(path) or path.is_dir():
         return {}
     text = files.read_text(path)
+    values: dict[str, str] = {}
     for binding in parse_stream(StringIO(text, newline=None)):
         # The library would skip such a line. It is not quoted, as it may hold a token.
         if binding.error or (binding.key and not _is_assignment(binding.key, binding.value)):
             written = binding.original.string
             line = binding.original.line + written.removesuffix(written.lstrip()).count("\n")
             raise ConfigError(f"{path}, line {line}: write it as NAME=value, and close any quote.")
-    values = dotenv_values(stream=StringIO(text, newline=None))
-    return {name: value for name, value in values.items() if value is not None}
+        if not (binding.key and binding.value is not None):
+            continue
+        # The library would expand variables and backslashes in single quotes too.
+        if quoted := _IN_SINGLE_QUOTES.match(binding.original.string):
+            values[binding.key] = quoted[1]
+        else:
+            known = {**os.environ, **values}
+            values[binding.key] = "".join(e.resolve(known) for e in parse_variables(binding.value))
+    return values
 
 
 def append(path: Path, name: str, value: str) -> None:

@@ -9,7 +9,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from kirocord.config import env_file, files, tokens
-from kirocord.config.schema import Config, ProgramConfig, ProjectConfig, Section, Sections
+from kirocord.config.schema import (
+    Config,
+    ProgramConfig,
+    ProjectConfig,
+    ScheduleConfig,
+    Section,
+    Sections,
+)
 from kirocord.config.values import expanded
 from kirocord.errors import ConfigError
 
@@ -18,7 +25,11 @@ FILE_NAME = "kirocord.toml"
 TRANSPORTS = "transports"
 
 # The sections that hold a table for each name.
-_NAMED: dict[str, type[Section]] = {"agents": ProgramConfig, "projects": ProjectConfig}
+_NAMED: dict[str, type[Section]] = {
+    "agents": ProgramConfig,
+    "projects": ProjectConfig,
+    "schedules": ScheduleConfig,
+}
 
 KEYS = {name: tuple(_NAMED.get(name, type(section)).model_fields) for name, section in Sections()}
 
@@ -163,10 +174,13 @@ def _invalid_values(error: ValidationError) -> Iterator[str]:
         section, *path = each["loc"] or [""]
         if section in _NAMED and path:
             section = f"{section}.{path[0]}"
-            path = [part for part in path[1:] if part != "[key]"]
+            path = path[1:]
+        if path[-1:] == ["[key]"]:
+            path = path[:-2]
         key = ".".join(part for part in path if isinstance(part, str))
         problem = each["msg"].removeprefix("Value error, ").removeprefix("Input ")
         problem = problem.replace("a valid dictionary", 'a table, such as { key = "value" }')
+        problem = problem.replace("Field required", "it is missing")
         if key:
             problem = f"{key}: {problem}"
         if section:

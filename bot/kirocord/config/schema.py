@@ -1,8 +1,11 @@
 """Every key of `kirocord.toml`, with its type and its default."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeAlias, get_args
+from zoneinfo import ZoneInfo
 
+from cronsim import CronSim
 from platformdirs import user_state_path
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, model_validator
 
@@ -12,12 +15,20 @@ from kirocord.config.values import (
     ONE_OR_MANY,
     Address,
     Amount,
+    ChannelId,
+    ChannelIds,
+    Cron,
+    DiscordId,
     DiscordIds,
     Duration,
+    Glob,
+    Globs,
     Listen,
     Name,
+    PersonOrRoleIds,
     SocketUrl,
     Text,
+    TimeZone,
     Word,
     Words,
     auto_or_boolean,
@@ -73,13 +84,13 @@ class ProgramConfig(Section):
     command: Annotated[Word, Field(min_length=1)] = "kiro-cli"
     args: Annotated[tuple[Text, ...], ONE_OR_MANY] = ("acp",)
     env: dict[Annotated[str, Field(pattern="^[^=]+$")], Text] = Field(default={}, repr=False)
-    inherit_env: Words = ()
+    inherit_env: Globs = ()
     permissions: Annotated[Literal["ask", "allow", "deny"], ANY_CASE] = "ask"
     mode: Word = ""
     always_allow: Annotated[Literal["owners", "everyone"], ANY_CASE] = "owners"
     approval_timeout_minutes: Duration = 30
-    owner_modes: Words = ("auto*", "yolo", "*bypass*", "full-access", "accept*edits")
-    owner_commands: Words = (
+    owner_modes: Globs = ("auto*", "yolo", "*bypass*", "full-access", "accept*edits")
+    owner_commands: Globs = (
         *("tools", "permissions", "*login", "*logout", "mcp*"),
         *("hooks", "settings", "config", "plugin*"),
     )
@@ -121,7 +132,7 @@ class ProjectConfig(Section):
 
     working_dir: Word = ""
     isolation: Isolation = "auto"
-    channels: Words = ()
+    channels: ChannelIds = ()
     agent: Word = ""
     model: Word = ""
     setup: Word = ""
@@ -137,12 +148,12 @@ class ModelsConfig(Section):
 
     aliases: Word = aliases.FILE_NAME
     default: Word = ""
-    channel_defaults: dict[Word, Word] = {}
-    hide: Words = ()
-    restrict: dict[Word, Words] = {}
-    fallback: Words = ()
+    channel_defaults: dict[ChannelId, Word] = {}
+    hide: Globs = ()
+    restrict: dict[Glob, PersonOrRoleIds] = {}
+    fallback: Globs = ()
     on_failed_check: Word = ""
-    by_mode: dict[Word, Word] = {}
+    by_mode: dict[Glob, Word] = {}
     while_busy: Annotated[Literal["supersede", "next_turn"], ANY_CASE] = "supersede"
 
 
@@ -158,6 +169,40 @@ class BudgetConfig(Section):
     turn_minutes: Amount = 0
     step_down: Word = ""
     step_down_at: Annotated[Amount, Field(le=1)] = 0.8
+
+
+class ScheduleConfig(Section):
+    """A prompt that runs at set times, each time in a new thread."""
+
+    cron: Cron
+    timezone: TimeZone = "UTC"
+    channel: DiscordId
+    prompt: Annotated[Word, Field(min_length=1)]
+    model: Word = ""
+    project: Word = ""
+
+    def first_after(self, moment: float) -> datetime | None:
+        """The time of the first run after a moment, in the schedule's own zone."""
+        return next(CronSim(self.cron, self._local(moment)), None)
+
+    def last_until(self, moment: float) -> datetime | None:
+        """The time of the last run up to a moment."""
+        return next(CronSim(self.cron, self._local(moment + 1), reverse=True), None)
+
+    def _local(self, moment: float) -> datetime:
+        return datetime.fromtimestamp(int(moment), ZoneInfo(self.timezone))
+
+
+class VoiceConfig(Section):
+    """The program that turns a voice message into text."""
+
+    transcribe: Annotated[tuple[Text, ...], ONE_OR_MANY] = ()
+
+    @model_validator(mode="after")
+    def _the_program_is_given_the_audio(self) -> Self:
+        if len(self.transcribe) == 1 and "{file}" in self.transcribe[0]:
+            raise ValueError('transcribe is a list of a program and its arguments: ["a", "{file}"]')
+        return self
 
 
 class PoolConfig(Section):
@@ -197,7 +242,7 @@ class BuzzConfig(Section):
     owner: Word = ""
     auth_tag: Word = ""
     allowed_users: Words = ()
-    channels: Words = ()
+    channels: ChannelIds = ()
     sessions: Annotated[Literal["channel", "thread"], ANY_CASE] = "channel"
 
 
@@ -210,6 +255,8 @@ class Sections(Section):
     projects: dict[Name, ProjectConfig] = {}
     models: ModelsConfig = ModelsConfig()
     budget: BudgetConfig = BudgetConfig()
+    schedules: dict[Name, ScheduleConfig] = {}
+    voice: VoiceConfig = VoiceConfig()
     pool: PoolConfig = PoolConfig()
     state: StateConfig = StateConfig()
     http: HttpConfig = HttpConfig()
@@ -264,6 +311,15 @@ class Config(Sections):
                 raise ValueError(f"{where} needs working_dir, set to its repository")
         return self
 
+    @model_validator(mode="after")
+    def _schedules_have_a_project(self) -> Self:
+        projects = [each.casefold() for each in self.all_projects]
+        for name, schedule in self.schedules.items():
+            if schedule.project and schedule.project.casefold() not in projects:
+                known = ", ".join(self.all_projects)
+                raise ValueError(f"[schedules.{name}] project must be one of: {known}")
+        return self
+
     @property
     def _agent_names(self) -> list[str]:
         return [self.agent.known_as, *self.agents]
@@ -313,6 +369,7 @@ class Config(Sections):
         named = dict.fromkeys(in_models, "models")
         named[self.budget.step_down] = "budget"
         named |= {each.model: f"projects.{name}" for name, each in self.projects.items()}
+        named |= {each.model: f"schedules.{name}" for name, each in self.schedules.items()}
         return {name: table for name, table in named.items() if name}
 
     def as_host(self) -> "Config":
@@ -329,8 +386,12 @@ class Config(Sections):
         """Where a path that is written in the file leads."""
         return self.folder / expanded(written)
 
-    def alias_file(self) -> aliases.AliasFile:
-        """Read the aliases."""
+    def alias_source(self) -> aliases.AliasSource:
+        """Where the aliases are, and what is hidden."""
         written = self.models.aliases or aliases.FILE_NAME
         is_default = written == aliases.FILE_NAME
-        return aliases.AliasFile(self.path(written), self.models.hide, is_optional=is_default)
+        return aliases.AliasSource(self.path(written), self.models.hide, is_optional=is_default)
+
+    def alias_file(self) -> aliases.AliasFile:
+        """Read the aliases."""
+        return aliases.AliasFile(self.alias_source)

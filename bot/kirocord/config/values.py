@@ -2,10 +2,13 @@
 
 import os
 import re
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from cronsim import CronSim, CronSimError
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -15,6 +18,10 @@ from pydantic import (
     TypeAdapter,
     ValidationError,
 )
+
+from kirocord.models.globs import is_a_list
+
+_BUZZ_CHANNEL = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class Address(NamedTuple):
@@ -46,6 +53,51 @@ def _discord_id(value: Any) -> str:
     if not (text.isascii() and text.isdigit()):
         raise ValueError(f"{text!r} is not an id. Turn on Developer Mode in Discord, and Copy ID")
     return str(int(text))
+
+
+def _channel_id(value: Any) -> str:
+    text = str(value).strip()
+    if _BUZZ_CHANNEL.fullmatch(text.lower()):
+        return text.lower()
+    # The console has one channel, of this name.
+    if text == "console":
+        return text
+    return _discord_id(text)
+
+
+def _person_or_role_id(value: Any) -> str:
+    text = str(value).strip()
+    if re.fullmatch("[0-9a-f]{64}", text.lower()):
+        return text.lower()
+    if text.startswith("npub1"):
+        raise ValueError(f"write {text!r} as 64 hex digits here")
+    return _discord_id(text)
+
+
+def _one_name(text: str) -> str:
+    if is_a_list(text):
+        apart = ", ".join(f'"{each.strip()}"' for each in text.split(","))
+        raise ValueError(f"{text!r} is one string with a comma. Write each by itself: {apart}")
+    return text
+
+
+def _cron(expression: str) -> str:
+    try:
+        next(CronSim(expression, datetime.now(UTC)))
+    except CronSimError as error:
+        example = 'Write five fields, such as "0 6 * * 1-5", or six with the seconds first'
+        raise ValueError(f"{error}. {example}") from None
+    except StopIteration:
+        raise ValueError("that time never comes") from None
+    return expression
+
+
+def _time_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f'{name!r} is no time zone. Write one such as "Europe/Berlin"') from None
+    return name
 
 
 def auto_or_boolean(value: Any) -> Literal["auto"] | bool:
@@ -103,9 +155,17 @@ Word: TypeAlias = Annotated[
 ]
 Name: TypeAlias = Annotated[Word, AfterValidator(checked_name)]
 Words: TypeAlias = Annotated[tuple[Word, ...], ONE_OR_MANY]
-DiscordIds: TypeAlias = Annotated[
-    tuple[Annotated[str, PlainValidator(_discord_id)], ...], ONE_OR_MANY
+Glob: TypeAlias = Annotated[Word, AfterValidator(_one_name)]
+Globs: TypeAlias = Annotated[tuple[Glob, ...], ONE_OR_MANY]
+DiscordId: TypeAlias = Annotated[str, PlainValidator(_discord_id)]
+DiscordIds: TypeAlias = Annotated[tuple[DiscordId, ...], ONE_OR_MANY]
+ChannelId: TypeAlias = Annotated[str, PlainValidator(_channel_id)]
+ChannelIds: TypeAlias = Annotated[tuple[ChannelId, ...], ONE_OR_MANY]
+PersonOrRoleIds: TypeAlias = Annotated[
+    tuple[Annotated[str, PlainValidator(_person_or_role_id)], ...], ONE_OR_MANY
 ]
+Cron: TypeAlias = Annotated[Word, AfterValidator(_cron)]
+TimeZone: TypeAlias = Annotated[Word, AfterValidator(_time_zone)]
 SocketUrl: TypeAlias = Annotated[Word, url_with("ws", "wss")]
 Listen: TypeAlias = Annotated[Address | None, PlainValidator(_address)]
 Amount: TypeAlias = Annotated[float, Field(ge=0, le=1e9)]

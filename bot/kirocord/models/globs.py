@@ -1,5 +1,6 @@
 """Matches ids against the patterns that operators write. Only `*` and `?` are special."""
 
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
@@ -14,3 +15,8 @@ def matches(choice_id: str, patterns: Iterable[str], agent: str = "") -> bool:
         if agent and "@" in glob and fnmatchcase(f"{choice_id}@{agent}".casefold(), glob):
             return True
     return False
+
+
+def is_a_list(text: str) -> bool:
+    """Whether a text is several names with commas. One inside an id's brackets doesn't count."""
+    return "," in re.sub(r"\[[^\]]*\]", "", text)

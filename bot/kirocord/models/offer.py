@@ -131,6 +131,11 @@ class Offer:
         """Whether a choice is left out of listings."""
         return choice.id not in self._visible_ids
 
+    def would_hide(self, glob: str) -> bool:
+        """Whether a glob of `hide` matches any choice."""
+        with_the_glob = Offer(self.choices, Naming(hide=[glob]), self._agent)
+        return len(with_the_glob.visible) < len(self.choices)
+
     def is_covered(self, choice: Choice, key: str) -> bool:
         """Whether a key of `restrict` covers a choice: as a glob, or as the name of an alias."""
         entries = self._naming.aliases.get(self._without_agent(key), ())

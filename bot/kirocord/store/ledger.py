@@ -64,6 +64,13 @@ class Ledger:
         rows = await self._database.read(query, day.isoformat())
         return {person: Amounts(*amounts) for person, *amounts in rows}
 
+    async def by_day(self, first: date) -> dict[date, Amounts]:
+        """Each day's spending, from this one on."""
+        sums = "sum(credits), sum(usd), sum(tokens)"
+        query = f"SELECT day, {sums} FROM ledger WHERE day >= ? GROUP BY day"
+        rows = await self._database.read(query, first.isoformat())
+        return {date.fromisoformat(day): Amounts(*amounts) for day, *amounts in rows}
+
     async def month_until(self, day: date) -> list[Spending]:
         """What was spent in a day's month, up to that day."""
         # Beside max(), SQLite takes a bare column from that same row: the latest name.

@@ -19,8 +19,8 @@ _DAY = 24 * 3600
 _MAX_ANSWER = 1 << 20
 _MAX_RECALLED = 100
 _HERE = "transport = ? AND conversation = ?"
-# Not a copy of its parent's, not a review, and not one that a budget refused.
-_OWN = f"{_HERE} AND kind NOT IN ('quoted', 'review') AND result != 'over_budget'"
+# Not a copy of its parent's, not a review, and not one whose messages were all refused.
+_OWN = f"{_HERE} AND kind NOT IN ('quoted', 'review') AND result NOT IN ('over_budget', 'unheard')"
 _RECALLED = (
     f"{_HERE} AND result = 'finished' AND fate != 'retried' AND kind != 'review' AND started_at > ?"
 )
@@ -240,6 +240,21 @@ class Turns:
             "AND +project = ? AND started_at > ? ORDER BY number LIMIT 1"
         )
         return next(iter(await self._select(place, condition, project, self._oldest_kept)), None)
+
+    async def spent_in(self, place: Place) -> Amounts:
+        """What all of a conversation's turns have cost."""
+        query = f"SELECT sum(credits), sum(usd), sum(tokens) FROM turns WHERE {_HERE}"
+        (sums,) = await self._database.read(query, *place.row)
+        return Amounts(*sums)
+
+    async def has_work_since(self, place: Place, moment: float) -> bool:
+        """Whether a turn or an undo has changed files that can be shipped, since a moment."""
+        condition = (
+            "AND may_have_changed AND iif(json_valid(footprint), "
+            "json_extract(footprint, '$.can_ship') AND json_extract(footprint, '$.count'), 0) "
+            "AND iif(fate = '', started_at > ?, ? BETWEEN started_at AND taken_back_at) LIMIT 1"
+        )
+        return bool(await self._select(place, condition, moment, moment))
 
     async def left_open(self, transport: str) -> list[tuple[Place, StoredTurn]]:
         """The turns that the last run did not take a last checkpoint of, each with its place."""

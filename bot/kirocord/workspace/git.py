@@ -17,6 +17,8 @@ from kirocord.workspace.sandbox import Rights
 SECONDS = 30
 CHECKOUT_SECONDS = 600
 
+# For `merge-tree --write-tree`, by which a fork is kept and a thread is shipped.
+_OLDEST_VERSION = (2, 38)
 _MAX_OUTPUT_BYTES = 128 << 20
 _LAST_WORDS_BYTES = 2000
 # Each of these would leave a process behind.
@@ -224,3 +226,12 @@ async def compare_texts(old: str, new: str) -> str:
         if text
     )
     return "\n".join(marked)
+
+
+async def check_version(git: Git) -> str:
+    """Return git's version, or raise `WorkspaceError` if that is too old."""
+    found = re.search(r"(\d+)\.(\d+)\S*", await git.text("--version"))
+    if found and (int(found[1]), int(found[2])) < _OLDEST_VERSION:
+        needed = ".".join(map(str, _OLDEST_VERSION))
+        raise WorkspaceError(f"git {found[0]} is too old: keep and ship need git {needed} or newer")
+    return found[0] if found else ""

@@ -35,7 +35,7 @@ from kirocord.workspace.checkpoints.checkpoints import Checkpoints
 from kirocord.workspace.checkpoints.store import BASE, LATEST
 from kirocord.workspace.checks import CheckRunner
 from kirocord.workspace.folders import Folders, Project, SharedFolder, lane_of
-from kirocord.workspace.git import GitError
+from kirocord.workspace.git import GitError, check_version
 from kirocord.workspace.layout import Layout
 from kirocord.workspace.sandbox import Rights
 from kirocord.workspace.shipments import BaseStatus, Shipment, ShipRequest
@@ -260,6 +260,8 @@ class LocalWorkspace:
             if not worktree.store.pinned(LATEST):
                 await self.restore(site)
                 home = await self._find(site)
+                # Now, and not when the fork's work has been paid for and can't be kept.
+                await check_version(home.git)
                 start = files.head
                 if isinstance(home, Worktree):
                     start = home.marks.read(WorktreeMark.START)

@@ -17,6 +17,7 @@ from kirocord.chat.ports import Mark, Meter, Outlet
 from kirocord.chat.router import Invocation, Router
 from kirocord.cli import machine, wiring
 from kirocord.concurrency import Tasks
+from kirocord.config.live import LiveConfig
 from kirocord.entities import Intent, Message, Person, Place, TurnOptions
 from kirocord.masking import Secrets
 from kirocord.models.pins import TemporarySwitch
@@ -296,7 +297,7 @@ async def test_no_order_of_events_breaks_a_promise(seed, tmp_path, monkeypatch, 
     config = config_in(tmp_path, **sections)
 
     async def live(numbers, *, ends_idle):
-        opened = wiring.open_chat(config, None, Secrets(), Meter())
+        opened = wiring.open_chat(LiveConfig(config), None, Secrets(), Meter())
         async with asyncio.TaskGroup() as events, opened as chat:
             hub, store = chat.hub, chat.store
             witness.router = Router(hub, chat.table, witness, Tasks())

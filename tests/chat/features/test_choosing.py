@@ -122,3 +122,12 @@ async def test_effort_and_mode_are_listed_set_and_applied_again(bot, discord, ki
     await discord.ask(thread, "!model haiku", "model updated")
     await discord.ask(thread, "!effort", "no effort levels reported")
     await discord.ask(GENERAL, "!effort max", "in a thread")
+
+
+async def test_the_listing_follows_a_pick_from_its_menu(bot, discord):
+    await bot.start()
+    thread = await discord.converse()
+    await discord.ask(thread, "!model", "model: auto")
+    listing, menu = await discord.menu(thread)
+    await discord.use(listing, menu, OPUS)
+    await discord.see(thread, f"model: {OPUS}.*✅ {OPUS}.*model updated to {OPUS}")

@@ -200,3 +200,12 @@ async def test_the_desktop_is_told_that_a_turn_starts_goes_on_and_ends(
     assert {(each["channelId"], each["turnId"]) for each in frames} == {
         (CHANNEL, frames[0]["turnId"])
     }
+
+
+async def test_who_is_served_follows_the_file(start, bot, buzz):
+    await start()
+    bot.configure(buzz={"allowed_users": [hex_of(STRANGER)]})
+    bot.config.reload()
+    refused = await buzz.say("still me", by=COLLEAGUE)
+    await buzz.ask("I am new", "answer 1 from", by=STRANGER)
+    assert not buzz.replies_to(refused)

@@ -40,7 +40,7 @@ async def test_rate_limits_work_whatever_the_machines_clock_says(bot, discord, k
 async def test_nothing_knocks_during_a_ban(bot, discord):
     await bot.start()
     thread = await discord.converse()
-    await discord.ask(thread, "!status", "idle")
+    await discord.ask(thread, "!unmute", "unmuted")
     discord.limiter.banned_until = time.monotonic() + 2
     await discord.ask(thread, "!mute", "muted")
     # A request or two may have been on their way.
@@ -78,7 +78,7 @@ async def test_a_slow_upload_holds_up_no_text_and_arrives_once(
     await discord.ask(thread, "and now?", "answer 2 from")
     discord.uploads_arrive.set()
     await until(lambda: uploads_in(discord, thread))
-    await discord.ask(thread, "!status", "idle")
+    await discord.ask(thread, "!mute", "muted")
     assert len(uploads_in(discord, thread)) == 1
 
 

@@ -16,7 +16,10 @@ from standins.waiting import until
 async def test_every_command_is_registered_for_servers_despite_a_failure(bot, discord):
     discord.faults = [Fault("PUT .*/commands", 500)]
     await bot.start()
-    assert {each["name"] for each in discord.commands} == set(TABLE.commands(has_buttons=True))
+    assert {each["name"] for each in discord.commands} == {
+        "Ask the agent",
+        *TABLE.commands(has_buttons=True),
+    }
     assert all(each["integration_types"] == [0] for each in discord.commands)
 
 

@@ -20,7 +20,7 @@ from kirocord.chat.outcomes import (
     Unknown,
 )
 from kirocord.config.aliases import RESET
-from kirocord.config.schema import Config
+from kirocord.config.live import LiveConfig
 from kirocord.entities import Person, Place
 from kirocord.models.globs import matches
 from kirocord.models.names import bare, name_in
@@ -41,7 +41,7 @@ class Suggestion(NamedTuple):
 class Chooser:
     """Resolves and completes names from memory, so that nobody waits for an agent."""
 
-    _config: Config
+    _config: LiveConfig
     _agents: Agents
     _offers: Offers
     _defaults: Defaults
@@ -112,7 +112,7 @@ class Chooser:
 
     def model_for_the_mode(self, place: Place) -> Switch | None:
         """The model that `by_mode` gives a conversation, unless a person has chosen one there."""
-        by_mode = self._config.models.by_mode
+        by_mode = self._config.current.models.by_mode
         pin = self._settings.pins(place).get(Setting.MODEL, Pin())
         if not by_mode or pin.source is Source.CONVERSATION:
             return None
@@ -193,7 +193,9 @@ class Chooser:
             for choice in offer.search(_without_suffix(typed, suffix)):
                 # An id of the place's own agent that is spelt the same would win.
                 is_taken = isinstance(listed, Listed) and listed.offer.exactly(choice.id + suffix)
-                if not is_taken and may_use_model(person, self._config.models, offer, choice):
+                if not is_taken and may_use_model(
+                    person, self._config.current.models, offer, choice
+                ):
                     yield Suggestion(choice, offer, suffix)
 
     async def set_channel_default(self, place: Place, switch: Switch) -> Switched:
@@ -240,7 +242,7 @@ class Chooser:
         self, person: Person, agent: Agent | None, listed: Listed, choice: Choice
     ) -> bool:
         if listed.setting is Setting.MODEL:
-            return may_use_model(person, self._config.models, listed.offer, choice)
+            return may_use_model(person, self._config.current.models, listed.offer, choice)
         if listed.setting is Setting.MODE and agent:
             return person.is_owner or not agent.is_for_owners(choice.id)
         return True

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from kirocord.agents.profiles import Agent, Agents
 from kirocord.chat.choices.offers import Offers
-from kirocord.config.schema import Config, ProjectConfig
+from kirocord.config.live import LiveConfig
+from kirocord.config.schema import ProjectConfig
 from kirocord.entities import Place
 from kirocord.models.pins import Pin, Pins, Source
 from kirocord.store.conversations import Conversations
@@ -34,11 +35,11 @@ class Defaults:
     """Ranks the defaults. `chosen` is what people have picked in the channel."""
 
     def __init__(
-        self, config: Config, agents: Agents, offers: Offers, stored: Conversations
+        self, config: LiveConfig, agents: Agents, offers: Offers, stored: Conversations
     ) -> None:
-        self.projects = config.all_projects
+        self.projects = config.current.all_projects
         self._stored = stored
-        self._models = config.models
+        self._config = config
         self._offers = offers
         self._agents = agents
 
@@ -105,9 +106,10 @@ class Defaults:
                 yield Pin(name, source)
 
     def _model_names(self, place: Place, project: str, chosen: Chosen) -> list[tuple[str, Source]]:
+        models = self._config.current.models
         return [
             (chosen.get(Setting.MODEL, ""), Source.CHANNEL),
-            (self._models.channel_defaults.get(place.channel, ""), Source.CHANNEL_DEFAULTS),
+            (models.channel_defaults.get(place.channel, ""), Source.CHANNEL_DEFAULTS),
             (self.projects.get(project, ProjectConfig()).model, Source.PROJECT),
-            (self._models.default, Source.DEFAULT),
+            (models.default, Source.DEFAULT),
         ]

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from dataclasses import replace
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -113,6 +113,12 @@ class Conversation:
     def is_at_work(self) -> bool:
         """Whether it has a turn, or messages that wait for one."""
         return bool(self.turn or self.queue)
+
+    @property
+    def people_served(self) -> tuple[Person, ...]:
+        """Those whose messages wait or run."""
+        running = self.turn.authors if self.turn else ()
+        return *running, *authors_of(self.queue)
 
     @property
     def has_jobs(self) -> bool:
@@ -312,6 +318,14 @@ class Conversation:
         await self._advance()
 
     @_step
+    async def recheck_queue(self) -> None:
+        """Put the messages that the agent doesn't have yet through the gate, before they run."""
+        if self.is_at_work:
+            self.add_job(lambda: self._recheck_all(self.queue))
+        if self.turn and self.turn.messages and not self.turn.has_prompted:
+            self.turn.stop(Result.SUPERSEDED)
+
+    @_step
     async def interrupt(self) -> None:
         """Stop the turn, for a shutdown. The queue stays in the store."""
         if self.turn:
@@ -352,12 +366,18 @@ class Conversation:
         turn.enter(Phase.PROMPTED)
         return True
 
-    def refuse(self, turn: Turn, people: Collection[str]) -> None:
-        """Take these people's messages out of a turn that hasn't begun, for good."""
-        refused = [each for each in turn.messages if each.asker.id in people]
+    def refuse(self, turn: Turn, refused: Sequence[Message]) -> None:
+        """Take these messages out of a turn that hasn't begun, for good."""
         turn.messages = [each for each in turn.messages if each not in refused]
         turn.authors = authors_of(turn.messages) or turn.authors
         self.in_order(lambda: self._drop(refused))
+
+    @_step
+    async def put_in_words(self, turn: Turn, spoken: Message) -> None:
+        """Give one of a turn's voice messages the text that was heard."""
+        if any(each.id == spoken.id for each in turn.messages):
+            turn.messages[:] = [spoken if each.id == spoken.id else each for each in turn.messages]
+            await self._record.edit(spoken)
 
     @_step
     async def spend(self, charge: Charge, total: Cost | None = None) -> None:
@@ -394,10 +414,13 @@ class Conversation:
         for turn_id, items in held.items():
             self._deliver(turn_id, items)
         if left := list(self.queue):
-            self.add_job(lambda: asyncio.gather(*map(self._recheck, left)))
+            self.add_job(lambda: self._recheck_all(left))
+
+    async def _recheck_all(self, messages: Iterable[Message]) -> None:
+        await asyncio.gather(*map(self._recheck, messages))
 
     async def _recheck(self, message: Message) -> None:
-        """Put a message that an earlier run queued through the gate, and read it anew."""
+        """Put a message that waits through the gate again, and read it anew."""
         sponsor = message.turn_options.sponsor
         asked = replace(message, author=sponsor, origin="") if sponsor else message
         if not (now := await self.outlet.recheck(self.place, asked)):
@@ -407,7 +430,7 @@ class Conversation:
             await self.amend(message.id, now)
 
     def _bot_turns_with(self, message: Message) -> int:
-        if not message.author.is_bot:
+        if message.author.is_a_schedule or not message.author.is_bot:
             return 0
         shares_a_turn = any(each.author.is_bot for each in self.queue)
         if shares_a_turn:

@@ -128,6 +128,20 @@ class Registry:
                 # The agent has read the message, and would name the thread after it.
                 await self.wake(thread).record(lambda state: replace(state, titles=()))
 
+    def recheck_queues(self) -> None:
+        """Drop the waiting messages of those who may no longer use the bot."""
+        for conversation in self._awake.values():
+            conversation.recheck_queue()
+
+    async def working_for(self, person_id: str) -> list[Place]:
+        """The conversations in which somebody's message waits or runs."""
+        await asyncio.gather(*(self.settled(each.place) for each in self._awake.values()))
+        return [
+            each.place
+            for each in self._awake.values()
+            if any(person.id == person_id for person in each.people_served)
+        ]
+
     async def settled(self, place: Place) -> None:
         """Wait for the steps in line, so that a report includes the turn just seen to end."""
         if conversation := self.awake(place):

@@ -22,7 +22,7 @@ from kirocord.chat.ports import Meter
 from kirocord.chat.turns.sessions import Sessions
 from kirocord.chat.turns.turn import Turn, TurnKind
 from kirocord.concurrency import completed
-from kirocord.config.schema import Config
+from kirocord.config.live import LiveConfig
 from kirocord.store.database import StoreError
 from kirocord_acp.catalog import Setting
 from kirocord_acp.errors import AgentError
@@ -32,7 +32,7 @@ from kirocord_acp.errors import AgentError
 class Switching:
     """Applies switches. A name is resolved in its conversation's order, after those ahead of it."""
 
-    _config: Config
+    _config: LiveConfig
     _registry: Registry
     _chooser: Chooser
     _sessions: Sessions
@@ -90,7 +90,7 @@ class Switching:
 
     def _supersedes(self, switch: Switch, before: str, turn: Turn) -> bool:
         return (
-            self._config.models.while_busy == "supersede"
+            self._config.current.models.while_busy == "supersede"
             and switch.setting is Setting.MODEL
             and turn.kind is TurnKind.ANSWER
             and turn.has_prompted
@@ -119,7 +119,7 @@ class Switching:
         is_too_late = turn.has_prompted and switch.label != before
         await conversation.store_switch(switch, is_accepted=False)
         # Its override was decided for the model and the mode that it had.
-        may_have_an_override = turn.is_near_a_limit or self._config.models.by_mode
+        may_have_an_override = turn.is_near_a_limit or self._config.current.models.by_mode
         if may_have_an_override and turn.messages and not turn.has_prompted:
             turn.stop(Result.SUPERSEDED)
         effect = Effect.NEXT_TURN if is_too_late else Effect.NOW

@@ -14,8 +14,8 @@ from kirocord.chat.choices.settings import Settings
 from kirocord.chat.choices.switch import Switch
 from kirocord.chat.choices.wording import MAX_LISTED, time_left
 from kirocord.chat.command import Access, Call, Command, Form, Group, Option, Syntax
-from kirocord.chat.features.options import PROMPT, entry, setting_option
-from kirocord.chat.outcomes import Listed, NeedsConversation, SwitchRequest
+from kirocord.chat.features.options import FILE, PROMPT, entry, setting_option
+from kirocord.chat.outcomes import Listed, NeedsConversation, Switched, SwitchRequest
 from kirocord.chat.ports import MAX_ENTRIES, Button, Menu, Reply
 from kirocord.chat.table import ButtonHandler, Feature
 from kirocord.entities import Intent, Place, TurnOptions
@@ -71,7 +71,7 @@ class ChoosingFeature(Feature):
             "One message on another model",
             Group.COMPARE,
             self._once,
-            (which, PROMPT),
+            (which, PROMPT, FILE),
             access=Access.CONTROL,
             is_message=True,
         )
@@ -79,7 +79,7 @@ class ChoosingFeature(Feature):
     def buttons(self) -> Iterator[ButtonHandler]:
         pick = Command("pick", "Switch by a menu", Group.CHOOSE, self._pick, access=Access.CONTROL)
         page = Command("page", "Turn a listing's page", Group.CHOOSE, self._turn_page)
-        yield ButtonHandler(_PICK, pick, ("setting",))
+        yield ButtonHandler(_PICK, pick, ("setting", "page"))
         yield ButtonHandler(_PAGE, page, ("setting", "page"))
 
     def _setting_command(self, setting: Setting, summary: str) -> Command:
@@ -110,10 +110,14 @@ class ChoosingFeature(Feature):
     async def _pick(self, call: Call) -> Reply:
         setting = Setting(call["setting"])
         request = SwitchRequest(call.place, call.person, setting, call.picked[0], is_exact=True)
-        return call.reply(await call.switch(request))
+        outcome = await call.switch(request)
+        if not isinstance(outcome, Switched):
+            return call.reply(outcome)
+        call.outlet.say(call.place, call.reply(outcome))
+        return await self._turn_page(call)
 
     async def _turn_page(self, call: Call) -> Reply:
-        reply = await self._listing(call, Setting(call["setting"]), int(call["page"]))
+        reply = await self._listing(call, Setting(call["setting"]), int(call["page"] or 0))
         return replace(reply, is_update=bool(reply.menu))
 
     async def _listing(self, call: Call, setting: Setting, page: int = 0) -> Reply:
@@ -186,7 +190,7 @@ def _with_menu(reply: Reply, listed: Listed, page: int) -> Reply:
         following = Button("Next ›", _PAGE.on(setting, page + 1), is_enabled=page < last_page)
         reply = replace(reply, buttons=(previous, following))
     entries = tuple(entry(choice, listed.offer) for choice in on_page)
-    return replace(reply, menu=Menu(_PICK.on(setting), placeholder, entries))
+    return replace(reply, menu=Menu(_PICK.on(setting, page), placeholder, entries))
 
 
 def _rows(listed: Listed, usual_costs: Mapping[str, Amounts]) -> list[str]:

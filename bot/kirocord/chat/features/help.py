@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kirocord.chat.command import Call, Command, Group
-from kirocord.chat.ports import Reply
+from kirocord.chat.ports import Outlet, Reply
 from kirocord.chat.table import CommandTable, Feature
 from kirocord.markup import code
 
@@ -24,9 +24,15 @@ class HelpFeature(Feature):
         lines = []
         for group in Group:
             lines.append(f"**{group}**")
-            lines += [
-                f"{code(call.outlet.prefix + command.usage)} {command.summary}"
-                for command in commands
-                if command.group is group
-            ]
-        return Reply("\n".join(lines), is_private=True)
+            lines += [_line(each, call.outlet) for each in commands if each.group is group]
+        small_print: tuple[str, ...] = ()
+        if call.outlet.command_link("help"):
+            typed = code(f"{call.outlet.prefix}model opus")
+            small_print = (f"Each can be typed too, as in {typed}.",)
+        return Reply("\n".join(lines), small_print=small_print, is_private=True)
+
+
+def _line(command: Command, outlet: Outlet) -> str:
+    if link := outlet.command_link(command.name):
+        return f"{link} {command.summary}"
+    return f"{code(outlet.prefix + command.usage)} {command.summary}"

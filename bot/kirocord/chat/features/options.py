@@ -10,6 +10,7 @@ from kirocord.models.offer import Offer, handle_of
 from kirocord_acp.catalog import Choice, Setting
 
 PROMPT = Option("prompt", "What to ask the agent", is_required=True)
+FILE = Option("file", "A file or a picture to go with it", Form.FILE)
 
 
 def setting_option(chooser: Chooser, setting: Setting, form: Form = Form.REST) -> Option:

@@ -10,7 +10,7 @@ from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.choices.settings import Settings
 from kirocord.chat.command import Access, Call, Command, Form, Group, Option
 from kirocord.chat.conversation.registry import Registry
-from kirocord.chat.features.options import PROMPT, setting_option
+from kirocord.chat.features.options import FILE, PROMPT, setting_option
 from kirocord.chat.outcomes import Ambiguous, Cancelled, NotCompacted, Switched, SwitchRequest
 from kirocord.chat.ports import Reply
 from kirocord.chat.table import ButtonHandler, Feature
@@ -37,7 +37,12 @@ class TalkingFeature(Feature):
         model = setting_option(self._chooser, Setting.MODEL, Form.SLASH_ONLY)
         project = setting_option(self._chooser, Setting.PROJECT, Form.SLASH_ONLY)
         yield Command(
-            "ask", "Ask the agent", Group.TALK, self._ask, (PROMPT, model, project), is_message=True
+            "ask",
+            "Ask the agent",
+            Group.TALK,
+            self._ask,
+            (PROMPT, model, project, FILE),
+            is_message=True,
         )
         yield Command(
             "steer",

@@ -16,7 +16,7 @@ from kirocord.chat.turns.reporter import Reporter
 from kirocord.chat.turns.sessions import Lease, Sessions
 from kirocord.chat.turns.transcript import Transcript
 from kirocord.chat.turns.turn import Phase, StoppedError, Turn, TurnKind
-from kirocord.config.schema import Config
+from kirocord.config.live import LiveConfig
 from kirocord.masking import Secrets
 from kirocord.store.turns import Turns
 from kirocord_acp.errors import RefusedError, UnsupportedError
@@ -28,7 +28,7 @@ from kirocord_acp.session import Session
 class Attempts:
     """Runs one attempt at a turn. A fallback is another attempt at the same turn."""
 
-    _config: Config
+    _config: LiveConfig
     _sessions: Sessions
     _turns: Turns
     _requests: PendingRequests
@@ -41,7 +41,7 @@ class Attempts:
         """Run the turn on a session. A failure is raised, and any other flaw noted in the turn."""
         is_prompted = turn.kind is not TurnKind.UNPROMPTED
         get_session = self._sessions.lease if is_prompted else self._sessions.hold
-        minutes = self._config.budget.turn_minutes
+        minutes = self._config.current.budget.turn_minutes
         async with get_session(turn, context, transcript) as lease:
             parts = await self._write_prompt(turn, context, lease, transcript, prompt)
             if turn.stop_cause and is_prompted:

@@ -1,12 +1,12 @@
 """What a turn may ask of its conversation."""
 
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
 
 from kirocord.chat.ports import Outlet
 from kirocord.chat.turns.reconciler import Reconciler
 from kirocord.chat.turns.turn import Turn
-from kirocord.entities import Place
+from kirocord.entities import Message, Place
 from kirocord.store.ledger import Charge
 from kirocord.store.state import Preferences, State
 from kirocord_acp.events import Cost, Event
@@ -34,8 +34,11 @@ class TurnContext(Protocol):
     def record(self, change: Callable[[State], State], /) -> Awaitable[None]:
         """Store what the turn has done."""
 
-    def refuse(self, turn: Turn, people: Collection[str], /) -> None:
-        """Take these people's messages out of a turn that hasn't begun, for good."""
+    def refuse(self, turn: Turn, refused: Sequence[Message], /) -> None:
+        """Take these messages out of a turn that hasn't begun, for good."""
+
+    def put_in_words(self, turn: Turn, spoken: Message, /) -> Awaitable[None]:
+        """Give one of a turn's voice messages the text that was heard."""
 
     def spend(self, charge: Charge, total: Cost | None = None, /) -> object:
         """Store a charge, and with it the session's total if that has grown."""

@@ -25,7 +25,7 @@ from kirocord.chat.choices.settings import Settings
 from kirocord.chat.choices.switch import Switch
 from kirocord.chat.outcomes import NotAllowed
 from kirocord.chat.turns.turn import Turn, TurnKind
-from kirocord.config.schema import Config
+from kirocord.config.live import LiveConfig
 from kirocord.entities import Person, Place
 from kirocord_acp.catalog import Choice, Setting
 from kirocord_acp.errors import AgentError
@@ -63,7 +63,7 @@ class Overrides:
     Each name is resolved when its turn starts, as the conversation may have moved by then.
     """
 
-    _config: Config
+    _config: LiveConfig
     _offers: Offers
     _settings: Settings
     _chooser: Chooser
@@ -79,7 +79,7 @@ class Overrides:
         self, people: Sequence[Person], place: Place, failures: Collection[Failure]
     ) -> AsyncGenerator[Switch, None]:
         """The fallbacks that these people may choose, apart from those that have failed by then."""
-        for name in self._config.models.fallback:
+        for name in self._config.current.models.fallback:
             switch = await self._chooser.find_model(place, people, name)
             if isinstance(switch, Switch):
                 agent = self._chooser.agent_after(place, switch)
@@ -88,7 +88,7 @@ class Overrides:
 
     async def step_down_from(self, place: Place, below: Switch | None) -> Switch | None:
         """The operator's cheaper model, unless a switch's model is no dearer."""
-        name = self._config.budget.step_down
+        name = self._config.current.budget.step_down
         switch = await self._chooser.find_model(place, (), name)
         if not isinstance(switch, Switch):
             _log.warning("[budget] step_down = %r matches no model here, and is not used", name)
@@ -101,7 +101,7 @@ class Overrides:
         return switch
 
     async def _by_mode(self, _turn: Turn, place: Place, _below: Override | None) -> Override | None:
-        if not self._config.models.by_mode:
+        if not self._config.current.models.by_mode:
             return None
         await self._offers.wait(own=self._settings.agent(self._settings.pins(place)))
         if switch := self._chooser.model_for_the_mode(place):
@@ -120,7 +120,7 @@ class Overrides:
     ) -> Override | None:
         if turn.kind is not TurnKind.ESCALATION:
             return None
-        name = self._config.models.on_failed_check
+        name = self._config.current.models.on_failed_check
         return Override(await self._permitted(name, turn, place), Reason.ESCALATION)
 
     async def _stepped_down(

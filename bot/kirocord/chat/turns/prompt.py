@@ -99,7 +99,9 @@ class Prompt:
 def text_of(message: Message, notes: Sequence[str] = ()) -> str:
     """A message as the agent reads it, without its files."""
     who = _line(message.author.name)
-    if message.author.is_bot:
+    if message.author.is_a_schedule:
+        who += ", a schedule"
+    elif message.author.is_bot:
         who += ", a bot"
     lines = [f"[Message from {who}]", *filter(None, notes), *map(_quoted, message.quotes)]
     return "\n".join([*lines, message.text])

@@ -20,6 +20,7 @@ from kirocord.chat.turns.overrides import Failure, Overrides, Reason
 from kirocord.chat.turns.prompt import Prompt
 from kirocord.chat.turns.transcript import Transcript
 from kirocord.chat.turns.turn import StoppedError, Turn, TurnKind
+from kirocord.chat.turns.voice import VoiceMessages
 from kirocord.masking import Secrets
 from kirocord.store.database import StoreError
 from kirocord.store.ledger import today
@@ -35,6 +36,7 @@ class Runner:
     _attempts: Attempts
     _overrides: Overrides
     _tracker: ChangeTracker
+    _voice: VoiceMessages
     _answer_files: AnswerFiles
     _budget: Budget
     _secrets: Secrets
@@ -75,9 +77,9 @@ class Runner:
         if turn.kind in (TurnKind.COMPACTION, TurnKind.UNPROMPTED):
             return await self._attempts.run(turn, context, transcript, Prompt())
         async with turn.preparing():
+            if refusal := await self._admit(turn, context, transcript):
+                return refusal
             prompt = await self._prepare(turn, context, transcript)
-        if not prompt.messages:
-            return Result.OVER_BUDGET
         return await self._run_with_fallbacks(turn, context, transcript, prompt)
 
     async def _run_with_fallbacks(
@@ -102,14 +104,21 @@ class Runner:
                 transcript.say(words.falling_back(turn.model_label, switch.label))
                 turn.override = switch.pins
 
-    async def _prepare(self, turn: Turn, context: TurnContext, transcript: Transcript) -> Prompt:
-        """Settle whose messages run and on which model, and fetch what they bring."""
+    async def _admit(
+        self, turn: Turn, context: TurnContext, transcript: Transcript
+    ) -> Result | None:
+        """Settle which messages run. If none does, return why."""
         if not await context.outlet.can_post(context.place):
             _log.warning("No turn starts in %s, as the bot can't post there", context.place.key)
             raise StoppedError
         await self._apply_budget(turn, context, transcript)
         if not turn.messages:
-            return Prompt()
+            return Result.OVER_BUDGET
+        await self._voice.hear(turn, context, transcript)
+        return None if turn.messages else Result.UNHEARD
+
+    async def _prepare(self, turn: Turn, context: TurnContext, transcript: Transcript) -> Prompt:
+        """Settle on which model the turn runs, and fetch what its messages bring."""
         await self._apply_override(turn, context, transcript)
         state = context.state
         discussion = None
@@ -124,7 +133,8 @@ class Runner:
         limits = await self._budget.limits_for(turn.authors)
         if reached := [each for each in limits if each.has_reached()]:
             transcript.say(budget.refuse(reached, context.place))
-            context.refuse(turn, {person.id for person in budget.people_under(reached)})
+            people = {person.id for person in budget.people_under(reached)}
+            context.refuse(turn, [each for each in turn.messages if each.asker.id in people])
         turn.is_near_a_limit = self._budget.calls_for_a_step_down(set(limits) - set(reached))
 
     async def _apply_override(

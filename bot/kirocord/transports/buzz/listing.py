@@ -7,6 +7,7 @@ from typing import Any
 
 from kirocord.transports.buzz.events import Draft, Event, EventKind
 from kirocord.transports.buzz.identity import Identity
+from kirocord.transports.buzz.profile import DEFAULT_NAME
 from kirocord.transports.buzz.relay import Relay
 
 _RETRY_SECONDS = 3600
@@ -26,12 +27,12 @@ class Listing:
         """Take the entry as the relay has it."""
         self._published = event.fields
 
-    def describe(self, name: str, channels: Collection[str]) -> None:
+    def describe(self, name: str, channels: Collection[str], users: Collection[str]) -> None:
         """Have the entry say where the agent listens, and its name if its profile has one."""
         self._wanted = {
             "channel_ids": sorted(channels),
             "respond_to": "allowlist",
-            "respond_to_allowlist": sorted({self._identity.owner, *self._identity.users}),
+            "respond_to_allowlist": sorted({self._identity.owner, *users}),
         }
         if name:
             self._wanted["name"] = name
@@ -41,7 +42,7 @@ class Listing:
         """Publish the entry whenever it has a new description, until cancelled."""
         # If the relay doesn't know the owner, this policy lets nobody add the agent to a channel.
         policy = {"channel_add_policy": "owner_only"} if self._identity.auth_tag else {}
-        defaults = {"name": "kirocord", **policy}
+        defaults = {"name": DEFAULT_NAME, **policy}
         while True:
             await self._is_due.wait()
             self._is_due.clear()

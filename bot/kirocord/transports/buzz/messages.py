@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -40,7 +40,7 @@ class BuzzMessages:
         relay: Relay,
         forums: Forums,
         agent: str,
-        gate: Gate,
+        gate: Callable[[], Gate],
         cursor: Cursor,
         tasks: Tasks,
         *,
@@ -69,7 +69,7 @@ class BuzzMessages:
 
     def admit(self, pubkey: str, channel: str) -> Person | None:
         """Put somebody through the gate."""
-        return self._gate.admit(pubkey, self.name_of(pubkey) or pubkey[:8], channel)
+        return self._gate().admit(pubkey, self.name_of(pubkey) or pubkey[:8], channel)
 
     def place(self, channel: str, root: str = "") -> Place:
         """The conversation that a thread belongs to, or the channel where none is named."""
@@ -86,7 +86,11 @@ class BuzzMessages:
         if self._agent not in event.values("p") or event.pubkey == self._agent:
             return
         if not (person := self.admit(event.pubkey, channel)):
-            _log.info("Ignored a mention by %s in channel %s: not allowed", event.pubkey, channel)
+            _log.info(
+                "Ignored a mention by %s in channel %s: not allowed. See [buzz] allowed_users",
+                event.pubkey,
+                channel,
+            )
         elif self._is_new(event):
             self.lanes.run(channel, partial(self._handle, channel, event, person, age))
 

@@ -45,7 +45,7 @@ class BuzzOutlet(Outlet):
         reactions: BuzzReactions,
         telemetry: Telemetry,
         forums: Forums,
-        gate: Gate,
+        gate: Callable[[], Gate],
         channels: Collection[str],
         receipts: Receipts,
         secrets: Secrets,
@@ -75,7 +75,7 @@ class BuzzOutlet(Outlet):
             reply = replace(reply, small_print=())
         pinged = [each.id for each in reply.ping]
         if reply.is_request:
-            pinged += self._gate.owners
+            pinged += self._gate().owners
         tags = [*self._tags(place, about), *(["p", each] for each in dict.fromkeys(pinged))]
         is_forum = self._forums.latest_post(place.channel)
         kind = EventKind.FORUM_COMMENT if is_forum else EventKind.MESSAGE
@@ -104,7 +104,7 @@ class BuzzOutlet(Outlet):
         """Put a message that an earlier run queued through the gate again."""
         if message.is_posted:
             self._reactions.recall(message)
-        author = self._gate.admit(message.author.id, message.author.name, place.channel)
+        author = self._gate().admit(message.author.id, message.author.name, place.channel)
         is_served = not self._channels or place.channel in self._channels
         if author and is_served:
             return replace(message, author=author)

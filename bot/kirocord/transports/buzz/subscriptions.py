@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
+from kirocord.chat.access import Gate
 from kirocord.concurrency import Tasks
 from kirocord.transports.buzz.connection import Connection, RefusalError, RelayError
 from kirocord.transports.buzz.events import WRITTEN_KINDS, Event, EventKind
@@ -30,6 +31,7 @@ class Subscriptions:
         self,
         connection: Connection,
         identity: Identity,
+        gate: Callable[[], Gate],
         configured: Collection[str],
         messages: BuzzMessages,
         frames: Frames,
@@ -40,7 +42,9 @@ class Subscriptions:
         self.has_been_current = False
         self._connection = connection
         self._identity = identity
+        self._gate = gate
         self._configured = configured
+        self._profiles: asyncio.Task[None] | None = None
         self._messages = messages
         self._frames = frames
         self._relay = relay
@@ -54,12 +58,10 @@ class Subscriptions:
 
     async def keep(self) -> None:
         """Subscribe to everything, and stay subscribed until cancelled."""
-        people = [self._identity.agent, self._identity.owner, *self._identity.users]
-        profiles = {"kinds": [EventKind.PROFILE, EventKind.LISTING], "authors": people}
         mine = {"#p": [self._identity.agent]}
         changes = mine | {"kinds": [EventKind.ADDED, EventKind.REMOVED], "since": int(time.time())}
         try:
-            self._follow(_PROFILES, lambda: profiles, self._note_profile)
+            self.follow_people()
             self._follow("frames", lambda: mine | {"kinds": [EventKind.FRAME]}, self._frames.take)
             self._follow("changes", lambda: changes, self._note_membership)
             self._follow(
@@ -74,6 +76,14 @@ class Subscriptions:
             self.is_current = False
             self._cursor.fell_behind()
             await self._tasks.close()
+
+    def follow_people(self) -> None:
+        """Listen to the profiles of those who are served now, in place of any earlier list."""
+        people = [self._identity.agent, self._identity.owner, *self._gate().users]
+        profiles = {"kinds": [EventKind.PROFILE, EventKind.LISTING], "authors": people}
+        if self._profiles:
+            self._profiles.cancel()
+        self._profiles = self._follow(_PROFILES, lambda: profiles, self._note_profile)
 
     def _note_profile(self, event: Event) -> None:
         if event.kind == EventKind.PROFILE:
@@ -161,7 +171,9 @@ class Subscriptions:
     def _describe(self) -> None:
         """List the agent as soon as its channels are known, followed yet or not."""
         if self._awaited <= self._channels.keys():
-            self._listing.describe(self._messages.name_of(self._identity.agent), self._channels)
+            self._listing.describe(
+                self._messages.name_of(self._identity.agent), self._channels, self._gate().users
+            )
 
 
 def _each(take: Callable[[Event], None], events: Sequence[Event]) -> None:

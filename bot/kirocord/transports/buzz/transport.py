@@ -8,7 +8,8 @@ from kirocord.chat.hub import Hub
 from kirocord.chat.router import Router
 from kirocord.chat.table import CommandTable
 from kirocord.concurrency import Tasks, first_of
-from kirocord.config.schema import BuzzConfig
+from kirocord.config.live import LiveConfig
+from kirocord.config.schema import Config
 from kirocord.masking import Secrets
 from kirocord.store.store import Store
 from kirocord.transports.buzz.connection import RelayError
@@ -32,8 +33,9 @@ class BuzzTransport:
     """Buzz, as a transport. The connection outlives `run`, for a shutdown's last words."""
 
     def __init__(
-        self, hub: Hub, table: CommandTable, config: BuzzConfig, store: Store, secrets: Secrets
+        self, hub: Hub, table: CommandTable, live: LiveConfig, store: Store, secrets: Secrets
     ) -> None:
+        config = live.current.buzz
         self._hub = hub
         self._tasks = tasks = Tasks()
         self._keeper = Tasks()
@@ -42,7 +44,7 @@ class BuzzTransport:
         secrets.add(identity.secrets)
         self._relay = relay = Relay(identity)
         self._cursor = cursor = Cursor(store.events, TRANSPORT, tasks)
-        gate = Gate([identity.owner], identity.users, owner_only_controls=True)
+        self._gate = gate = live.derive(_gate_for)
         reactions = BuzzReactions(identity, relay, tasks)
         telemetry = Telemetry(identity, relay, tasks)
         self._forums = forums = Forums(store.notes)
@@ -73,7 +75,8 @@ class BuzzTransport:
         self._frames = Frames(hub, identity, telemetry, messages, cursor, tasks)
         self._subscriptions: Subscriptions | None = None
         hub.attach(TRANSPORT, outlet)
-        _log.info("Buzz: %s", gate)
+        live.access_changed.connect(self._on_new_people)
+        _log.info("Buzz: %s", gate())
 
     @property
     def is_connected(self) -> bool:
@@ -93,6 +96,11 @@ class BuzzTransport:
         await self._tasks.close(_LAST_POSTS_SECONDS)
         await self._keeper.close()
         await self._tasks.close()
+
+    def _on_new_people(self) -> None:
+        _log.info("Buzz: %s", self._gate())
+        if self._subscriptions:
+            self._subscriptions.follow_people()
 
     async def _stay_connected(self) -> None:
         backoff = relay_backoff()
@@ -114,6 +122,7 @@ class BuzzTransport:
             self._subscriptions = Subscriptions(
                 connection,
                 self._identity,
+                self._gate,
                 self._channels,
                 self._messages,
                 self._frames,
@@ -121,3 +130,8 @@ class BuzzTransport:
                 self._cursor,
             )
             await first_of(connection.listen(), self._subscriptions.keep())
+
+
+def _gate_for(config: Config) -> Gate:
+    identity = Identity.of(config.buzz)
+    return Gate([identity.owner], identity.users, owner_only_controls=True)

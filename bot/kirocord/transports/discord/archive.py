@@ -57,7 +57,7 @@ class Archive:
             forward = await self._quote(channel, message, original, Relation.FORWARD)
             return (forward,) if forward else ()
         replied_to = message.referenced_message
-        reply = replied_to and await self._quote_of(channel, replied_to, Relation.REPLY)
+        reply = replied_to and await self.quote_of(channel, replied_to, Relation.REPLY)
         return (reply,) if reply else ()
 
     async def discussion(self, place: Place, before: Message) -> Discussion | None:
@@ -133,6 +133,8 @@ class Archive:
 
     async def _readmit(self, channel: Channel, person: Person) -> Person | None:
         gate = self.directory.gate
+        if person.is_a_schedule:
+            return person if self.directory.serves(channel) else None
         if person.is_bot:
             return gate.admit_bot(person.id, person.name, channel.gated_channel)
         if channel.kind is PlaceKind.DIRECT:
@@ -151,7 +153,8 @@ class Archive:
             return await self.pacer.send(request, retry_seconds=retry_seconds)
         return None
 
-    async def _look_up(self, channel_id: int, message_id: int) -> hikari.Message | None:
+    async def look_up(self, channel_id: int, message_id: int) -> hikari.Message | None:
+        """A message, if Discord gives it at once."""
         request = partial(self.rest.fetch_message, channel_id, message_id)
         with suppress(hikari.HTTPError, TimeoutError):
             async with asyncio.timeout(_BRIEF_SECONDS):
@@ -161,7 +164,7 @@ class Archive:
     async def _forwarded_by(self, forward: hikari.PartialMessage) -> hikari.User | None:
         """The author of what was forwarded, whom only the original names."""
         source = forward.message_reference
-        original = source and source.id and await self._look_up(source.channel_id, source.id)
+        original = source and source.id and await self.look_up(source.channel_id, source.id)
         return original.author if original else None
 
     async def _starter(self, thread: Channel, before: int) -> Quote | None:
@@ -172,9 +175,9 @@ class Archive:
         with suppress(hikari.HTTPError):
             if not isinstance((await self.directory.find(parent)).raw, hikari.TextableChannel):
                 parent = thread.raw.id
-        starter = await self._look_up(parent, thread.raw.id)
+        starter = await self.look_up(parent, thread.raw.id)
         if starter:
-            return await self._quote_of(thread, starter, Relation.STARTER)
+            return await self.quote_of(thread, starter, Relation.STARTER)
         return None
 
     async def _remarks(self, thread: Channel, before: int) -> list[Quote]:
@@ -193,13 +196,14 @@ class Archive:
             _log.warning("The discussion in %s could not be read: %s", thread.place.key, error)
             return []
         quotes = await asyncio.gather(
-            *(self._quote_of(thread, each, Relation.EARLIER) for each in reversed(newest_first))
+            *(self.quote_of(thread, each, Relation.EARLIER) for each in reversed(newest_first))
         )
         return [each for each in quotes if each and not each.is_from_outside][-MAX_REMARKS:]
 
-    async def _quote_of(
+    async def quote_of(
         self, channel: Channel, message: hikari.PartialMessage, relation: Relation
     ) -> Quote | None:
+        """A message with its files, as a quotation. A blank one gives none."""
         quote = await self._quote(channel, message, message.author or None, relation)
         # Whoever forwards something hasn't written it.
         is_forward = message.message_snapshots and relation is not Relation.EARLIER

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -75,14 +76,20 @@ class Directory:
     """Fetches what the Gateway's cache lacks: direct channels, archived threads and members."""
 
     def __init__(
-        self, bot: hikari.GatewayBot, pacer: Pacer, gate: Gate, *, opens_threads: bool
+        self, bot: hikari.GatewayBot, pacer: Pacer, gate: Callable[[], Gate], *, opens_threads: bool
     ) -> None:
-        self.gate = gate
+        self._gate = gate
+        # By name, once they are registered.
+        self.command_ids: dict[str, int] = {}
         self.opens_threads = opens_threads
         self._bot = bot
         self._pacer = pacer
         self._fetched: dict[int, hikari.PartialChannel] = {}
         self._members: dict[tuple[int, int], tuple[float, hikari.Member | None]] = {}
+
+    @property
+    def gate(self) -> Gate:
+        return self._gate()
 
     @property
     def own_id(self) -> int:
@@ -164,8 +171,14 @@ class Directory:
 
     async def admit_member(self, channel: Channel, user_id: int) -> Person | None:
         """The same by id, in a server. Whoever has left it is refused."""
-        assert isinstance(channel.raw, hikari.GuildChannel)
-        member = await self._pacer.send(partial(self._member, channel.raw.guild_id, user_id))
+        # An interaction's channel doesn't name its server.
+        whole = (
+            channel
+            if isinstance(channel.raw, hikari.GuildChannel)
+            else await self.find(channel.raw.id)
+        )
+        assert isinstance(whole.raw, hikari.GuildChannel)
+        member = await self._pacer.send(partial(self._member, whole.raw.guild_id, user_id))
         if member:
             return self.admit(channel, member.user, member)
         return None

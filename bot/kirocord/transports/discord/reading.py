@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import TypeAlias
 
 import hikari
@@ -101,7 +102,10 @@ def files_of(message: hikari.PartialMessage) -> tuple[Attachment, ...]:
     """The files that go with `text_of`."""
     if _is_from_a_bot(message):
         return all_files_of(message)
-    return _attachments_of(message)
+    files = as_attachments(message.attachments or ())
+    if message.flags and message.flags & hikari.MessageFlag.IS_VOICE_MESSAGE:
+        return tuple(replace(each, is_speech=True) for each in files)
+    return files
 
 
 def all_files_of(message: Written) -> tuple[Attachment, ...]:
@@ -116,13 +120,14 @@ def all_files_of(message: Written) -> tuple[Attachment, ...]:
         elif isinstance(part, hikari.FileComponent):
             media.append(part.file.proxy_resource)
     copies = (Attachment(e.url.partition("?")[0], e.filename, "", 0, e.url) for e in media if e)
-    return (*_attachments_of(message), *copies)
+    return (*as_attachments(message.attachments or ()), *copies)
 
 
-def _attachments_of(message: Written) -> tuple[Attachment, ...]:
+def as_attachments(files: Iterable[hikari.Attachment]) -> tuple[Attachment, ...]:
+    """Discord's attachments, as `chat` takes them."""
     return tuple(
         Attachment(str(each.id), each.filename, each.media_type or "", each.size, each.url)
-        for each in message.attachments or ()
+        for each in files
     )
 
 

@@ -11,8 +11,8 @@ from kirocord.chat.hub import Hub
 from kirocord.chat.ports import Meter
 from kirocord.chat.router import Router
 from kirocord.chat.table import CommandTable
-from kirocord.concurrency import Lanes, Tasks
-from kirocord.config.schema import DiscordConfig
+from kirocord.concurrency import Lanes, Tasks, first_of
+from kirocord.config.live import LiveConfig
 from kirocord.masking import Secrets
 from kirocord.store.store import Store
 from kirocord.transports.cursor import Cursor
@@ -23,7 +23,9 @@ from kirocord.transports.discord.directory import TRANSPORT, Directory
 from kirocord.transports.discord.inbound.backlog import Backlog
 from kirocord.transports.discord.inbound.intake import Intake
 from kirocord.transports.discord.inbound.interactions import Interactions
+from kirocord.transports.discord.inbound.long_press import LongPresses
 from kirocord.transports.discord.inbound.messages import DiscordMessages
+from kirocord.transports.discord.inbound.schedules import Schedules
 from kirocord.transports.discord.inbound.slash import SlashCommands
 from kirocord.transports.discord.outbound.outlet import DiscordOutlet
 from kirocord.transports.discord.outbound.posted import Poster
@@ -45,12 +47,13 @@ class DiscordTransport:
         self,
         hub: Hub,
         table: CommandTable,
-        config: DiscordConfig,
+        live: LiveConfig,
         application: hikari.Application,
         store: Store,
         secrets: Secrets,
         meter: Meter,
     ) -> None:
+        config = live.current.discord
         self.public_key = application.public_key
         self._hub = hub
         self._tasks = tasks = Tasks()
@@ -64,7 +67,7 @@ class DiscordTransport:
         retry_seconds = max(catch_up, MIN_RETRY_SECONDS)
         self._said = said = Cursor(store.events, TRANSPORT, tasks, clock.now)
         self._clicked = Cursor(store.events, f"{TRANSPORT}-interactions", tasks, clock.now)
-        gate = account.gate_for(config, application)
+        gate = live.derive(lambda current: account.gate_for(current.discord, application))
         directory = Directory(bot, pacer, gate, opens_threads=config.sessions == "thread")
         archive = Archive(rest, connections.session, pacer, directory, retry_seconds)
 
@@ -85,11 +88,17 @@ class DiscordTransport:
         interactions = Interactions(
             hub, router, directory, outlet, self._clicked, said, secrets, tasks
         )
-        self._slash = SlashCommands(lightbulb.client_from_app(bot), router, directory, interactions)
+        long_presses = LongPresses(interactions, router, directory, archive)
+        self._slash = SlashCommands(
+            lightbulb.client_from_app(bot), router, directory, interactions, long_presses
+        )
+        self._schedules = Schedules(live, hub, router, outlet, directory, store.notes)
         hub.attach(TRANSPORT, outlet)
         bot.subscribe(hikari.ComponentInteractionCreateEvent, interactions.on_click)
         bot.subscribe(hikari.ShardStateEvent, self._on_connection)
-        _log.info("Discord: %s", gate)
+        bot.subscribe(hikari.ModalInteractionCreateEvent, long_presses.on_form)
+        live.access_changed.connect(lambda: _log.info("Discord: %s", gate()))
+        _log.info("Discord: %s", gate())
 
     @property
     def is_connected(self) -> bool:
@@ -110,7 +119,7 @@ class DiscordTransport:
                 await self._hub.start(TRANSPORT)
                 self._tasks.spawn(self._slash.register())
                 _log.info("Connected to Discord")
-                await self._bot.join()
+                await first_of(self._bot.join(), self._schedules.keep())
         finally:
             self._intake.stop()
 

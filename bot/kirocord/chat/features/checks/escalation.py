@@ -15,7 +15,7 @@ from kirocord.chat.features.checks import wording as words
 from kirocord.chat.outcomes import NotAllowed, Result
 from kirocord.chat.turns.overrides import Overrides
 from kirocord.chat.turns.turn import Turn, TurnKind
-from kirocord.config.schema import Config
+from kirocord.config.live import LiveConfig
 from kirocord.entities import Intent, Message, Place, TurnOptions, humans_in
 from kirocord.store.turns import StoredTurn
 
@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 class Escalation:
     """Decides whether a failure is escalated, and queues the turn. `Overrides` picks its model."""
 
-    _config: Config
+    _config: LiveConfig
     _registry: Registry
     _settings: Settings
     _chooser: Chooser
@@ -54,7 +54,7 @@ class Escalation:
 
     async def _model_for(self, place: Place, last: Turn, maker: StoredTurn) -> Switch | None:
         """The operator's model, if these people may have it and it didn't make the failure."""
-        if not (name := self._config.models.on_failed_check):
+        if not (name := self._config.current.models.on_failed_check):
             return None
         switch = await self._chooser.find_model(place, last.authors, name)
         if not isinstance(switch, Switch):

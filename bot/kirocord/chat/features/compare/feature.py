@@ -15,7 +15,7 @@ from kirocord.chat.features.compare.keeping import Keeping
 from kirocord.chat.features.compare.results import CandidateResults
 from kirocord.chat.features.compare.spending import ComparisonBudget
 from kirocord.chat.features.compare.summary import DIFFS, KEEP
-from kirocord.chat.features.options import PROMPT, setting_option
+from kirocord.chat.features.options import FILE, PROMPT, setting_option
 from kirocord.chat.outcomes import CannotError, Refusal
 from kirocord.chat.ports import Reply
 from kirocord.chat.table import ButtonHandler, Feature
@@ -54,7 +54,7 @@ class CompareFeature(Feature):
             "One task on 2 to 4 models",
             Group.COMPARE,
             self._compare,
-            (first, second, PROMPT, third, fourth),
+            (first, second, PROMPT, third, fourth, FILE),
             access=Access.CONTROL,
             syntax=Syntax("<model>,<model> <prompt>", _read_models_and_prompt),
         )

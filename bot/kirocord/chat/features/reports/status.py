@@ -1,4 +1,4 @@
-"""`status` and `threads`: what conversations are doing."""
+"""`status`: what a conversation is doing."""
 
 import asyncio
 import time
@@ -8,22 +8,20 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from kirocord.amounts import Amounts
-from kirocord.chat.approvals.pending import PendingRequests
 from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.choices.settings import Settings
 from kirocord.chat.choices.wording import time_left
 from kirocord.chat.command import Call, Command, Group
-from kirocord.chat.conversation.conversation import Conversation
 from kirocord.chat.conversation.registry import Registry
 from kirocord.chat.features.changes.diffs import Diffs
-from kirocord.chat.features.shipping.ships import Ships
+from kirocord.chat.features.reports.activity import Activity
 from kirocord.chat.outcomes import CannotError
-from kirocord.chat.ports import Outlet, Reply
+from kirocord.chat.ports import Reply
 from kirocord.chat.table import Feature
-from kirocord.chat.tool_labels import tool_label
 from kirocord.chat.turns.endings import money, totals
 from kirocord.chat.turns.locations import Locations
 from kirocord.config.aliases import AliasFile
+from kirocord.config.live import LiveConfig
 from kirocord.entities import Place
 from kirocord.markup import cause, code, count, dotted, duration, plain
 from kirocord.store.conversations import Conversations
@@ -35,22 +33,21 @@ from kirocord_acp.catalog import Setting
 _T = TypeVar("_T")
 
 _LOOK_SECONDS = 2
-_MAX_THREADS = 15
 
 
 @dataclass(frozen=True)
 class StatusFeature(Feature):
-    """Reports on one conversation, or on those of a channel."""
+    """Reports on one conversation."""
 
     _registry: Registry
     _conversations: Conversations
     _settings: Settings
     _chooser: Chooser
-    _requests: PendingRequests
+    _activity: Activity
     _locations: Locations
     _diffs: Diffs
-    _ships: Ships
     _aliases: AliasFile
+    _config: LiveConfig
 
     def commands(self) -> Iterator[Command]:
         yield Command(
@@ -61,8 +58,6 @@ class StatusFeature(Feature):
             needs_conversation=True,
             is_read_only=True,
         )
-        summary = "List this channel's conversations"
-        yield Command("threads", summary, Group.LOOK, self._threads, is_read_only=True)
 
     async def _status(self, call: Call) -> Reply:
         """What a conversation is doing, on what, and to what effect. Its folder is small print."""
@@ -91,42 +86,16 @@ class StatusFeature(Feature):
         lines += _shipping_lines(base, state)
         if self._aliases.problem:
             lines.append(f"⚠️ aliases not reloaded: {cause(self._aliases.problem)}")
+        if self._config.problem:
+            lines.append(f"⚠️ configuration not reloaded: {cause(self._config.problem)}")
+        if keys := self._config.restart_keys:
+            lines.append(f"⚠️ the change to {code(', '.join(keys), 300)} needs a restart")
         return Reply("\n".join(filter(None, lines)), small_print=_whereabouts(folder, state))
-
-    async def _threads(self, call: Call) -> Reply:
-        """A channel's recent conversations, those that wait for a person first."""
-        channel = call.place.within("")
-        recent = await self._conversations.recent(channel, _MAX_THREADS)
-        asking = [each.scope.place for each in self._requests.waiting_in(channel)]
-        places = list(dict.fromkeys([*asking, *recent]))[:_MAX_THREADS]
-        are_public = await asyncio.gather(*map(call.outlet.is_public, places))
-        entries = [
-            self._thread_entry(place, call.outlet, recent.get(place))
-            for place, is_public in zip(places, are_public, strict=True)
-            if is_public
-        ]
-        return Reply("\n".join(entries) or "This channel has no conversations yet.")
-
-    def _thread_entry(self, place: Place, outlet: Outlet, active_at: float | None) -> str:
-        conversation = self._at_work(place)
-        if not conversation:
-            mark = "💤"
-            facts = ["idle"]
-        elif self._requests.waiting_in(place):
-            mark = "✋"
-            facts = [f"waits for {self._awaited_by(conversation)}"]
-        else:
-            mark = "⏳"
-            facts = ["busy"]
-        facts.append(plain(self._chooser.in_use(place, Setting.MODEL), 40))
-        if active_at:
-            facts.append(f"{duration(max(time.time() - active_at, 0))} ago")
-        return f"{mark} {outlet.link(place) or code(place.conversation)}\n-# {dotted(facts)}"
 
     def _activity_line(self, place: Place) -> str:
         facts = ["💤 **idle**"]
-        if conversation := self._at_work(place):
-            facts = [f"⏳ **busy**, waiting for {self._awaited_by(conversation)}"]
+        if conversation := self._activity.at_work(place):
+            facts = [f"⏳ **busy**, waiting for {self._activity.awaited_by(conversation)}"]
             if conversation.turn:
                 facts.append(duration(conversation.turn.seconds))
             if conversation.queue.waiting:
@@ -134,30 +103,6 @@ class StatusFeature(Feature):
         if self._settings.preferences(place).is_muted:
             facts.append("muted")
         return dotted(facts)
-
-    def _at_work(self, place: Place) -> Conversation | None:
-        conversation = self._registry.awake(place)
-        if conversation and (conversation.is_at_work or self._ships.is_running(place)):
-            return conversation
-        return None
-
-    def _awaited_by(self, conversation: Conversation) -> str:
-        if requests := self._requests.waiting_in(conversation.place):
-            if requests[0].is_question:
-                return "an answer"
-            return "an approval"
-        if self._ships.is_running(conversation.place):
-            return "its ship"
-        if not (turn := conversation.turn):
-            return "its next turn"
-        if not turn.has_prompted:
-            return turn.awaits
-        if not turn.is_running:
-            return "a checkpoint"
-        running = [each for each in turn.tally.tools.values() if not each.has_ended]
-        if running:
-            return tool_label(running[-1])
-        return "the agent"
 
     def _settings_in(self, place: Place, *settings: Setting) -> str:
         current = {each: self._chooser.in_use(place, each) for each in settings}

@@ -1,10 +1,12 @@
 """`usage`: what has been spent, by whom and on which model."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date, timedelta
 
-from kirocord.amounts import Unit
+from kirocord.amounts import Amounts, Unit
 from kirocord.chat.budget import Budget, Limit
 from kirocord.chat.command import Call, Command, Group
 from kirocord.chat.conversation.registry import Registry
@@ -19,6 +21,9 @@ from kirocord_acp.events import Allowance
 # With the two columns of figures, a row fits a phone's width.
 _NAME_WIDTH = 18
 _MAX_ROWS = 15
+_CHART_DAYS = 30
+_BARS = "▁▂▃▄▅▆▇█"
+_DAY = timedelta(days=1)
 _HEADINGS = {Unit.CREDITS: "Credits", Unit.USD: "USD", Unit.TOKENS: "Counted in tokens"}
 
 
@@ -42,6 +47,8 @@ class UsageFeature(Feature):
         lines = [line for unit in Unit for line in _tables(month, unit)]
         if not lines:
             lines.append("Nothing spent this month." if month else "No use this month.")
+        days = await self._ledger.by_day(_first_of_last_month(today()) - _CHART_DAYS * _DAY)
+        lines += [line for unit in Unit for line in looking_back(days, today(), unit)]
         if limits:
             lines.append(f"Daily budget: {', '.join(map(_limit, limits))}.")
         if allowance := await self._sessions.allowance(call.place):
@@ -52,6 +59,26 @@ class UsageFeature(Feature):
                 f"⚠️ The agent reported no credits for {count(unmetered, 'turn')}{consequence}."
             )
         return Reply("\n".join(lines))
+
+
+def looking_back(days: Mapping[date, Amounts], now: date, unit: Unit) -> list[str]:
+    """The totals of yesterday and last month in one unit, and a chart of the last days."""
+    spent = {day: each.amount_in(unit) for day, each in days.items()}
+    first = _first_of_last_month(now)
+    last_month = sum(each for day, each in spent.items() if first <= day < now.replace(day=1))
+    latest = [spent.get(now - ago * _DAY, 0) for ago in reversed(range(_CHART_DAYS))]
+    if not (last_month or any(latest)):
+        return []
+    # The lowest bar is for a day with no spending alone.
+    steps = len(_BARS) - 1
+    peak = max(latest) or 1
+    chart = "".join(_BARS[math.ceil(steps * (each / peak))] for each in latest)
+    totals = f"yesterday {unit.figure(latest[-2])} · last month {unit.figure(last_month)} {unit}"
+    return [totals, f"`{chart}` {_CHART_DAYS} days"]
+
+
+def _first_of_last_month(now: date) -> date:
+    return (now.replace(day=1) - _DAY).replace(day=1)
 
 
 def _limit(limit: Limit) -> str:

@@ -3,14 +3,14 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
 
 import hikari
 import lightbulb
 
-from kirocord.chat.command import Command, Option
+from kirocord.chat.command import Command, Form, Option
 from kirocord.chat.hub import Hub
 from kirocord.chat.ports import Entry, Outlet, Reply
 from kirocord.chat.router import Invocation, PlaceKind, Router
@@ -54,18 +54,21 @@ class Interactions:
             values = {
                 each.name: await self._value_of(text, each, place, message.author)
                 for each in command.options
+                if each.form is not Form.FILE
                 if (text := reading.with_names(typed.get(each.name, ""), users, self.directory))
             }
+            message = replace(message, attachments=reading.as_attachments(files))
             return await self.router.call(place, message, Invocation(command, values))
 
         typed = {each.name: str(each.value) for each in asked.options}
         users = asked.resolved.users if asked.resolved else {}
-        self._take(asked, run)
+        files = asked.resolved.attachments.values() if asked.resolved else ()
+        self.take(asked, run)
 
     async def on_click(self, event: hikari.ComponentInteractionCreateEvent) -> None:
         """Take a button or a menu."""
         click = event.interaction
-        self._take(click, partial(self.router.press, action=click.custom_id, values=click.values))
+        self.take(click, partial(self.router.press, action=click.custom_id, values=click.values))
 
     async def on_autocomplete(
         self, option: Option, context: lightbulb.AutocompleteContext[str]
@@ -81,6 +84,23 @@ class Interactions:
             await with_known_errors(partial(typing.create_response, choices))
         except hikari.HTTPError as error:
             _log.debug("An autocomplete got no answer: %s", error)
+
+    def take(self, interaction: Interaction, handler: _Handler) -> None:
+        """Put an interaction through the gate, run its handler, and answer with the reply."""
+
+        async def work() -> Reply | None:
+            if not (person := self.directory.admit(channel, interaction.user, interaction.member)):
+                self.hub.note_refusal(channel.place, str(interaction.user.id))
+                return _NOT_ALLOWED
+            if obstacle := await self._obstacle(interaction, channel):
+                return Reply(f"Nothing was done, as {obstacle}.", is_private=True)
+            return await handler(channel.place, Message(str(interaction.id), person, "", "", at))
+
+        at = interaction.created_at.timestamp()
+        if self.cursor.claim(str(interaction.id), at):
+            channel = self.directory.channel(interaction.channel)
+            self.said.flush()
+            self.tasks.spawn(self._answer(interaction, channel.place, self.tasks.spawn(work())))
 
     async def _suggest(
         self, place: Place, person: Person, option: Option, typed: str
@@ -98,21 +118,6 @@ class Interactions:
             return text
         offered = await self._suggest(place, person, option, start.strip("…"))
         return next((each.value for each in offered if each.label == text), text)
-
-    def _take(self, interaction: Interaction, handler: _Handler) -> None:
-        async def work() -> Reply | None:
-            if not (person := self.directory.admit(channel, interaction.user, interaction.member)):
-                self.hub.note_refusal(channel.place, str(interaction.user.id))
-                return _NOT_ALLOWED
-            if obstacle := await self._obstacle(interaction, channel):
-                return Reply(f"Nothing was done, as {obstacle}.", is_private=True)
-            return await handler(channel.place, Message(str(interaction.id), person, "", "", at))
-
-        at = interaction.created_at.timestamp()
-        if self.cursor.claim(str(interaction.id), at):
-            channel = self.directory.channel(interaction.channel)
-            self.said.flush()
-            self.tasks.spawn(self._answer(interaction, channel.place, self.tasks.spawn(work())))
 
     async def _obstacle(self, interaction: Interaction, channel: Channel) -> str:
         """Interactions come from places too where the bot can't post."""

@@ -109,7 +109,14 @@ class DiscordMessages:
         if message.author and reading.mentions_bot(message, self._directory):
             who = message.author.id
             where = message.channel_id
-            _log.info("Ignored a mention by user %d in channel %d: not allowed", who, where)
+            gate = self._directory.gate
+            key = gate.key_that_would_admit(channel.gated_channel, is_bot=message.author.is_bot)
+            _log.info(
+                "Ignored a mention by user %d in channel %d: not allowed. See [discord] %s",
+                who,
+                where,
+                key,
+            )
             self._hub.note_refusal(channel.place, str(who))
 
     def _age(self, message: hikari.PartialMessage) -> float:

@@ -9,7 +9,7 @@ import hikari
 from hikari.impl import MessageActionRowBuilder
 
 from kirocord.chat.ports import Button, File, Menu, Reply, Style
-from kirocord.entities import Person
+from kirocord.entities import Person, humans_in
 from kirocord.markup import block, clip, code
 from kirocord.transports import pages
 from kirocord.transports.discord.outbound import markdown
@@ -83,7 +83,8 @@ def lay_out(reply: Reply, *, is_growing: bool = False, no_uploads: str = "") -> 
 
     `no_uploads` is the reason for which Discord has refused its files.
     """
-    pings = (f"<@{each.id}>" for each in reply.ping)
+    pinged = humans_in(reply.ping)
+    pings = (f"<@{each.id}>" for each in pinged)
     text, files = _with_short_files(" ".join([*pings, reply.text]).strip(), reply.files)
     small = list(reply.small_print)
     head = reply.answer[: (MAX_MESSAGES + 1) * _PAGE_LIMIT]
@@ -111,7 +112,7 @@ def lay_out(reply: Reply, *, is_growing: bool = False, no_uploads: str = "") -> 
     first, *more = _batches([each for each in files if each not in refused])
     if first and not texts:
         texts = [""]
-    posts = [Post(each, ping=reply.ping) for each in texts]
+    posts = [Post(each, ping=pinged) for each in texts]
     if posts:
         posts[-1:] = [replace(posts[-1], files=first), *(Post("", files=each) for each in more)]
         posts[-1] = replace(posts[-1], buttons=reply.buttons, menu=reply.menu)

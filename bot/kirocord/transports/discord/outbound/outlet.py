@@ -79,6 +79,11 @@ class DiscordOutlet(Outlet):
     def link(self, place: Place) -> str:
         return f"<#{channel_of(place)}>"
 
+    def command_link(self, name: str) -> str:
+        if command_id := self._directory.command_ids.get(name):
+            return f"</{name}:{command_id}>"
+        return ""
+
     async def describe(self, place: Place) -> ThreadInfo:
         try:
             async with asyncio.timeout(_LOOKUP_SECONDS):

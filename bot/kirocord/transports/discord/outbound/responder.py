@@ -19,7 +19,9 @@ from kirocord.transports.discord.pacer import (
     with_known_errors,
 )
 
-Interaction: TypeAlias = hikari.CommandInteraction | hikari.ComponentInteraction
+Interaction: TypeAlias = (
+    hikari.CommandInteraction | hikari.ComponentInteraction | hikari.ModalInteraction
+)
 
 _ALREADY_ANSWERED = 40060
 _KINDS = hikari.ResponseType

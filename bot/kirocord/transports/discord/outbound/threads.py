@@ -116,7 +116,7 @@ class Threads:
             self.rest.create_thread, parent.raw.id, _KINDS.GUILD_PRIVATE_THREAD, name
         )
         thread = await self._create_once(parent, name, creating)
-        if asked:
+        if asked and not asked.asker.is_a_schedule:
             request = partial(self.rest.add_thread_member, thread, int(asked.asker.id))
             await self.pacer.send(request, retry_seconds=_RETRY_SECONDS)
         return thread
