@@ -22,7 +22,7 @@ _LONGEST_WAIT_SECONDS = 2
 _HOST_RETRY_SECONDS = 1
 _NO_HOST_SECONDS = 600
 # Starting the next spare at once would slow the first answer of the one just taken.
-_SPARE_DELAY_SECONDS = 0.1
+_SPARE_DELAY_SECONDS = 0.2
 _LATE_CATALOG_SECONDS = 3
 
 

@@ -1,6 +1,5 @@
 """What agents spend, in the units that they report. No unit is ever converted into another."""
 
-import statistics
 from collections.abc import Callable, Iterable
 from enum import StrEnum
 from typing import NamedTuple
@@ -65,7 +64,14 @@ def total(spent: Iterable[Amounts]) -> Amounts:
 
 def median(spent: Iterable[Amounts]) -> Amounts:
     """The median in each unit that any of them has."""
-    return _in_each_unit(statistics.median, spent)
+    return _in_each_unit(median_of, spent)
+
+
+def median_of(values: Iterable[float]) -> float:
+    """The median of some numbers."""
+    import statistics
+
+    return statistics.median(values)
 
 
 def _in_each_unit(combine: Callable[[list[float]], float], spent: Iterable[Amounts]) -> Amounts:

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import threading
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from typing import Any, Generic, TypeVar, TypeVarTuple
 
@@ -53,6 +55,22 @@ def completed(value: _T) -> asyncio.Future[_T]:
     future: asyncio.Future[_T] = asyncio.Future()
     future.set_result(value)
     return future
+
+
+def in_a_new_thread(work: Callable[[], _T]) -> asyncio.Future[_T]:
+    """Run work in a thread that ends with it, and that doesn't keep the process from ending."""
+    done: Future[_T] = Future()
+
+    def run() -> None:
+        if not done.set_running_or_notify_cancel():
+            return
+        try:
+            done.set_result(work())
+        except Exception as error:
+            done.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(done)
 
 
 class Changed:

@@ -46,8 +46,8 @@ async def limits():
         "An answer of 9 and 90 MiB (refused)": (_flood, 9 * MIB),
         "A line from the agent of 2 and 20 MiB": (_line, 2 * MIB),
         "A line from the agent of 33 and 330 MiB (refused)": (_line, 33 * MIB),
-        "An attachment of 1 and 10 MiB": (_attachment, MIB),
-        "An attachment of 11 and 110 MiB (skipped)": (_attachment, 11 * MIB),
+        "An attachment of 2 and 20 MiB": (_attachment, 2 * MIB),
+        "An attachment of 21 and 210 MiB (skipped)": (_attachment, 21 * MIB),
         "5 and 50 queued messages": (_queue, 5),
         "50 and 500 queued messages (450 refused)": (_queue, 50),
     }

@@ -1,6 +1,7 @@
 """What heavy work in one thread, or a long history, costs everybody else."""
 
 import asyncio
+import os
 import random
 import sqlite3
 import statistics
@@ -11,12 +12,13 @@ from io import BytesIO
 
 from PIL import Image
 
-from benchmark.rig import MIB, Row, interleaved, milliseconds, subject
+from benchmark.rig import MIB, Row, grow, interleaved, milliseconds, subject
 from kirocord.store.database import FILE_NAME
 from standins.discord.payloads import GENERAL, MEMBER
 from standins.discord.people import COMMAND
 from standins.frames import request
 from standins.kiro import HAIKU, OPUS, SONNET
+from standins.repository import make_repository
 from standins.waiting import until
 
 DAY = 24 * 3600
@@ -69,11 +71,61 @@ async def busy_neighbour():
             while not work.done():
                 slowest = max(slowest, *await interleaved(1, autocomplete))
             await work
+            await ours.settle()
             return slowest, quiet
 
     slowest, quiet = map(statistics.median, zip(*[await sample() for _ in range(5)], strict=True))
     measure = "The slowest autocomplete beside a heavy turn, against the quiet median"
-    return [Row(measure, slowest / quiet, "×", milliseconds(slowest, quiet), 40, "10×")]
+    return [Row(measure, slowest / quiet, "×", milliseconds(slowest, quiet), 15, "5×")]
+
+
+async def busy_checks():
+    cores = len(os.sched_getaffinity(0))
+    async with subject() as ours:
+        make_repository(ours.work)
+        marks = ours.kiro.folder
+        spin = f"touch {marks}/spinning$$; while :; do :; done"
+        await ours.start(projects={"default": {"check": spin}}, pool={"max_sessions": cores + 2})
+        threads = [await ours.discord.converse() for _ in range(cores)]
+        await ours.settle()
+
+        def autocomplete(_):
+            return ours.answer_time(GENERAL, "op", is_typing=True)
+
+        (quiet,) = await interleaved(300, autocomplete)
+        for thread in threads:
+            await ours.turn(thread, "[[sh touch made]]", ending="1 file changed")
+        await until(lambda: len(list(marks.glob("spinning*"))) == cores)
+        await ours.settle()
+        (busy,) = await interleaved(300, autocomplete)
+        await ours.stop()
+    measure = "Autocomplete while checks use every core, against the quiet median"
+    return [Row(measure, busy / quiet, "×", milliseconds(busy, quiet), 2, "1.1×")]
+
+
+async def disk():
+    def used():
+        blocks = (each.lstat().st_blocks for each in data.rglob("*"))
+        return sum(blocks) * 512 / MIB
+
+    async with subject() as ours:
+        grow(ours.work, 1000)
+        data = ours.folder / ".local/share/kirocord-work"
+        await ours.start(pool={"spare_sessions": 0})
+        for number in range(100):
+            thread = await ours.discord.mention(f"[[sh echo {number} >> cart.py]]")
+            await ours.discord.see(thread, "1 file changed")
+        await ours.stop()
+        peak, long_ago = used(), time.time() - 15 * DAY
+        for each in (*data.glob("worktrees/*/*.used"), *data.glob("checkpoints/*/*/holds/*/*")):
+            os.utime(each, (long_ago, long_ago))
+        await ours.start()
+        await until(lambda: not any(data.glob("worktrees/*/*/.git")), seconds=600)
+        await ours.settle()
+        await ours.stop()
+        left = used()
+    measure = "Disk after 100 threads with unsaved work have expired, of their peak"
+    return [Row(measure, left / peak * 100, "%", f"{left:.1f} MiB of {peak:.0f} MiB", 5, "1%")]
 
 
 def _add_turns(store, threads, first_day, days):
@@ -131,4 +183,4 @@ async def long_history():
     return rows
 
 
-MEASURES = [busy_neighbour, long_history]
+MEASURES = [busy_neighbour, busy_checks, long_history, disk]

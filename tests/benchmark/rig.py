@@ -15,6 +15,7 @@ from standins.bot import Command
 from standins.discord.payloads import MEMBER, TOKEN
 from standins.discord.people import AUTOCOMPLETE, COMMAND, Discord
 from standins.kiro import Kiro
+from standins.repository import git, make_repository
 from standins.waiting import until
 
 MIB = 1 << 20
@@ -36,6 +37,7 @@ class Subject(Command):
     def __init__(self, folder, discord):
         self.kiro = Kiro(folder / "kiro")
         super().__init__(folder / "bot", discord, self.kiro)
+        self.use_defaults()
 
     async def start_bare(self):
         script = Path(__file__).with_name("bare_bot.py")
@@ -110,6 +112,17 @@ async def subject():
             await discord.stop()
             await asyncio.sleep(0.1)
     assert not discord.violations, discord.violations
+
+
+def grow(work, files):
+    """Make a repository with so many small files, in folders of a hundred."""
+    make_repository(work)
+    for number in range(files):
+        (folder := work / f"package{number // 100}").mkdir(exist_ok=True)
+        (folder / f"module{number}.py").write_text(f"number = {number}\n")
+    git(work, "add", ".")
+    git(work, "-c", "gc.auto=0", "commit", "-qm", "Grow")
+    git(work, "gc", "-q")
 
 
 async def interleaved(rounds, *samplers, pause=0.005):

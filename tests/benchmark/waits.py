@@ -5,9 +5,10 @@ import subprocess
 import time
 
 from benchmark.distance import DELAY_SECONDS, far_away
-from benchmark.rig import Row, interleaved, milliseconds, subject, timed
+from benchmark.rig import Row, grow, interleaved, milliseconds, subject, timed
 from standins.kiro import HAIKU, OPUS, SONNET
-from standins.repository import git, make_repository
+from standins.repository import git, make_repository, shell
+from standins.team import Team, script
 from standins.waiting import until
 
 STARTUP_SECONDS = 2
@@ -20,9 +21,9 @@ def _share_of_startup(measure, seconds, must, goal):
     ]
 
 
-async def _first_text_in_new_threads(ours, **agent):
+async def _first_text_in_new_threads(ours):
     ours.kiro.set(startup_seconds=STARTUP_SECONDS)
-    await ours.start(pool={"max_sessions": 20}, agent=agent)
+    await ours.start(pool={"max_sessions": 20})
 
     async def sample(number):
         await until(lambda: len(ours.kiro.journal("session/new")) > number)
@@ -43,8 +44,50 @@ async def first_text():
 async def new_worktree():
     async with subject() as ours:
         make_repository(ours.work)
-        median = await _first_text_in_new_threads(ours, isolation="worktree")
+        median = await _first_text_in_new_threads(ours)
     return _share_of_startup("First text in a new worktree", median, 10, "3%")
+
+
+async def large_repository():
+    async with subject() as ours:
+        grow(ours.work, 5000)
+        Team(ours.work, ours.folder)
+        slow = script(ours.folder / "slow-upload-pack", 'sleep 3; exec git upload-pack "$@"')
+        git(ours.work, "config", "remote.origin.uploadpack", slow)
+        ours.configure(projects={"default": {"fetch_seconds": 1}})
+        median = await _first_text_in_new_threads(ours)
+    measure = "First text with 5,000 files and a remote that takes 3 s"
+    return _share_of_startup(measure, median, 10, "2%")
+
+
+async def ship():
+    by_hand = (
+        "git add -A && git commit -qm Change && git fetch -q && "
+        "git merge -q --no-edit origin/main && git push -q origin HEAD:refs/heads/by-hand"
+    )
+    async with subject() as ours:
+        grow(ours.work, 20_000)
+        team = Team(ours.work, ours.folder)
+        git(ours.folder, "clone", "-q", team.origin, desk := ours.folder / "desk")
+        await ours.start()
+        thread = await ours.discord.converse()
+
+        async def by_the_bot(number):
+            await ours.turn(thread, f"[[sh echo {number} >> cart.py]]", ending="1 file changed")
+            team.push(f"theirs{number}.txt")
+            await ours.settle()
+            start = time.monotonic()
+            await ours.turn(thread, "!ship", ending="shipped")
+            return ours.written("shipped", thread, since=start) - start
+
+        async def by_a_person(number):
+            (desk / "cart.py").write_text(f"total = {number}\n")
+            await ours.settle()
+            return await timed(asyncio.to_thread(shell, desk, by_hand))
+
+        mine, base = await interleaved(7, by_the_bot, by_a_person)
+    measure = "`ship` among 20,000 files, against commit, fetch, merge and push by hand"
+    return [Row(measure, mine / base, "×", milliseconds(mine, base), 4, "1.5×")]
 
 
 async def stopped_thread():
@@ -78,12 +121,7 @@ async def distant_discord():
 
 async def checkpoints():
     async with subject() as ours:
-        make_repository(ours.work)
-        for number in range(50_000):
-            (folder := ours.work / f"package{number // 100}").mkdir(exist_ok=True)
-            (folder / f"module{number}.py").write_text(f"number = {number}\n")
-        git(ours.work, "add", ".")
-        git(ours.work, "-c", "gc.auto=0", "commit", "-qm", "Grow")
+        grow(ours.work, 50_000)
         await ours.start()
         thread = await ours.discord.converse()
 
@@ -134,4 +172,13 @@ async def comparison():
     return [Row(measure, mine / base, "×", milliseconds(mine, base), 1.5, "1.1×")]
 
 
-MEASURES = [first_text, new_worktree, stopped_thread, distant_discord, checkpoints, comparison]
+MEASURES = [
+    first_text,
+    new_worktree,
+    large_repository,
+    stopped_thread,
+    distant_discord,
+    checkpoints,
+    comparison,
+    ship,
+]

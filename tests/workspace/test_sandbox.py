@@ -2,8 +2,11 @@
 
 import asyncio
 import os
+import tempfile
+import threading
 from pathlib import Path
 
+import psutil
 import pytest
 
 from kirocord.cli import doctor
@@ -16,6 +19,7 @@ from kirocord.workspace import landlock, sandbox
 from kirocord.workspace.base import KeepRequest, Span, WorkspaceError, fork_site
 from kirocord.workspace.layout import Layout
 from kirocord.workspace.sandbox import Rights, Sandbox, git_folders, system_obstacle
+from kirocord.workspace.spawning import spawn
 from kirocord_acp.transports.base import Site
 from standins.bot import config_in
 from standins.discord.payloads import OWNER
@@ -266,3 +270,20 @@ async def test_no_program_is_confined_to_a_folder_that_holds_a_secret(tmp_path):
     with pytest.raises(WorkspaceError, match=r"holds .*secret"):
         async with box.cell(Rights((tmp_path,))):
             pass
+
+
+async def test_a_confined_program_starts_only_when_the_thread_that_confined_it_is_gone(tmp_path):
+    """That thread is in the bot's process and in the program's Landlock domain."""
+    threads = []
+
+    def confine():
+        threads.append(threading.get_native_id())
+
+    with tempfile.TemporaryFile() as stream:
+        streams = stream, stream, stream
+        process = await spawn(["touch", "ran"], tmp_path, os.environ, streams, confine)
+        assert not Path(f"/proc/self/task/{threads[0]}").exists()
+        assert psutil.Process(process.pid).name() in ("sh", "dash", "bash")
+        assert not (tmp_path / "ran").exists()
+        process.open_gate()
+        assert await process.wait() == 0 and (tmp_path / "ran").exists()

@@ -7,6 +7,7 @@ import shutil
 from contextlib import AsyncExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kirocord.agents.confinement import Confinement
 from kirocord.agents.profiles import Agent
@@ -14,12 +15,14 @@ from kirocord.concurrency import Tasks
 from kirocord.config.schema import Config
 from kirocord.workspace.base import Folder, HostAwayError, OutcomeUnknownError, Workspace
 from kirocord.workspace.local import LocalWorkspace
-from kirocord.workspace.remote.client import HostWorkspaces
 from kirocord.workspace.sandbox import Cell, Rights
 from kirocord_acp.errors import AgentError, UnreachableError, advised
 from kirocord_acp.transports.base import Launch, Site, Transport
-from kirocord_acp.transports.hosts import Hosts
 from kirocord_acp.transports.stdio import Program, Recorder
+
+if TYPE_CHECKING:
+    from kirocord.workspace.remote.client import HostWorkspaces
+    from kirocord_acp.transports.hosts import Hosts
 
 
 def locate(agent: Agent, config: Config) -> str:
@@ -98,8 +101,8 @@ class LocalLauncher:
 class RemoteLauncher:
     """Connects to a host, which starts the process when it is first spoken to."""
 
-    hosts: Hosts
-    workspaces: HostWorkspaces
+    hosts: "Hosts"
+    workspaces: "HostWorkspaces"
 
     async def launch(self, site: Site, host: str) -> Launch:
         """Take a place on a host, and have it prepare the folder."""

@@ -1,7 +1,6 @@
 """Decides what a line of text is, for every transport, and sends it on its way."""
 
 import asyncio
-import difflib
 import logging
 from collections.abc import Awaitable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +16,7 @@ from kirocord.chat.ports import MAX_ENTRIES, Entry, Outlet, Reply
 from kirocord.chat.table import CommandTable
 from kirocord.concurrency import Tasks, completed
 from kirocord.entities import Message, Person, Place
+from kirocord.spelling import closest
 from kirocord.store.database import StoreError
 
 _log = logging.getLogger(__name__)
@@ -256,8 +256,8 @@ def find_slip(text: str, prefix: str, commands: Collection[str]) -> Slip | None:
     name = word.removeprefix(prefix.casefold())
     if rest or name == word or name.startswith(tuple(commands)):
         return None
-    close = difflib.get_close_matches(name[:100], commands, n=1, cutoff=_LEAST_LIKENESS)
-    return Slip(prefix + close[0]) if close else None
+    meant = closest(name, commands, _LEAST_LIKENESS)
+    return Slip(prefix + meant) if meant else None
 
 
 async def _explain_failure(call: Call, work: Awaitable[Reply | None]) -> Reply | None:

@@ -27,7 +27,6 @@ from kirocord.workspace.folders import Project
 from kirocord.workspace.layout import Layout
 from kirocord.workspace.local import LocalWorkspace
 from kirocord.workspace.programs import ProgramRunner
-from kirocord.workspace.remote.client import HostWorkspaces
 from kirocord.workspace.sandbox import Rights, Sandbox, system_obstacle
 from kirocord.workspace.secret_files import PERSONAL_SECRETS
 from kirocord.workspace.transcriber import Transcriber
@@ -36,7 +35,6 @@ from kirocord_acp.opener import Opener
 from kirocord_acp.session import Session
 from kirocord_acp.transports import processes
 from kirocord_acp.transports.base import DEFAULT_PROJECT, Site
-from kirocord_acp.transports.hosts import Hosts
 from kirocord_acp.transports.stdio import Recorder
 
 _log = logging.getLogger(__name__)
@@ -86,6 +84,9 @@ class Machine:
             return LocalLauncher(
                 confinement, self.workspace, self._instance_id, self._record, self._tasks
             )
+        from kirocord.workspace.remote.client import HostWorkspaces
+        from kirocord_acp.transports.hosts import Hosts
+
         # Only names to send: a kirocord host puts its own folders in their place.
         folders = {
             name: str(self.config.path(self.config.all_projects[name].working_dir))

@@ -1,10 +1,13 @@
 """What every subcommand sets up: its configuration, its secrets, its log and its signals."""
 
 import asyncio
+import ctypes
+import gc
 import logging
 import os
 import signal
 import socket
+import sys
 import threading
 from argparse import Namespace
 from collections.abc import Callable, Collection, Iterator
@@ -19,6 +22,11 @@ _log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.1
 _EXIT_SECONDS = 1
+_SWITCH_SECONDS = 0.001
+# From glibc's malloc.h.
+_M_TOP_PAD = -2
+_M_MMAP_THRESHOLD = -3
+_M_ARENA_MAX = -8
 
 
 def set_up(arguments: Namespace, uses: Collection[str]) -> tuple[Config, Secrets]:
@@ -33,6 +41,7 @@ def set_up_service(
     arguments: Namespace, uses: Collection[str], adapt: Callable[[Config], Config]
 ) -> tuple[LiveConfig, Secrets]:
     """Do as `set_up`, with a configuration that is read again when it changes, and on SIGHUP."""
+    keep_memory_low()
     config, secrets = set_up(arguments, uses)
 
     def load() -> Config:
@@ -73,6 +82,25 @@ def on_termination(action: Callable[[], object], *also: signal.Signals) -> None:
     """Have the signals that ask the process to end call this instead."""
     for number in (signal.SIGTERM, signal.SIGINT, *also):
         asyncio.get_running_loop().add_signal_handler(number, action)
+
+
+def keep_memory_low() -> None:
+    """Have glibc share one heap among the threads, and hand large blocks back once they are free.
+
+    Each run of git takes short-lived threads, and each of those would grow a heap of its own.
+    """
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MMAP_THRESHOLD, 64 << 10)
+        mallopt(_M_TOP_PAD, 0)
+
+
+def tune_for_serving() -> None:
+    """Keep the event loop from being held up, once the imports are done."""
+    # Or each full collection would stop all threads for 0.1 s, to walk the imports.
+    gc.freeze()
+    # Each read or write of the loop's waits this long for a thread that computes.
+    sys.setswitchinterval(_SWITCH_SECONDS)
 
 
 def end_soon() -> None:

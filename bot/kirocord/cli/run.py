@@ -1,7 +1,6 @@
 """`kirocord run`."""
 
 import asyncio
-import gc
 import logging
 from argparse import Namespace
 from contextlib import AsyncExitStack
@@ -63,8 +62,7 @@ async def serve(live: LiveConfig, state: Path, secrets: Secrets, stop: asyncio.E
             transports = await _transports(live, chat, secrets, meter, stack)
             # First on the way out, while the transports can still post its last words.
             stack.push_async_callback(chat.hub.close)
-            # Or each full collection would hold all threads up for 0.1 s, to walk the imports.
-            gc.freeze()
+            process.tune_for_serving()
             await first_of(*(each.run() for each in transports), _report_ready(transports))
 
         await first_of(stop.wait(), chat.hub.stop_requested.wait(), run())

@@ -1,6 +1,5 @@
 """Turns `kirocord.toml` and the environment into a `Config`, or into a message for the operator."""
 
-import difflib
 import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -19,6 +18,7 @@ from kirocord.config.schema import (
 )
 from kirocord.config.values import expanded
 from kirocord.errors import ConfigError
+from kirocord.spelling import closest
 
 FILE_NAME = "kirocord.toml"
 # Stands for whichever of [discord] and [buzz] the file turns on.
@@ -144,7 +144,7 @@ def _suggest(key: str, section: str) -> str:
 
 
 def _nearest(word: str, known: Collection[str]) -> str:
-    return difflib.get_close_matches(word.lower()[:100], known, n=1, cutoff=0)[0]
+    return closest(word.lower(), known, least_likeness=0)
 
 
 def _unset(name: str, sections: dict[str, Any], environment: Mapping[str, str]) -> Iterator[str]:

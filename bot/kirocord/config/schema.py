@@ -3,13 +3,12 @@
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeAlias, get_args
-from zoneinfo import ZoneInfo
 
-from cronsim import CronSim
 from platformdirs import user_state_path
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, model_validator
 
 from kirocord.config import aliases, env_file, tokens
+from kirocord.config.cron import nearest_run
 from kirocord.config.values import (
     ANY_CASE,
     ONE_OR_MANY,
@@ -46,7 +45,7 @@ ShipMode: TypeAlias = Literal["branch", "merge", "off"]
 class Section(BaseModel):
     """One table of the file."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class DiscordConfig(Section):
@@ -183,14 +182,11 @@ class ScheduleConfig(Section):
 
     def first_after(self, moment: float) -> datetime | None:
         """The time of the first run after a moment, in the schedule's own zone."""
-        return next(CronSim(self.cron, self._local(moment)), None)
+        return nearest_run(self.cron, self.timezone, moment, backwards=False)
 
     def last_until(self, moment: float) -> datetime | None:
         """The time of the last run up to a moment."""
-        return next(CronSim(self.cron, self._local(moment + 1), reverse=True), None)
-
-    def _local(self, moment: float) -> datetime:
-        return datetime.fromtimestamp(int(moment), ZoneInfo(self.timezone))
+        return nearest_run(self.cron, self.timezone, moment + 1, backwards=True)
 
 
 class VoiceConfig(Section):

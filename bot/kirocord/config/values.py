@@ -2,13 +2,10 @@
 
 import os
 import re
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 from urllib.parse import urlsplit
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from cronsim import CronSim, CronSimError
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -19,6 +16,7 @@ from pydantic import (
     ValidationError,
 )
 
+from kirocord.config.cron import checked_cron, checked_time_zone
 from kirocord.models.globs import is_a_list
 
 _BUZZ_CHANNEL = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -79,25 +77,6 @@ def _one_name(text: str) -> str:
         apart = ", ".join(f'"{each.strip()}"' for each in text.split(","))
         raise ValueError(f"{text!r} is one string with a comma. Write each by itself: {apart}")
     return text
-
-
-def _cron(expression: str) -> str:
-    try:
-        next(CronSim(expression, datetime.now(UTC)))
-    except CronSimError as error:
-        example = 'Write five fields, such as "0 6 * * 1-5", or six with the seconds first'
-        raise ValueError(f"{error}. {example}") from None
-    except StopIteration:
-        raise ValueError("that time never comes") from None
-    return expression
-
-
-def _time_zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError(f'{name!r} is no time zone. Write one such as "Europe/Berlin"') from None
-    return name
 
 
 def auto_or_boolean(value: Any) -> Literal["auto"] | bool:
@@ -164,8 +143,8 @@ ChannelIds: TypeAlias = Annotated[tuple[ChannelId, ...], ONE_OR_MANY]
 PersonOrRoleIds: TypeAlias = Annotated[
     tuple[Annotated[str, PlainValidator(_person_or_role_id)], ...], ONE_OR_MANY
 ]
-Cron: TypeAlias = Annotated[Word, AfterValidator(_cron)]
-TimeZone: TypeAlias = Annotated[Word, AfterValidator(_time_zone)]
+Cron: TypeAlias = Annotated[Word, AfterValidator(checked_cron)]
+TimeZone: TypeAlias = Annotated[Word, AfterValidator(checked_time_zone)]
 SocketUrl: TypeAlias = Annotated[Word, url_with("ws", "wss")]
 Listen: TypeAlias = Annotated[Address | None, PlainValidator(_address)]
 Amount: TypeAlias = Annotated[float, Field(ge=0, le=1e9)]

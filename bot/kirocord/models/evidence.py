@@ -7,10 +7,9 @@ two equal models ever reach its threshold at most 2.5% of the time, however ofte
 import math
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, permutations
-from statistics import fmean
 from typing import Literal, NamedTuple
 
 from kirocord.amounts import Amounts, Unit
@@ -156,7 +155,7 @@ class Evidence:
         for record in _significant(list(records)):
             unit = records[record]
             # A model that is cheaper on most tasks can still be dearer in all.
-            if fmean(self.costs[unit, record.leader]) < fmean(self.costs[unit, record.other]):
+            if _mean(self.costs[unit, record.leader]) < _mean(self.costs[unit, record.other]):
                 cheaper.append(record)
         return cheaper
 
@@ -191,3 +190,7 @@ def _best_of(records: Sequence[Record], is_on_offer: Callable[[ModelKey], bool])
     beaten = {each.other for each in current}
     unbeaten = (each for each in current if each.leader not in beaten)
     return max(unbeaten, key=lambda each: each.log_evidence, default=None)
+
+
+def _mean(values: Collection[float]) -> float:
+    return sum(values) / len(values)

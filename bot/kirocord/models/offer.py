@@ -1,6 +1,5 @@
 """A catalog as people see it: what is listed, what a name means, and what to suggest."""
 
-import difflib
 import hashlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +9,7 @@ from functools import cached_property, lru_cache
 from kirocord.models import versions
 from kirocord.models.globs import matches
 from kirocord.models.names import abbreviate, bare, could_be
+from kirocord.spelling import closest
 from kirocord_acp.catalog import Choice, Choices
 
 MAX_HANDLE_LENGTH = 100
@@ -134,7 +134,7 @@ class Offer:
     def would_hide(self, glob: str) -> bool:
         """Whether a glob of `hide` matches any choice."""
         with_the_glob = Offer(self.choices, Naming(hide=[glob]), self._agent)
-        return len(with_the_glob.visible) < len(self.choices)
+        return with_the_glob.visible != Offer(self.choices, Naming(), self._agent).visible
 
     def is_covered(self, choice: Choice, key: str) -> bool:
         """Whether a key of `restrict` covers a choice: as a glob, or as the name of an alias."""
@@ -162,8 +162,8 @@ class Offer:
         if found and versions.has_version(folded):
             return found
         by_term = {term: choice for choice, terms in self._terms for term in terms}
-        if close := difflib.get_close_matches(folded, by_term, n=1):
-            return by_term[close[0]]
+        if close := closest(folded, by_term):
+            return by_term[close]
         return found
 
     def search(self, typed: str) -> Iterator[Choice]:

@@ -13,7 +13,7 @@ from kirocord.models.pins import Pins
 from kirocord.store.database import Database, Statement
 from kirocord.store.events import seen
 from kirocord.store.receipts import dropping_receipts
-from kirocord.store.serialization import parse_or_default
+from kirocord.store.serialization import ON_FIRST_USE, parse_or_default
 from kirocord.store.state import Location
 
 
@@ -78,7 +78,7 @@ class Comparison:
         return replace(self, candidates=candidates)
 
 
-_COMPARISON: TypeAdapter[Comparison | None] = TypeAdapter(Comparison | None)
+_COMPARISON: TypeAdapter[Comparison | None] = TypeAdapter(Comparison | None, config=ON_FIRST_USE)
 _KEPT_FORKS = (
     "SELECT json_group_array(fork) FROM turns WHERE turns.transport = comparisons.transport "
     "AND turns.conversation = comparisons.conversation AND fork != '' AND fate = ''"

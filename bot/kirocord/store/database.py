@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
 import aiosqlite
-from filelock import FileLock, Timeout
 
 from kirocord.errors import ConfigError, SetupError
+from kirocord.locks import try_lock
 
 _log = logging.getLogger(__name__)
 
@@ -151,12 +151,10 @@ async def open_database(folder: Path | None) -> AsyncIterator[Database]:
 def claim(folder: Path) -> Iterator[None]:
     """Hold a state folder's lock, which only one process can."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / "run.lock", mode=0o600).acquire(timeout=0)
-    except Timeout:
+    if not (lock := try_lock(folder / "run.lock")):
         raise SetupError(
             f"kirocord is already running on {folder}. Stop that one, or set another [state] dir."
-        ) from None
+        )
     with lock:
         yield
 

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from kirocord.entities import Person, Place
 from kirocord.store.database import Database, Statement
 from kirocord.store.notes import note
-from kirocord.store.serialization import parse_or_default
+from kirocord.store.serialization import ON_FIRST_USE, parse_or_default
 from kirocord.store.state import Location
 
 
@@ -27,7 +27,7 @@ class Rewrite:
     parent: Place | None = None
 
 
-_REWRITE: TypeAdapter[Rewrite | None] = TypeAdapter(Rewrite | None)
+_REWRITE: TypeAdapter[Rewrite | None] = TypeAdapter(Rewrite | None, config=ON_FIRST_USE)
 
 
 class StoredRewrites:

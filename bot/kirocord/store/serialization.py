@@ -5,10 +5,13 @@ import logging
 from contextlib import suppress
 from typing import TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 _log = logging.getLogger(__name__)
 _T = TypeVar("_T")
+
+# For an adapter that many runs never use. Each takes memory once it is built.
+ON_FIRST_USE = ConfigDict(defer_build=True)
 
 
 def parse_or_default(adapter: TypeAdapter[_T], text: str, fallback: _T) -> _T:

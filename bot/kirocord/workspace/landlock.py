@@ -4,6 +4,7 @@ import ctypes
 import os
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from landlockpy import AccessFS, AccessNet, Ruleset, Scope, abi_version
@@ -71,10 +72,16 @@ def enter(ruleset: Ruleset) -> None:
 
 def _all_but(hidden: Collection[Path]) -> Iterator[str]:
     """Landlock can only allow, so name each neighbour on the way to a hidden path."""
-    outermost = [path for path in hidden if set(path.parents).isdisjoint(hidden)]
-    ways = {parent for path in outermost for parent in path.parents}
-    closed = set(map(str, (*ways, *hidden)))
+    ways, closed = _ways_to(frozenset(hidden))
     for folder in ways:
         with suppress(OSError), os.scandir(folder) as entries:
             # A rule for a symlink would open what it leads to.
             yield from (e.path for e in entries if not e.is_symlink() and e.path not in closed)
+
+
+@lru_cache(maxsize=16)
+def _ways_to(hidden: frozenset[Path]) -> tuple[set[Path], set[str]]:
+    """The folders above the hidden paths, and the names of both."""
+    outermost = [path for path in hidden if hidden.isdisjoint(path.parents)]
+    ways = {parent for path in outermost for parent in path.parents}
+    return ways, set(map(str, (*ways, *hidden)))

@@ -137,7 +137,10 @@ class LocalWorkspace:
     async def prepare(self, site: Site, title: str | None = None) -> Folder:
         folder = await self._find(site)
         if isinstance(folder, Worktree):
-            return await self._in_lane(folder, partial(folder.prepare, title))
+            prepared = await self._in_lane(folder, partial(folder.prepare, title))
+            if title is None and not (site.is_trial or is_copy(site)):
+                self._lanes.run(lane_of(folder), folder.scan_ahead)
+            return prepared
         return Folder(str(folder.git.folder), is_in_a_repository=folder.git.is_in_a_repository())
 
     async def describe(self, site: Site) -> Folder:

@@ -3,8 +3,9 @@
 import asyncio
 import fcntl
 import os
+import shutil
 import uuid
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,6 +16,7 @@ from typing import IO
 
 from kirocord.workspace.base import WorkspaceError
 from kirocord.workspace.sandbox import Cell, Rights, Sandbox
+from kirocord.workspace.spawning import Process, spawn
 from kirocord_acp.transports import processes
 from kirocord_acp.transports.base import close_whatever_comes
 
@@ -44,7 +46,7 @@ class Ended:
 class Running:
     """A program that has been started, and the files that take its two outputs."""
 
-    process: asyncio.subprocess.Process
+    process: Process
     output: IO[bytes]
     errors: IO[bytes]
     mark: str
@@ -60,7 +62,7 @@ class Running:
         """End it, and all that it has started."""
         try:
             # Asked to stop, git removes its lock files. Killed, it would leave them.
-            if self.process.returncode is None or may_have_daemons:
+            if not self.process.has_ended or may_have_daemons:
                 await processes.stop(self._family(), self.mark)
         finally:
             processes.kill_group(self.process.pid)
@@ -68,7 +70,7 @@ class Running:
 
     def _family(self) -> set[processes.ProcessId]:
         # Once it has ended, its pid may be another's.
-        if self.process.returncode is None:
+        if not self.process.has_ended:
             return processes.identify(self.process.pid)
         return set()
 
@@ -116,23 +118,26 @@ class ProgramRunner:
                 else:
                     source = given
                 source.seek(0)
-                process = await asyncio.create_subprocess_exec(
-                    *command,
-                    cwd=self.folder,
-                    env={**_QUIET, **self.environment, **cell.variables, processes.MARK: mark},
-                    stdin=source,
-                    stdout=into or output,
-                    stderr=errors,
-                    start_new_session=True,
-                    preexec_fn=_at_low_priority(cell) if is_low_priority else cell.enter,
-                )
+                environment = {**_QUIET, **self.environment, **cell.variables, processes.MARK: mark}
+                words = [self._locate(command[0]), *command[1:]]
+                streams = source, into or output, errors
+                process = await spawn(words, self.folder, environment, streams, cell.enter)
             except (OSError, SubprocessError) as error:
                 raise WorkspaceError(f"{command[0]} can't be run: {error}") from error
             running = Running(process, output, errors, mark)
             try:
+                if is_low_priority:
+                    _lower_priority(process.pid)
+                process.open_gate()
                 yield running
             finally:
                 await close_whatever_comes(partial(running.stop, may_have_daemons=is_shell))
+
+    def _locate(self, program: str) -> str:
+        written = self.folder / program if os.sep in program else program
+        if found := shutil.which(written, path=self.environment.get("PATH", os.defpath)):
+            return str(found)
+        raise FileNotFoundError("there is no such program")
 
     async def _cell(self, stack: AsyncExitStack) -> Cell:
         if not self.sandbox:
@@ -173,13 +178,8 @@ def _stream(cell: Cell) -> IO[bytes]:
     return file
 
 
-def _at_low_priority(cell: Cell) -> Callable[[], None]:
-    def enter() -> None:
-        os.nice(_LOWEST_PRIORITY)
-        # Linux may weigh each session as a whole, whatever the priority of its processes.
-        with suppress(OSError):
-            Path("/proc/self/autogroup").write_text(str(_LOWEST_PRIORITY))
-        if cell.enter:
-            cell.enter()
-
-    return enter
+def _lower_priority(pid: int) -> None:
+    os.setpriority(os.PRIO_PROCESS, pid, _LOWEST_PRIORITY)
+    # Linux may weigh each session as a whole, whatever the priority of its processes.
+    with suppress(OSError):
+        Path(f"/proc/{pid}/autogroup").write_text(str(_LOWEST_PRIORITY))

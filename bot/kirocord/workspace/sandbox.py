@@ -7,11 +7,11 @@ from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
-from itertools import product
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from kirocord.concurrency import in_a_new_thread
 from kirocord.workspace.base import WorkspaceError
 from kirocord.workspace.layout import Layout
 from kirocord.workspace.removal import remove_folder
@@ -36,7 +36,7 @@ class Rights:
 
 @dataclass(frozen=True)
 class Cell:
-    """What confines one program: its variables, and a call to make between fork and exec."""
+    """What confines one program: its variables, and a call that confines the calling thread."""
 
     variables: Mapping[str, str] = field(default_factory=dict)
     enter: Callable[[], None] | None = None
@@ -79,9 +79,11 @@ class Sandbox:
             # Whoever can replace a symlink decides what the bot finds through it.
             for path in _places_of(hidden).intersection(granted):
                 return f"the agent would write {path}, which holds {hidden}. {_MOVE}"
-        for path, secret in product(granted, self.secrets):
-            if _real(secret) in path.parents:
-                return f"the agent would write {path}, which lies in {secret}. {_MOVE}"
+        for secret in self.secrets:
+            real = _real(secret)
+            for path in granted:
+                if real in _above(path):
+                    return f"the agent would write {path}, which lies in {secret}. {_MOVE}"
         return system_obstacle()
 
     def check(self, rights: Rights) -> None:
@@ -123,10 +125,7 @@ class Sandbox:
                 landlock.enter(ruleset)
             return work()
 
-        thread = ThreadPoolExecutor(1)
-        done = thread.submit(confined)
-        thread.shutdown(wait=False)
-        return await asyncio.wrap_future(done)
+        return await in_a_new_thread(confined)
 
     async def sweep(self) -> None:
         """Remove the temporary folders that this instance's last run left."""
@@ -151,11 +150,11 @@ class Sandbox:
         personal = {
             real
             for written, real in self._personal_places.items()
-            if opened.isdisjoint((real, *real.parents, *written.parents))
+            if opened.isdisjoint((real, *_above(real), *_above(written)))
         }
         # A rule for a folder would open all that it holds.
-        above_own = own.union(*(each.parents for each in own))
-        harmless = [each for each in readable - above_own if secrets.isdisjoint(each.parents)]
+        above_own = own.union(*map(_above, own))
+        harmless = [each for each in readable - above_own if secrets.isdisjoint(_above(each))]
         return landlock.rules(_granted(rights.writable), harmless, own | personal)
 
 
@@ -199,19 +198,32 @@ def _granted(writable: Collection[Path]) -> list[Path]:
     """Where the paths lead. One inside another is left out: the agent could make it a symlink."""
     real = {path: _real(path) for path in writable}
 
+    targets = set(real.values())
+
     def is_inside_another(path: Path) -> bool:
+        if real[path] == path:
+            return not targets.isdisjoint(_above(path))
         above = (each for each in path.parents if ".." not in path.relative_to(each).parts)
-        return any(_real(each) in real.values() for each in above)
+        return any(_real(each) in targets for each in above)
 
     return [target for path, target in real.items() if not is_inside_another(path)]
 
 
 def _places_of(path: Path) -> set[Path]:
     """The path, and each folder that a step on the way to it lies in."""
-    steps = {_real(each) for each in (path, *path.parents)}
-    return steps.union(*(each.parents for each in steps))
+    steps = {path}
+    if _real(path) != path:
+        steps = {_real(each) for each in (path, *path.parents)}
+    return steps.union(*map(_above, steps))
 
 
 def _real(path: Path) -> Path:
     # `Path.resolve` raises for a loop of symlinks.
-    return Path(os.path.realpath(path))
+    real = os.path.realpath(path)
+    return path if real == str(path) else Path(real)
+
+
+@lru_cache(maxsize=1024)
+def _above(path: Path) -> frozenset[Path]:
+    """A path's parents. They are needed for each run of git, and pathlib is slow to make them."""
+    return frozenset(path.parents)

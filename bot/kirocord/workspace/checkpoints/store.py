@@ -1,14 +1,15 @@
 """The git folder that holds one working folder's checkpoints, and decides how long they stay."""
 
+import asyncio
 import json
 import os
+import time
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from filelock import AsyncFileLock, Timeout
-
+from kirocord.locks import try_lock
 from kirocord.workspace.base import WorkspaceError
 from kirocord.workspace.checkpoints.checkpoint import Checkpoint, CheckpointNotes
 from kirocord.workspace.files import write_whole
@@ -30,6 +31,7 @@ SCRATCH_INDEX = "scratch-index"
 # The steps of a rewrite that is under way.
 JOURNAL = "journal"
 
+_LOCK_POLL_SECONDS = 0.05
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !diff !merge\n"
 _CONFIG = f"""\
 [core]
@@ -106,14 +108,15 @@ class CheckpointStore:
         """Keep other processes out. A console may work in the same folder as a running bot."""
         self.home.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.home.mkdir(exist_ok=True)
-        try:
-            async with AsyncFileLock(self.home / "lock", timeout=SECONDS, run_in_executor=False):
-                for stale in self.home.glob("*index.lock"):
-                    stale.unlink()
-                yield
-        except Timeout:
-            busy = "another kirocord is busy with this folder's checkpoints"
-            raise WorkspaceError(busy) from None
+        deadline = time.monotonic() + SECONDS
+        while not (lock := try_lock(self.home / "lock")):
+            if time.monotonic() > deadline:
+                raise WorkspaceError("another kirocord is busy with this folder's checkpoints")
+            await asyncio.sleep(_LOCK_POLL_SECONDS)
+        with lock:
+            for stale in self.home.glob("*index.lock"):
+                stale.unlink()
+            yield
 
     def create(self, object_format: str) -> None:
         """Write the git folder, or its settings anew."""

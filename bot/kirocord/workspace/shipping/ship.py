@@ -16,7 +16,12 @@ from kirocord.workspace.shipping.delivery import Delivery
 from kirocord.workspace.shipping.guards import Guards
 from kirocord.workspace.shipping.upstream import Upstream
 from kirocord.workspace.worktrees.marks import WorktreeMark
-from kirocord.workspace.worktrees.publishing import Publisher, last_published, send_commit
+from kirocord.workspace.worktrees.publishing import (
+    Publisher,
+    last_published,
+    move_own_branch,
+    send_commit,
+)
 from kirocord.workspace.worktrees.source import Base
 from kirocord.workspace.worktrees.worktree import Worktree
 
@@ -229,6 +234,8 @@ class Ship:
             await merges.advance(worktree, commit)
         if commit != last_published(worktree.marks):
             await git.run("update-ref", f"refs/heads/{self._own_branch}", commit)
+            # The project has all of this commit already, so publishing need not send it.
+            await move_own_branch(worktree.source, worktree.marks, commit)
             await Publisher(worktree.clone).publish()
 
     def _raise_if_stopped(self) -> None:

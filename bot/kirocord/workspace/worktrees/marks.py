@@ -9,6 +9,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from kirocord.locks import try_lock
 from kirocord.workspace.files import write_whole
 
 
@@ -115,11 +116,9 @@ class WorktreeMarks:
 
     def is_idle_since(self, oldest: float) -> bool:
         """Whether it was last used before this time, and no agent runs in it."""
-        with self.file(WorktreeMark.USED).open("a") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return False
+        if not (lock := try_lock(self.file(WorktreeMark.USED))):
+            return False
+        lock.close()
         return self.file(WorktreeMark.USED).stat().st_mtime < oldest
 
     def _make_folder(self) -> None:

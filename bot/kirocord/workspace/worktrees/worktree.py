@@ -5,7 +5,7 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Collection
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from kirocord.workspace.checkpoints.store import BASE, LATEST, CheckpointStore
 from kirocord.workspace.git import CHECKOUT_SECONDS, Git
 from kirocord.workspace.layout import digest
 from kirocord.workspace.removal import remove_folder
+from kirocord.workspace.repository import Repository
 from kirocord.workspace.worktrees import conversion, submodules
 from kirocord.workspace.worktrees.clone import Clone
 from kirocord.workspace.worktrees.marks import WorktreeMark, WorktreeMarks
@@ -108,6 +109,15 @@ class Worktree:
         marks.drop(WorktreeMark.RESTORED, WorktreeMark.WARNINGS)
         return folder
 
+    async def scan_ahead(self) -> None:
+        """Read a spare's files, so that its first checkpoint has only to look for changes."""
+        if self.marks.has(WorktreeMark.SPARE) and self.is_whole:
+            with suppress(WorkspaceError, OSError):
+                async with self.checkpoints() as checkpoints:
+                    await checkpoints.take_unheld()
+                # Git's answer about the repository is kept once it has been given twice.
+                await Repository.of(self.clone.git)
+
     async def make_whole(self) -> None:
         """Make it, restore it or convert it, if that is needed."""
         if conversion.is_due(self.clone) and not self.marks.has(WorktreeMark.UNFINISHED):
@@ -180,8 +190,9 @@ class Worktree:
         await move_own_branch(self.source, self.marks, start)
         await self.source.register(self.tree, branch)
         git = self.clone.git.without_hooks()
-        if start == await git.resolve("HEAD"):
-            await git.run("checkout", "--quiet", "--no-track", "-B", branch)
+        if start == (await Repository.of(git)).head:
+            # Unlike `checkout`, this leaves the index alone, so the checkpoint stays quick.
+            await git.run("switch", "--quiet", "--no-track", "-C", branch)
         else:
             await self._move_spare(branch, start)
         self.marks.write(WorktreeMark.BRANCH, branch)

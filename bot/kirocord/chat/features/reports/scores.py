@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from statistics import median
 
 from kirocord import amounts
 from kirocord.agents.profiles import Agents
+from kirocord.amounts import median_of
 from kirocord.chat.actions import Action
 from kirocord.chat.choices.chooser import Chooser
 from kirocord.chat.choices.defaults import project_of
@@ -155,7 +155,7 @@ def _row(model: str, turns: Sequence[TurnFigures], losers: Collection[str]) -> s
             lines.append(f"each of those cost {spent.divided_by(stayed)}")
     if finished := [each for each in turns if each.has_finished]:
         cost = amounts.median(each.spent for each in finished)
-        seconds = median(each.seconds for each in finished)
+        seconds = median_of(each.seconds for each in finished)
         lines.append(f"a usual turn: {dotted([str(cost), duration(seconds)])}")
     return "\n".join(lines)
 

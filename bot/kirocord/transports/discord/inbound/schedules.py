@@ -19,7 +19,7 @@ from kirocord.entities import Message, Person, TurnOptions
 from kirocord.markup import plain
 from kirocord.store.database import StoreError
 from kirocord.store.notes import Notes
-from kirocord.store.serialization import parse_or_default
+from kirocord.store.serialization import ON_FIRST_USE, parse_or_default
 from kirocord.transports.discord.directory import Directory
 from kirocord.transports.discord.pacer import MIN_RETRY_SECONDS
 from kirocord.transports.discord.remedies import reason_for
@@ -42,7 +42,7 @@ class _Progress:
     until: float
 
 
-_STORED = TypeAdapter(dict[str, _Progress])
+_STORED = TypeAdapter(dict[str, _Progress], config=ON_FIRST_USE)
 
 
 class Schedules:

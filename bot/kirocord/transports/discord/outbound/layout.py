@@ -87,7 +87,10 @@ def lay_out(reply: Reply, *, is_growing: bool = False, no_uploads: str = "") -> 
     pings = (f"<@{each.id}>" for each in pinged)
     text, files = _with_short_files(" ".join([*pings, reply.text]).strip(), reply.files)
     small = list(reply.small_print)
-    head = reply.answer[: (MAX_MESSAGES + 1) * _PAGE_LIMIT]
+    head = reply.answer
+    if len(head) > (MAX_MESSAGES + 1) * _PAGE_LIMIT:
+        # It goes into a file, so only its first pages are shown.
+        head = head[: (_PAGES_WITHOUT_A_FILE + 1) * _PAGE_LIMIT]
     answer = list(islice(pages.split(markdown.readable(head), _PAGE_LIMIT), MAX_MESSAGES))
     # One message is kept free, for small print that doesn't fit on the last page.
     if len(answer) == MAX_MESSAGES or len(head) < len(reply.answer):

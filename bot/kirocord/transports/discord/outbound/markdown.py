@@ -142,26 +142,34 @@ def _table(lines: Sequence[str]) -> Sequence[str]:
 
 def _as_block(rows: Sequence[Sequence[str]], alignments: Sequence[str]) -> list[str]:
     """Aligned columns, or nothing if they would wrap on a phone or cost a cell or a link."""
-    from wcwidth import wcswidth
-
     if any(len(row) > len(alignments) or "](" in "".join(row) for row in rows):
         return []
     texts = [[_CODE_OR_BOLD.sub(_unmarked, cell) for cell in row] for row in rows]
-    if any(_FENCE in cell or wcswidth(cell) < 0 for row in texts for cell in row):
+    if any(_FENCE in cell or _width(cell) < 0 for row in texts for cell in row):
         return []
-    widths = [max(map(wcswidth, column)) for column in zip(*texts, strict=True)]
+    widths = [max(map(_width, column)) for column in zip(*texts, strict=True)]
     if sum(widths) + 2 * (len(widths) - 1) > _PHONE_COLUMNS:
         return []
     texts.insert(1, ["-" * width for width in widths])
 
     def padded(cell: str, width: int, alignment: str) -> str:
-        padding = " " * (width - wcswidth(cell))
+        padding = " " * (width - _width(cell))
         if alignment.endswith("-:") and not alignment.startswith(":"):
             return padding + cell
         return cell + padding
 
     lines = ["  ".join(map(padded, row, widths, alignments)).rstrip() for row in texts]
     return [_FENCE, *lines, _FENCE]
+
+
+def _width(text: str) -> int:
+    """The columns that a text takes, or -1 if it has a control character."""
+    if text.isascii() and text.isprintable():
+        return len(text)
+    # It takes 25 ms to import, during which the bot would answer nobody.
+    from wcwidth import wcswidth
+
+    return wcswidth(text)
 
 
 def _unmarked(found: re.Match[str]) -> str:
