@@ -72,12 +72,15 @@ async def test_no_kill_loses_work_repeats_it_or_leaves_it_half_done(command, dis
     writable = {"sandbox_writable": [kiro.folder, edits.witnesses]}
     command.configure(agent=writable, projects={"default": {"setup": SETUP, "check": CHECK}})
     command.configure(models={"on_failed_check": "opus"})
+    often = {"cron": "*/10 * * * * *", "channel": GENERAL, "prompt": "[[echo on schedule]]"}
+    command.configure(schedules={"often": often})
     await scene.start(pool={"max_sessions": 4})
     await discord.until_offered(GENERAL, "opus")
 
     async with asyncio.TaskGroup() as people:
         work, approving = map(people.create_task, (worker.work(), talk.answer_approvals()))
-        noise = [people.create_task(each) for each in (talk.chat(), scene.disturb_discord())]
+        troubles = talk.chat(), scene.disturb_discord(), scene.edit_the_configuration()
+        noise = list(map(people.create_task, troubles))
         for _ in range(KILLS):
             await a_bad_moment(scene, worker)
             await scene.kill()
@@ -85,6 +88,7 @@ async def test_no_kill_loses_work_repeats_it_or_leaves_it_half_done(command, dis
         worker.is_wanted = False
         for each in noise:
             each.cancel()
+        command.configure(schedules=None)
         await work
         for request in talk.sent:
             fate = await eventually(lambda it=request: talk.fate_of(it), f"lost: {request}")
@@ -95,12 +99,14 @@ async def test_no_kill_loses_work_repeats_it_or_leaves_it_half_done(command, dis
     await eventually(lambda: all(map(is_finished, worker.summaries)), "a summary is unfinished")
     await eventually(lambda: checks.comparisons_are_settled(scene), "a comparison is unfinished")
     await eventually(lambda: checks.ships_are_settled(scene), "a ship is unsettled")
+    await eventually(lambda: checks.queues_are_empty(scene), "a message is still queued")
     assert await command.stop() == 0
     assert not kiro.running()
     checks.nothing_ran_twice_unasked(kiro, talk)
     checks.each_finished_turn_was_delivered_once(scene, talk)
     checks.confirmed_models_ran(scene, talk)
     checks.only_a_yes_allowed(discord, talk)
+    checks.no_schedule_ran_twice(scene)
     checks.nothing_is_left_to_do(scene)
     origin.check_each_push_was_whole_and_told_once(discord)
     edits.check_no_agent_found_half_of_anything()

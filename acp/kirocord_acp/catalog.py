@@ -20,7 +20,7 @@ class Setting(StrEnum):
 SESSION_SETTINGS = (Setting.MODE, Setting.MODEL, Setting.EFFORT)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Choice:
     """One thing that a setting can be set to."""
 
@@ -60,7 +60,7 @@ class Choices:
 NO_CHOICES = Choices.of()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Catalog:
     """A session's choices, what it is set to, and what it started with. An empty id is unknown."""
 

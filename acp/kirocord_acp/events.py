@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Protocol, TypeAlias
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Text:
     """A part of a prompt, or a piece of an answer."""
 
@@ -13,7 +13,7 @@ class Text:
     starts_message: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Image:
     """A picture in a prompt or in an answer."""
 
@@ -21,14 +21,14 @@ class Image:
     media_type: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Thought:
     """A piece of the agent's thinking, or of what a subagent says."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Edit:
     """A change to a file. With no old text it is written whole, and with no new text deleted."""
 
@@ -37,7 +37,7 @@ class Edit:
     new: str | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ToolCall:
     """All that is known so far about one use of a tool. Paths in the folder are relative to it."""
 
@@ -62,7 +62,7 @@ class ToolCall:
         return self.status in ("completed", "failed")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Task:
     """One item of a to-do list."""
 
@@ -70,14 +70,14 @@ class Task:
     status: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Checklist:
     """The agent's whole to-do list."""
 
     tasks: tuple[Task, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Cost:
     """An amount of money."""
 
@@ -96,7 +96,7 @@ class Cost:
         return Cost(self.amount - before, self.currency)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Usage:
     """Credits and tokens just spent, the session's cost so far, and the model that answered."""
 
@@ -107,7 +107,7 @@ class Usage:
     tokens: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Allowance:
     """How much of its plan an account has used."""
 
@@ -117,7 +117,7 @@ class Allowance:
     resets: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ModelChanged:
     """The agent changed the model unasked."""
 
@@ -126,7 +126,7 @@ class ModelChanged:
     cause: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ModeChanged:
     """The agent changed the mode unasked."""
 
@@ -134,33 +134,33 @@ class ModeChanged:
     after: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Notice:
     """A warning from the agent."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Titled:
     """The agent has named the session."""
 
     title: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Steered:
     """The agent has taken up a message that was sent into its turn."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Unprompted:
     """The agent has begun a turn by itself. What it does is held for `Session.follow`."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class PermissionOption:
     """One answer that the agent would take."""
 
@@ -173,7 +173,7 @@ class PermissionOption:
         return self.kind.startswith("allow")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class PermissionRequest:
     """The agent asks before it uses a tool, or has writes reviewed: each a path and a tool's id."""
 
@@ -196,7 +196,7 @@ class Takes(StrEnum):
     INTEGER = "integer"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Field:
     """One thing that a question asks. Each choice is a label and a description."""
 
@@ -207,7 +207,7 @@ class Field:
     is_required: bool = True
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Question:
     """Something that only a person can tell the agent."""
 

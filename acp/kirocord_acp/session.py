@@ -31,7 +31,7 @@ _LATE_CATALOG_SECONDS = 2
 _COMPACTION_START_SECONDS = 2
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class SessionRef:
     """What it takes to open a session again. The host is empty for a local agent."""
 
@@ -39,7 +39,7 @@ class SessionRef:
     host: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class SessionConfig:
     """One agent's time limits, and the ways to sign in that it has a key for."""
 

@@ -21,14 +21,14 @@ _CODEX_OTHER_MODEL = "This session was recorded with model"
 _GEMINI_MODE_ECHO = re.compile(r"\[MODE_UPDATE\] \S+")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class TurnBoundary:
     """The agent says that a turn of its own starts, or that it has ended."""
 
     is_start: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Compacting:
     """How Kiro V2's compaction goes, which outlasts its prompt."""
 
@@ -36,7 +36,7 @@ class Compacting:
     failure: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class TurnHealth:
     """The agent says whether its turn has failed. If so, the text that follows is the cause."""
 

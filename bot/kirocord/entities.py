@@ -18,7 +18,7 @@ _UNPOSTED = "unposted-"
 _SCHEDULE = "schedule:"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Person:
     """Someone whom the gate has let in."""
 
@@ -39,7 +39,7 @@ class Person:
         return self.id.startswith(_SCHEDULE)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Place:
     """A conversation, or with none named, the channel that conversations are opened in."""
 
@@ -70,7 +70,7 @@ class Place:
         return replace(self, conversation=conversation)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Attachment:
     """A file that is fetched only when its turn runs."""
 
@@ -92,7 +92,7 @@ class Relation(StrEnum):
     EARLIER = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Quote:
     """Words that the agent gets as context, not as a request.
 
@@ -121,7 +121,7 @@ class Intent(StrEnum):
     REVIEW = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class TurnOptions:
     """What a command has asked for a message."""
 
@@ -153,7 +153,7 @@ class TurnOptions:
         return replace(self, model=model, lead=typed.removesuffix(prompt)), prompt
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Message:
     """A request to the agent. `origin` is whatever its transport needs to find it again."""
 

@@ -25,7 +25,7 @@ class DiscordRefusedError(SetupError):
     exit_status = os.EX_NOPERM
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Finding:
     """One line of `kirocord doctor`. A failure's or a warning's detail names the remedy."""
 

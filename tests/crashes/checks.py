@@ -61,6 +61,18 @@ def only_a_yes_allowed(discord, talk):
         assert len(allowed) <= talk.allowed[thread], f"allowed unasked: {text}"
 
 
+def no_schedule_ran_twice(scene):
+    due = re.findall("The schedule often is due, for (.*)", scene.command.log)
+    assert len(due) == len(set(due)), f"a run was due twice: {due}"
+    runs = sum("on schedule" in each for each in scene.kiro.prompts())
+    assert runs <= len(due), f"{runs} runs for {len(due)} times"
+    scene.tally["scheduled runs"] = runs
+
+
+def queues_are_empty(scene):
+    return not _read_live(scene, "SELECT id FROM messages")
+
+
 def nothing_is_left_to_do(scene):
     with scene.store() as read:
         assert not (left := read("SELECT id FROM messages")), f"still queued: {left}"

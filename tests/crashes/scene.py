@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager, suppress
 import psutil
 
 from kirocord.store.database import FILE_NAME
+from standins.discord.payloads import MEMBER
 from standins.discord.server import Fault
 from standins.kiro import is_running
 
@@ -75,6 +76,19 @@ class Scene:
                     await asyncio.sleep(chance.uniform(0.1, 1))
                 finally:
                     discord.is_down = False
+
+    async def edit_the_configuration(self):
+        """Change who is served, so that each queue is checked again, or break the file."""
+        while True:
+            await asyncio.sleep(self.chance.expovariate(1 / 4))
+            if not self.is_up:
+                continue
+            self.tally["changes to the configuration"] += 1
+            if self.chance.random() < 0.2:
+                self.command.file.write_text(self.chance.choice(["", "[discord"]))
+            else:
+                guest = str(self.chance.randrange(1, 1000))
+                self.command.configure(discord={"allowed_users": [MEMBER, guest]})
 
     def is_rewriting(self):
         return any(self._data.glob("checkpoints/*/*/journal"))

@@ -14,7 +14,7 @@ DEFAULT_PROJECT = "default"
 _TRIAL = "trial "
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Site:
     """Where an agent works: a project, and the name of a worktree in case it has those.
 
@@ -53,7 +53,7 @@ class Transport(Protocol):
         """Ask after `close`."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Launch:
     """A started agent. Its site has no worktree if its folder is shared."""
 

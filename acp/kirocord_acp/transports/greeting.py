@@ -19,7 +19,7 @@ _GREETING_TIME = aiohttp.ClientTimeout(total=5)
 _PASSING_STATUSES = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Greeting:
     """What a kirocord host says of itself."""
 

@@ -18,7 +18,7 @@ _log = logging.getLogger(__name__)
 _ROUNDING = 1e-9
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Limit:
     """One daily limit, the authors that it covers, and how much of it they have spent."""
 

@@ -32,7 +32,7 @@ _T = TypeVar("_T")
 MessageHandler: TypeAlias = Callable[[Place, Message], Awaitable[Reply | None]]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Call:
     """One use of a command or a button.
 
@@ -138,7 +138,7 @@ class Form(Enum):
     FILE = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Option:
     """One value that a command takes: free text, a suggested value, or one of a few words."""
 
@@ -160,7 +160,7 @@ class Option:
         return f"[{shown}]"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Syntax:
     """How a command's options are typed, where that is not one after another."""
 
@@ -188,7 +188,7 @@ class Group(StrEnum):
     OWNERS = "Owners"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Command:
     """One row of the command table.
 

@@ -12,7 +12,7 @@ from kirocord.entities import Message, Place
 from kirocord.store.serialization import parse_or_default
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class OutboxItem:
     """A reply, a mark for a message, or the start of the keys whose buttons are to go."""
 

@@ -20,7 +20,7 @@ class NotKnownYetError(Exception):
     """A command may or may not have taken effect. The thread will be told which."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class SwitchRequest:
     """What somebody has asked to switch: a conversation's setting, or a channel's default."""
 
@@ -33,7 +33,7 @@ class SwitchRequest:
     temporary: TemporarySwitch | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Listed:
     """What is on offer in a place, what its next turn will use, and a wanted id that is gone."""
 
@@ -54,7 +54,7 @@ class Effect(StrEnum):
     NEW_THREADS = "new_threads"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Switched:
     """The choice is stored."""
 
@@ -67,7 +67,7 @@ class Switched:
     temporary: TemporarySwitch | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Unknown:
     """Nothing on offer goes by that name."""
 
@@ -76,7 +76,7 @@ class Unknown:
     listed: Listed
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class NothingOffered:
     """The agent lists nothing for this setting."""
 
@@ -84,7 +84,7 @@ class NothingOffered:
     setting: Setting
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class NotLoaded:
     """No agent has said yet what it offers."""
 
@@ -93,7 +93,7 @@ class NotLoaded:
     default: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class NotSwitched:
     """The agent refused, lacks the method or didn't answer."""
 
@@ -105,7 +105,7 @@ class NotSwitched:
     restarts: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class NotAllowed:
     """This person may not pick `restricted`, or with nothing named, use the command."""
 
@@ -113,7 +113,7 @@ class NotAllowed:
     restricted: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Ambiguous:
     """A request named a channel in which several sessions fit."""
 
@@ -121,14 +121,14 @@ class Ambiguous:
     count: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class NeedsConversation:
     """A parent channel has no session."""
 
     status: ClassVar[str] = "needs_conversation"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class NotConfigured:
     """The conversation's agent or project has left the configuration."""
 
@@ -137,7 +137,7 @@ class NotConfigured:
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class NotSaved:
     """The store failed, so nothing has changed."""
 
@@ -145,7 +145,7 @@ class NotSaved:
     cause: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Cancelled:
     """What a cancel stopped, dropped and left."""
 
@@ -156,12 +156,12 @@ class Cancelled:
     is_lasting: bool = True
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Expired:
     """The agent no longer waits for that answer."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class NotUnderstood:
     """A response doesn't fit its approval or question, which stays open."""
 
@@ -175,7 +175,7 @@ class NotCompacted(Enum):
     NO_SESSION = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Load:
     """How busy the bot is."""
 

@@ -30,7 +30,7 @@ class Style(StrEnum):
     REFUSING = "refusing"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Button:
     """Something to press. Its action says all that the router needs, so it outlives a restart."""
 
@@ -40,7 +40,7 @@ class Button:
     is_enabled: bool = True
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Entry:
     """One line of a menu, or one suggestion for an option."""
 
@@ -49,7 +49,7 @@ class Entry:
     description: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Menu:
     """A list to pick from."""
 
@@ -59,7 +59,7 @@ class Menu:
     is_multiple: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class File:
     """Something to attach. Text that names its language is shown as code instead, if it fits."""
 
@@ -68,7 +68,7 @@ class File:
     language: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Reply:
     """Anything that the bot shows: its own words, below the agent's answer if it has one."""
 
@@ -107,7 +107,7 @@ class Mark(StrEnum):
     DROPPED = "dropped"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Discussion:
     """What was said in a thread before the bot was called in, its starter first."""
 
@@ -115,7 +115,7 @@ class Discussion:
     remarks: Sequence[Quote]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ThreadInfo:
     """A conversation's title, and a link to it that works outside the chat. Either may be empty."""
 

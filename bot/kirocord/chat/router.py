@@ -33,7 +33,7 @@ class PlaceKind(Enum):
     DIRECT = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Line:
     """What a transport can tell about a message. The text has no mention of the bot."""
 
@@ -50,7 +50,7 @@ class Line:
     is_from_a_bot: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Invocation:
     """A command, with the values of its options."""
 
@@ -63,7 +63,7 @@ class Invocation:
         return self.command.is_message
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class PromptText:
     """Text for the agent."""
 
@@ -72,7 +72,7 @@ class PromptText:
     is_lasting = True
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class OverheardMessage:
     """Text that starts no turn, and is quoted in the next. It need not outlast a restart."""
 
@@ -80,7 +80,7 @@ class OverheardMessage:
     is_lasting = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Slip:
     """One word that is nearly a command's name. It costs no turn."""
 

@@ -11,7 +11,7 @@ from kirocord.entities import Place
 _T = TypeVar("_T")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ButtonHandler:
     """What a button or a menu does. It runs a command, and so passes that command's checks."""
 

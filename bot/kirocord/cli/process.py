@@ -25,7 +25,6 @@ _EXIT_SECONDS = 1
 _SWITCH_SECONDS = 0.001
 # From glibc's malloc.h.
 _M_TOP_PAD = -2
-_M_MMAP_THRESHOLD = -3
 _M_ARENA_MAX = -8
 
 
@@ -85,13 +84,12 @@ def on_termination(action: Callable[[], object], *also: signal.Signals) -> None:
 
 
 def keep_memory_low() -> None:
-    """Have glibc share one heap among the threads, and hand large blocks back once they are free.
+    """Have glibc share one heap among the threads, and keep no reserve on top of it.
 
     Each run of git takes short-lived threads, and each of those would grow a heap of its own.
     """
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)
-        mallopt(_M_MMAP_THRESHOLD, 64 << 10)
         mallopt(_M_TOP_PAD, 0)
 
 

@@ -25,7 +25,7 @@ class Source(StrEnum):
     MODE = "mode"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Pin:
     """An id. One from the configuration may be an alias, until its first turn resolves it."""
 
@@ -43,7 +43,7 @@ class Pin:
 Pins: TypeAlias = Mapping[Setting, Pin]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class TemporarySwitch:
     """A switch that ends by itself: after some turns, or at a time. Its pins are an overlay."""
 

@@ -28,7 +28,7 @@ class Stage(StrEnum):
     CLOSED = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Candidate:
     """One of its models: with its fork's conversation, or with why it has none."""
 
@@ -38,7 +38,7 @@ class Candidate:
     problem: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Comparison:
     """One prompt on several models. `request` is kept only until each fork has its copy."""
 

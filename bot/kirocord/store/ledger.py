@@ -9,7 +9,7 @@ from kirocord.entities import Person
 from kirocord.store.database import Database, Statement
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Charge:
     """Something that was spent."""
 

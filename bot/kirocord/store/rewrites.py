@@ -13,7 +13,7 @@ from kirocord.store.serialization import ON_FIRST_USE, parse_or_default
 from kirocord.store.state import Location
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Rewrite:
     """One such command: with the turn that it acts on, or in the fork that it keeps."""
 

@@ -15,7 +15,7 @@ from kirocord_acp.transports.base import DEFAULT_PROJECT, Site
 _MAX_NOTES = 10
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Preferences:
     """What people have asked for. It is small, and always in memory."""
 
@@ -48,7 +48,7 @@ class Preferences:
         return replace(self, chosen={**self.chosen, **lasting}, temporary_switch=overlay)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Location:
     """A working folder: the agent and the host that reach it, and its path there."""
 
@@ -58,7 +58,7 @@ class Location:
     path: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Fork:
     """Where a conversation branched off."""
 
@@ -76,7 +76,7 @@ class Fork:
         return bool(self.origin and not self.base)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class FailedCheck:
     """A check that has failed, and the note that tells the agent of it."""
 
@@ -84,7 +84,7 @@ class FailedCheck:
     note: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class LastShip:
     """What a conversation last shipped, where to, and when."""
 
@@ -93,7 +93,7 @@ class LastShip:
     at: float
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class State:
     """What has happened so far."""
 

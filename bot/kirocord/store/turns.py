@@ -35,7 +35,7 @@ class Fate(StrEnum):
     RETRIED = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class TurnRecord:
     """What is kept of a turn for good. Its fields are the table's columns."""
 
@@ -66,7 +66,7 @@ class TurnRecord:
         return Amounts(self.credits, self.usd, self.tokens)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class TurnChanges:
     """What a turn did to its folder. Without both checkpoints, that isn't known."""
 
@@ -94,7 +94,7 @@ class TurnChanges:
         return bool(self.count or self.has_losses or not self.after)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class TurnText:
     """What was asked and answered in a turn, and the log of the work between."""
 
@@ -104,7 +104,7 @@ class TurnText:
     log: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class StoredTurn:
     """A turn as it is read back."""
 

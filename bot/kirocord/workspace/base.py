@@ -54,7 +54,7 @@ class OutcomeUnknownError(WorkspaceError):
     """A request went out and got no answer, so it may or may not have taken effect."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Folder:
     """Where a conversation works."""
 
@@ -69,7 +69,7 @@ class Folder:
     warnings: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Span:
     """Two checkpoints of one folder. With no `after`, it ends with the files as they are now."""
 
@@ -79,7 +79,7 @@ class Span:
     pulled: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Change:
     """What became of one file: it was `added`, `edited`, `deleted` or `renamed`."""
 
@@ -92,7 +92,7 @@ class Change:
     is_too_large: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Changes:
     """What differs between two checkpoints. `files` and `patch` may be cut; the sums never are."""
 
@@ -107,7 +107,7 @@ class Changes:
     pulled: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Rewound:
     """What an `undo` or a `redo` did to the files. It counts no lines."""
 
@@ -116,7 +116,7 @@ class Rewound:
     left: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class KeepRequest:
     """Which of a fork's work is to be merged. Asking again with the same `key` repeats nothing."""
 
@@ -127,7 +127,7 @@ class KeepRequest:
     last_kept: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Merge:
     """The checkpoints around a keep, and the fork's checkpoint that was merged."""
 
@@ -143,7 +143,7 @@ class CheckOutcome(StrEnum):
     TIMED_OUT = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class CheckResult:
     """What a check made of some files. `files` is empty outside a repository."""
 
@@ -158,7 +158,7 @@ class CheckResult:
         return self.outcome is CheckOutcome.PASSED
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ShipResult:
     """What went, if anything did, and the last check that ran for it. A failed one stops it."""
 
@@ -166,7 +166,7 @@ class ShipResult:
     check: CheckResult | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class FileLink:
     """A path that an answer links to, or embeds as a picture."""
 

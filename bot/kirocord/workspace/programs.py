@@ -28,7 +28,7 @@ _MAX_FILE_BYTES = 16 << 20
 _TRIMMING_SECONDS = 0.2
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Ended:
     """How a shell command ended, and the end of what it printed. With no status, it timed out."""
 

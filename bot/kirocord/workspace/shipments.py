@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ShipRequest:
     """The words for a ship. `key` names it, for asking later what became of it."""
 
@@ -15,7 +15,7 @@ class ShipRequest:
     body: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ShipTarget:
     """The branch that a ship moves, and the project's ref for it. With no remote it is local."""
 
@@ -24,7 +24,7 @@ class ShipTarget:
     ref: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Shipment:
     """A commit that has been shipped, and the size of what it brought."""
 
@@ -44,7 +44,7 @@ class Shipment:
     after_ship_output: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class BaseStatus:
     """How a folder stands to its project's base. With no name, the project has none."""
 

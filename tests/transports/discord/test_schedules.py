@@ -39,7 +39,7 @@ def clock(monkeypatch):
             await until(lambda before=before: clock.looks > before + 3)
 
     clock.move = move
-    monkeypatch.setattr(schedules, "time", SimpleNamespace(time=read))
+    monkeypatch.setattr(schedules, "time", SimpleNamespace(time=read, ctime=time.ctime))
     monkeypatch.setattr(schedules, "_LONGEST_WAIT_SECONDS", 0.02)
     return clock
 

@@ -39,7 +39,7 @@ class RequestDisplay(Protocol):
     def show_if_it_fails(self, tool_id: str) -> None: ...
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class RequestScope:
     """Where a turn's requests can be answered, and for how long."""
 
@@ -51,7 +51,7 @@ class RequestScope:
     parent: Place | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Decision(Generic[_T]):
     """A response that counts, and who gave it."""
 

@@ -35,7 +35,7 @@ _TYPED_ANSWERS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Audience:
     """The people who are asked. With a prefix, they have no buttons and respond by command."""
 
@@ -43,7 +43,7 @@ class Audience:
     prefix: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Preview:
     """What a tool would do to files: a word for each path, and the diff."""
 
@@ -51,7 +51,7 @@ class Preview:
     diff: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class AllowedSummary:
     """The one line for all that people have allowed in a turn."""
 

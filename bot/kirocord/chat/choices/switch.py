@@ -9,7 +9,7 @@ from kirocord.store.state import Preferences
 from kirocord_acp.catalog import Setting
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Switch:
     """A valid request: the pins that it changes, and what the new choice is called."""
 

@@ -33,7 +33,7 @@ class Skip(StrEnum):
     NO_IMAGES = "this agent takes no images"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Saved:
     """A file that the agent finds in its working folder."""
 

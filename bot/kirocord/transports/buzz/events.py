@@ -30,7 +30,7 @@ class EventKind(IntEnum):
 WRITTEN_KINDS = (EventKind.MESSAGE, EventKind.FORUM_POST, EventKind.FORUM_COMMENT)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Draft:
     """An event that is yet to be dated and signed."""
 
@@ -39,7 +39,7 @@ class Draft:
     tags: Sequence[list[str]] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Event:
     """An event whose signature has been verified."""
 

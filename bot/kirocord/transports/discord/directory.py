@@ -28,7 +28,7 @@ _THREADS = (_KINDS.GUILD_PUBLIC_THREAD, _KINDS.GUILD_PRIVATE_THREAD, _KINDS.GUIL
 _WITH_THREADS = (_KINDS.GUILD_TEXT, _KINDS.GUILD_NEWS, _KINDS.GUILD_FORUM, _KINDS.GUILD_MEDIA)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Channel:
     """A Discord channel of any kind, and the place that it is."""
 

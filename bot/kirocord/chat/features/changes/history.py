@@ -22,7 +22,7 @@ from kirocord.store.turns import Fate, StoredTurn, TurnChanges, TurnText
 from kirocord.workspace.base import Rewound
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class TakenBack:
     """What an `undo`, a `redo` or a `retry` did to the files."""
 

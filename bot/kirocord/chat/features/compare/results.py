@@ -12,7 +12,7 @@ from kirocord.store.store import Store
 from kirocord.workspace.base import Changes
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class CandidateResult:
     """One model's changes, and what the check made of them."""
 

@@ -48,7 +48,7 @@ class ForkActivity(StrEnum):
     CHECKING = "⏳ checking"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class SummaryRow:
     """One row of a summary. While it has no activity, `result` is how its last turn ended."""
 

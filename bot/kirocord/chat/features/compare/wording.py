@@ -14,7 +14,7 @@ from kirocord.store.state import Fork
 from kirocord.store.turns import TurnChanges
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Forked:
     """A fork that has been opened. Outside a repository it shares its parent's folder."""
 
@@ -23,7 +23,7 @@ class Forked:
     shares_folder: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Kept:
     """A fork's result that has come home, as a turn of its parent's."""
 

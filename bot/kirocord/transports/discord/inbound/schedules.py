@@ -98,6 +98,7 @@ class Schedules:
         for name, after in progress.items():
             if name in before and before[name].times == after.times and before[name] != after:
                 if now - after.until <= longest_delay:
+                    _log.info("The schedule %s is due, for %s", name, time.ctime(after.until))
                     await self._start(name, config.schedules[name])
                 else:
                     _log.warning("The schedule %s has missed a run by too long", name)

@@ -34,7 +34,7 @@ _STYLES: Final[dict[Style, hikari.components.InteractiveButtonTypesT]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Post:
     """One message."""
 

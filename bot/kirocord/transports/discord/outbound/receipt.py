@@ -10,7 +10,7 @@ from kirocord.entities import BY_ALIAS
 from kirocord.store.serialization import parse_or_default
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class UnconfirmedPost:
     """A post that Discord has not confirmed: if it took effect, this finds it in the history."""
 
@@ -18,7 +18,7 @@ class UnconfirmedPost:
     after: int
 
 
-@dataclass(slots=True)
+@dataclass
 class Receipt:
     """The ids of the messages that show one reply. It has no text."""
 
