@@ -66,7 +66,7 @@ def in_a_new_thread(work: Callable[[], _T]) -> asyncio.Future[_T]:
             return
         try:
             done.set_result(work())
-        except Exception as error:
+        except BaseException as error:
             done.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
