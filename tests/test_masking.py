@@ -21,7 +21,7 @@ def test_a_traceback_in_the_log_is_masked():
     failure = (ValueError, ValueError(SECRET), None)
     record = logging.LogRecord("name", logging.ERROR, "", 0, "with %s", (SECRET,), failure)
     line = TextFormatter(Secrets(SECRET)).format(record)
-    assert line == "with [secret]\nValueError: [secret]"
+    assert line.endswith(" ERROR with [secret]\nValueError: [secret]")
 
 
 @pytest.mark.parametrize(

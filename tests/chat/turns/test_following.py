@@ -5,7 +5,7 @@ import re
 from standins.discord.payloads import GENERAL
 from standins.discord.people import MENTION
 from standins.frames import output, say, tool, update
-from standins.waiting import plain, until
+from standins.waiting import until
 
 CLOSED = "done.*credits"
 
@@ -79,5 +79,5 @@ async def test_help_is_one_message_with_every_slash_command(bot, discord):
     await bot.start()
     await discord.ask(GENERAL, "!help", "shutdown")
     (post,) = discord.posts_in(GENERAL)
-    listed = re.findall(r"(?m)^!(\w+)", plain(post["content"]))
-    assert sorted(listed) == sorted(each["name"] for each in discord.commands)
+    listed = re.findall(r"(?m)^</(\w+):\d+>", post["content"])
+    assert sorted(listed) == sorted(each["name"] for each in discord.commands if each["type"] == 1)

@@ -34,7 +34,7 @@ class AgentCommandsFeature(Feature):
     def commands(self) -> Iterator[Command]:
         name = Option("name", "The command, prompt or skill", Form.WORD, suggest=self._complete)
         options = (name, Option("arguments", "What to give it"))
-        yield Command("run", "Run a command of the agent's", Group.WORK, self._run, options)
+        yield Command("run", "Run an agent's command", Group.WORK, self._run, options)
 
     async def _run(self, call: Call) -> Reply | None:
         prefix = call.outlet.prefix

@@ -30,7 +30,7 @@ _PICK = Action("pick")
 _PAGE = Action("page")
 
 _SUMMARIES = {
-    Setting.EFFORT: "List or set the reasoning effort",
+    Setting.EFFORT: "List or set the effort",
     Setting.MODE: "List or set the agent's mode",
     Setting.AGENT: "List or switch agents",
     Setting.PROJECT: "List or switch projects",

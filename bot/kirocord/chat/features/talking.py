@@ -142,7 +142,7 @@ def _cancelled(outcome: Cancelled, by: Person) -> Reply:
 
 _CANCEL = Command(
     "cancel",
-    "Stop the turn, or all that waits too",
+    "Stop the turn",
     Group.TALK,
     _cancel,
     (Option("scope", "Drop the queue too", words=("all",)),),

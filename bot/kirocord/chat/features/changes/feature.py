@@ -53,15 +53,13 @@ class ChangesFeature(Feature):
         report = partial(Command, is_read_only=True, needs_conversation=True)
         model = setting_option(self._chooser, Setting.MODEL)
         scope = Option("scope", "Everything since the conversation began", words=("all",))
-        yield control(
-            "retry", "Undo the last turn, run it again", Group.COMPARE, self._retry, (model,)
-        )
+        yield control("retry", "Run the last turn again", Group.COMPARE, self._retry, (model,))
         yield report(
             "diff", "Show what changed", Group.WORK, self._diff, (scope,), verb="show the diff"
         )
         yield control("undo", "Take the last changes back", Group.WORK, self._undo)
         yield control("redo", "Take the last undo back", Group.WORK, self._redo)
-        yield report("log", "Attach the last turn in full", Group.WORK, self._log)
+        yield report("log", "Attach the last turn", Group.WORK, self._log)
 
     def buttons(self) -> Iterator[ButtonHandler]:
         commands = {each.name: each for each in self.commands()}

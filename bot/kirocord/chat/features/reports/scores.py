@@ -45,7 +45,7 @@ class ScoresFeature(Feature):
     _chooser: Chooser
 
     def commands(self) -> Iterator[Command]:
-        summary = "Which model does good work here"
+        summary = "Which model does good work"
         yield Command("scores", summary, Group.COMPARE, self._report, is_read_only=True)
 
     def buttons(self) -> Iterator[ButtonHandler]:

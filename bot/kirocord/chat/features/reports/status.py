@@ -52,7 +52,7 @@ class StatusFeature(Feature):
     def commands(self) -> Iterator[Command]:
         yield Command(
             "status",
-            "Show this conversation's state",
+            "Show this thread's state",
             Group.LOOK,
             self._status,
             needs_conversation=True,

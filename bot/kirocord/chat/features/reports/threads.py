@@ -33,7 +33,7 @@ class ThreadsFeature(Feature):
     _activity: Activity
 
     def commands(self) -> Iterator[Command]:
-        summary = "List this channel's conversations"
+        summary = "List recent threads"
         yield Command("threads", summary, Group.LOOK, self._threads, is_read_only=True)
 
     async def _threads(self, call: Call) -> Reply:

@@ -37,7 +37,7 @@ class UsageFeature(Feature):
     _sessions: Sessions
 
     def commands(self) -> Iterator[Command]:
-        summary = "Show what has been spent"
+        summary = "Show spending"
         yield Command("usage", summary, Group.LOOK, self._usage, is_read_only=True)
 
     async def _usage(self, call: Call) -> Reply:
