@@ -56,7 +56,7 @@ services:
       - ./host:/etc/kirocord:ro
       - host:/home/kirocord
     tmpfs: ["/tmp:exec,mode=1777,size=4g"]
-    # Ten agents of up to 550 MB each, and /tmp, which counts as memory.
+    # Ten agents, and /tmp, which counts as memory.
     mem_limit: 10g
     pids_limit: 4096
 

@@ -65,7 +65,7 @@ bot:
 
 hosts:
   replicas: 2
-  # Agent processes on each host. One takes 120-550 MB: change resources with it.
+  # Agent processes on each host. Change resources with it: see docs/performance.md.
   maxSessions: 6
   # The rest of the hosts' kirocord.toml, by section.
   # The chart sets [agent] working_dir, [pool] max_sessions and [host].
