@@ -11,7 +11,7 @@ from prometheus_client import generate_latest
 
 from kirocord.cli.main import SUBCOMMANDS
 from kirocord.config import aliases, loading
-from kirocord.config.schema import ProjectConfig, Sections
+from kirocord.config.schema import ProjectConfig, ScheduleConfig, Sections
 from kirocord.transports.http.metrics import PrometheusMeter
 from standins.commands import TABLE
 
@@ -43,6 +43,10 @@ def test_every_key_is_documented_once_with_its_default():
     rows = {n: re.findall(r"^\| `(\w+)` \| `(.*?)`", t, re.MULTILINE) for n, t in sections.items()}
     defaults = {n: {key: json.loads(value) for key, value in each} for n, each in rows.items()}
     assert ProjectConfig(**defaults.pop("projects")).model_dump() == ProjectConfig().model_dump()
+    optional = {
+        n: each for n, each in ScheduleConfig.model_fields.items() if not each.is_required()
+    }
+    assert defaults.pop("schedules") == {name: each.default for name, each in optional.items()}
     assert Sections(**defaults).model_dump() == Sections().model_dump()
 
 

@@ -17,7 +17,7 @@ from standins.kiro import CATALOG
 BASE, WITH_KIRO, WITH_CLAUDE, SERVER = (
     f"localhost/{each}" for each in ("base", "kirocord-kiro", "kirocord-claude", "server")
 )
-RELEASE = "62c50a0"
+RELEASE = "73ca896"
 KIRO_VERSION = "3.3.0"
 
 _KIRO_MAIN = f"""

@@ -4,9 +4,11 @@ ARG BASE
 FROM $BASE
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends curl dbus git python3-venv sudo systemd unzip
-COPY new/deploy/constraints.txt /tmp/
+COPY old/deploy/constraints.txt /tmp/old.txt
+COPY new/deploy/constraints.txt /tmp/new.txt
 RUN python3 -m venv /tmp/venv \
- && /tmp/venv/bin/pip download --dest /wheels --requirement /tmp/constraints.txt hatchling \
+ && /tmp/venv/bin/pip download --dest /wheels --requirement /tmp/old.txt \
+ && /tmp/venv/bin/pip download --dest /wheels --requirement /tmp/new.txt hatchling \
  && printf '[global]\nno-index = true\nfind-links = /wheels\n' > /etc/pip.conf
 COPY . /src
 ARG KIRO_VERSION

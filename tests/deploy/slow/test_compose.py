@@ -82,7 +82,7 @@ async def test_it_answers_commits_waits_for_its_host_and_restores(compose, disco
         await until(lambda: discord.gateway.sessions_opened > before, seconds=90)
         pin_bridges()
 
-    identity = steps(PAGE, "Commits and pushes")[0].partition("gh auth")[0]
+    identity = steps(PAGE, "Commits and pushes")[0]
     repository = "cd ~/workspace && git init -q && git commit -q --allow-empty -m Start"
     await compose(f"docker compose run --rm host sh -ec '{identity}{repository}'")
     await start(steps(PAGE, "First answer")[-1])

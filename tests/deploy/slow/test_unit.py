@@ -26,6 +26,12 @@ cd /src/old && git init -q && git add . && git commit -qm Old && git tag {RELEAS
 git clone -q . /clone && mv .git ../new && cd ../new && git add . && git commit -qm New
 git -C /clone remote set-url origin /src/new
 """
+# The first step of the changelog's roll-back.
+RESTORE_OLD_STORE = f"""
+systemctl stop kirocord
+sudo -iu kirocord /opt/kirocord/bin/kirocord restore --config {CONFIG} \\
+  state/before-upgrade-7.sqlite3
+"""
 
 
 class Server:
@@ -109,10 +115,12 @@ async def test_the_last_release_is_upgraded_and_rolled_back(server, discord):
     await server.follow("systemctl start kirocord")
     thread = await discord.converse(by=OWNER)
     await discord.ask(thread, "!model opus", "model updated", by=OWNER)
-    await server.follow(*steps(PAGE, "Upgrade"))
+    (upgrade,) = steps(PAGE, "Upgrade")
+    await server.follow(upgrade)
     await discord.ask(thread, "upgraded", f"answer 2 from {OPUS} done", by=OWNER)
     await discord.ask(thread, "!agent", "agent: kiro-cli", by=OWNER)
     await discord.ask(thread, "!model haiku", "model updated", by=OWNER)
-    await server.follow(*steps(PAGE, "Roll back"))
+    await server.run(RESTORE_OLD_STORE)
+    await server.follow(upgrade.replace("git pull", f"git checkout {RELEASE}"))
     await discord.ask(thread, "rolled back", f"answer 3 from {OPUS} done", by=OWNER)
-    assert "backup" not in await server.run("/opt/kirocord/bin/kirocord --help")
+    assert "0.1.0" in await server.run("/opt/kirocord/bin/pip show kirocord")
