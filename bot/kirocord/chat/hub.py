@@ -164,7 +164,7 @@ class Hub:
 
     async def delete(self, place: Place) -> None:
         """Stop and forget a conversation whose thread is gone."""
-        if self._registry.awake(place) or self._conversations.preferences(place):
+        if self._registry.awake(place) or self._conversations.exists(place):
             await self._registry.wake(place).delete()
 
     def preferences(self, place: Place) -> Preferences:

@@ -64,6 +64,10 @@ class Conversations:
         """What people have asked for in a conversation, if it is stored."""
         return self._preferences.get(place.key)
 
+    def exists(self, place: Place) -> bool:
+        """Whether a conversation is stored. That ends when its thread is deleted."""
+        return place.key in self._preferences
+
     def channel_choices(self, place: Place) -> Mapping[Setting, str]:
         """What people have picked for a channel's new threads."""
         return self._channels.get(place.channel_key, {})

@@ -217,7 +217,7 @@ class LocalWorkspace:
     async def start_turn(self, site: Site, conversation_key: str) -> bool:
         folder = await self._find(site)
         has_stopped_a_check = await self._clear_the_way(site, folder)
-        await self._in_lane(folder, lambda: completed(None))
+        await self._until_lane_is_clear(folder)
         self._turns_began[conversation_key] = time.time()
         if isinstance(folder, SharedFolder) and (
             watch := self._project(site.project).settings_watch
@@ -318,7 +318,7 @@ class LocalWorkspace:
     async def stop_check(self, site: Site) -> None:
         folder = await self._find(site)
         await self._checks.stop(folder)
-        await self._in_lane(folder, lambda: completed(None))
+        await self._until_lane_is_clear(folder)
 
     # Shipping
 
@@ -392,6 +392,9 @@ class LocalWorkspace:
     ) -> _T:
         with _explained():
             return await asyncio.shield(self._lanes.run(lane_of(folder), work))
+
+    async def _until_lane_is_clear(self, folder: Worktree | SharedFolder) -> None:
+        await self._in_lane(folder, lambda: completed(None))
 
     async def _in_each_project(self, chore: Callable[[Upkeep], Awaitable[None]]) -> None:
         for name, folders in self._folders.items():

@@ -181,6 +181,11 @@ class Conversation:
 
         return await _shielded(self._mailbox.spawn(run()))
 
+    def require_an_empty_queue(self) -> None:
+        """Raise `CannotError` if messages wait, whose turn would change what a job has seen."""
+        if self.queue:
+            raise CannotError("a turn is about to start. Wait for it")
+
     async def store_switch(self, switch: Switch, *, is_accepted: bool) -> None:
         """Store a switch, from inside a step."""
         await self._record.pin(switch, is_accepted=is_accepted)

@@ -57,7 +57,7 @@ class ConversationRecord:
 
     async def load(self) -> tuple[list[Message], dict[str, list[OutboxItem]]]:
         """Return the queued messages, and by turn the replies that people have yet to get."""
-        if not self._conversations.preferences(self.place):
+        if not self._conversations.exists(self.place):
             return [], {}
         self.state = await self._conversations.state(self.place)
         queued, started = await self._conversations.messages(self.place)

@@ -126,6 +126,6 @@ class UnsettledRewrites(Feature):
         return True
 
     def _tell_of_failure(self, rewrite: Rewrite, error: Exception) -> None:
-        if self._store.conversations.preferences(rewrite.place):
+        if self._store.conversations.exists(rewrite.place):
             reply = replies.not_finished(rewrite.command, error)
             self._registry.outlet(rewrite.place).say(rewrite.place, reply)

@@ -179,7 +179,7 @@ class Checks:
                 warning = self._secrets.mask(f"The check could not be run: {error}.")
                 self._registry.outlet(place).say(place, turn_words.warning(warning))
             return
-        if result and self._store.conversations.preferences(place):
+        if result and self._store.conversations.exists(place):
             await self._take(run, self._secrets.mask_all(result), after)
 
     async def _take(self, run: _Run, result: CheckResult, after: Turn | None) -> None:

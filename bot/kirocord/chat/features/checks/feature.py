@@ -72,8 +72,7 @@ async def _queue_a_fix(call: Call, conversation: Conversation) -> None:
     failed = conversation.state.failed_check
     if not failed or failed.id != call["check"]:
         raise CannotError("the check has run again since")
-    if conversation.queue:
-        raise CannotError("a turn is about to start. Wait for it")
+    conversation.require_an_empty_queue()
     request = Message.on_behalf_of(call.person, words.FIX_REQUEST, TurnOptions())
     # An earlier prompt may have used the note up.
     await conversation.start_over(partial(State.with_failed_check, failed=failed), [request], [])

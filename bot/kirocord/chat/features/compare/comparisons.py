@@ -299,7 +299,7 @@ class Comparisons:
         comparison = replace(comparison, asker=None)
         self._live[comparison.id] = comparison
         reply = words.ready(await self._summaries.rows(comparison), asker)
-        is_there = self._store.conversations.preferences(comparison.place)
+        is_there = self._store.conversations.exists(comparison.place)
         if reply and is_there and not comparison.winner:
             await self._registry.wake(comparison.place).report(
                 f"ready-{comparison.id}",

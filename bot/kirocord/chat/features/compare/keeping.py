@@ -98,7 +98,7 @@ class Keeping:
         """Hold the fork still while its parent takes its result. This is a job of the fork."""
         if not (fork := conversation.state.fork):
             raise CannotError("this thread is no fork")
-        if not self._store.conversations.preferences(fork.parent):
+        if not self._store.conversations.exists(fork.parent):
             raise CannotError(
                 "the thread that it was forked from is gone. Its work stays in this thread"
             )

@@ -59,7 +59,7 @@ class CandidateResults:
         self, comparison: Comparison, candidate: Candidate, row: SummaryRow
     ) -> CandidateResult | None:
         fork = comparison.place.within(candidate.conversation)
-        if not (candidate.conversation and self._store.conversations.preferences(fork)):
+        if not (candidate.conversation and self._store.conversations.exists(fork)):
             return None
         changes = await self._diffs.in_all(fork, await self._store.conversations.state(fork))
         return CandidateResult(

@@ -90,7 +90,7 @@ class Summaries:
 
     async def _row(self, comparison: Comparison, candidate: Candidate) -> SummaryRow:
         place = comparison.place.within(candidate.conversation)
-        if not (candidate.conversation and self._store.conversations.preferences(place)):
+        if not (candidate.conversation and self._store.conversations.exists(place)):
             return SummaryRow(result=candidate.problem or "deleted")
         # Ahead of the reads: a turn that ends meanwhile brings news of its own.
         activity = self._activity(place)

@@ -58,7 +58,7 @@ class ThreadsFeature(Feature):
             preferences = conversations.preferences(place)
             is_compared = preferences and preferences.comparison
             fork = (await conversations.state(place)).fork if is_compared else None
-            if fork and conversations.preferences(fork.parent):
+            if fork and conversations.exists(fork.parent):
                 groups.setdefault(fork.parent, []).append(place)
             else:
                 groups.setdefault(place, [])

@@ -26,22 +26,14 @@ class ShippingFeature(Feature):
     _budget: Budget
 
     def commands(self) -> Iterator[Command]:
-        yield Command(
-            "ship",
-            "Commit, check and push the work",
-            Group.WORK,
-            self._ship,
-            (Option("title", "The commit's title, if not the thread's"),),
-            access=Access.CONTROL,
-            needs_conversation=True,
-        )
+        yield self._command()
 
     def buttons(self) -> Iterator[ButtonHandler]:
-        for ship in self.commands():
-            by_button = replace(ship, handler=self._ship_by_button)
-            yield ButtonHandler(actions.SHIP, by_button)
-            yield ButtonHandler(words.CONFIRM, by_button, ("confirmed",))
-            yield ButtonHandler(words.RESOLVE, replace(ship, name="resolve", handler=self._resolve))
+        by_button = replace(self._command(), handler=self._ship_by_button)
+        yield ButtonHandler(actions.SHIP, by_button)
+        yield ButtonHandler(words.CONFIRM, by_button, ("confirmed",))
+        resolve = replace(self._command(), name="resolve", handler=self._resolve)
+        yield ButtonHandler(words.RESOLVE, resolve)
 
     async def recover(self, transport: str) -> None:
         await self._ships.recover(transport)
@@ -51,6 +43,17 @@ class ShippingFeature(Feature):
 
     async def cancel(self, place: Place) -> bool:
         return await self._ships.stop(place)
+
+    def _command(self) -> Command:
+        return Command(
+            "ship",
+            "Commit, check and push the work",
+            Group.WORK,
+            self._ship,
+            (Option("title", "The commit's title, if not the thread's"),),
+            access=Access.CONTROL,
+            needs_conversation=True,
+        )
 
     async def _ship(self, call: Call) -> None:
         await call.run_exclusive(partial(self._ships.start, call.person, call["title"]))
@@ -75,8 +78,7 @@ class ShippingFeature(Feature):
         return await call.run_exclusive(partial(self._hand_to_the_agent, call))
 
     async def _hand_to_the_agent(self, call: Call, conversation: Conversation) -> Reply:
-        if conversation.queue:
-            raise CannotError("a turn is about to start. Wait for it")
+        conversation.require_an_empty_queue()
         location = self._locations.of(call.place, conversation.state)
         paths = await self._locations.workspace(location).begin_merge(location.site)
         if not paths:

@@ -1,12 +1,14 @@
 """Writes a ship's title, its commit message and the text for its pull request."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kirocord.chat.conversation.conversation import Conversation
-from kirocord.entities import Message, humans_in
+from kirocord.entities import Message, Person, humans_in
 from kirocord.markup import block, clip, shorten
 from kirocord.masking import Secrets
 from kirocord.store.rewrites import Rewrite
+from kirocord.store.state import State
 from kirocord.store.turns import StoredTurn, Turns
 from kirocord.workspace.shipments import ShipRequest
 
@@ -24,33 +26,43 @@ class ShipRequests:
     _secrets: Secrets
 
     async def write(self, ship: Rewrite, title: str, conversation: Conversation) -> ShipRequest:
-        """Credit the people and the models of the turns since the last ship."""
-        state = conversation.state
-        standing = [e for e in reversed(await self._turns.latest(ship.place)) if not e.fate]
-        since = state.last_ship.at if state.last_ship else 0
-        recent = [each for each in standing if each.record.started_at > since]
-        asked = {each.record.id: await self._messages_of(each) for each in standing}
-        authors = [m.author for each in recent for m in asked[each.record.id]]
-        names = [clip(e.name, 40) for e in humans_in(authors or state.last_authors) or [ship.by]]
-        changing = [each for each in recent if each.changes and each.changes.count]
-        models = [e.record.real_model or e.record.model for e in changing or recent]
-        thanks = [f"Asked for by {', '.join(dict.fromkeys(names))}."]
-        if named := ", ".join(clip(each, 100) for each in dict.fromkeys(models) if each):
-            thanks.append(f"Written with {named}.")
-        tasks = [m.text for each in asked.values() for m in each if m.is_posted and m.text.strip()]
+        """Write the texts. With no title, the thread's is used."""
+        latest = await self._turns.latest(ship.place)
+        standing = [each for each in reversed(latest) if not each.fate]
+        messages = await self._messages_of(standing)
+        tasks = [each.text for each in messages if each.is_posted and each.text.strip()]
         thread = await conversation.outlet.describe(ship.place)
         title = clip(title, _MAX_GIVEN_TITLE) or _subject(thread.title, "".join(tasks[:1]))
-        # In a block, so that nobody's words can ping anybody on the forge.
-        quoted = [shorten(each, _MAX_REQUEST) for each in tasks[:_MAX_REQUESTS]]
-        body = block("\n\n".join([*quoted, "\n".join(thanks)]), "text")
-        if thread.url:
-            body = f"From {thread.url}\n\n{body}"
-        texts = (_storable(self._secrets.mask(e)) for e in (title, "\n".join(thanks), body))
-        return ShipRequest(ship.name, *texts)
+        thanks = await self._credits(standing, conversation.state, ship.by)
+        texts = (title, thanks, _body(tasks, thanks, thread.url))
+        return ShipRequest(ship.name, *(_storable(self._secrets.mask(each)) for each in texts))
 
-    async def _messages_of(self, turn: StoredTurn) -> list[Message]:
-        text = await self._turns.text_of(turn)
-        return list(text.messages) if text else []
+    async def _credits(self, turns: Sequence[StoredTurn], state: State, shipper: Person) -> str:
+        """Name the people and the models of the turns since the last ship."""
+        since = state.last_ship.at if state.last_ship else 0
+        recent = [each for each in turns if each.record.started_at > since]
+        authors = [each.author for each in await self._messages_of(recent)]
+        people = humans_in(authors or state.last_authors) or [shipper]
+        names = dict.fromkeys(clip(each.name, 40) for each in people)
+        lines = [f"Asked for by {', '.join(names)}."]
+        changing = [each for each in recent if each.changes and each.changes.count]
+        models = [each.record.real_model or each.record.model for each in changing or recent]
+        if named := ", ".join(clip(each, 100) for each in dict.fromkeys(models) if each):
+            lines.append(f"Written with {named}.")
+        return "\n".join(lines)
+
+    async def _messages_of(self, turns: Sequence[StoredTurn]) -> list[Message]:
+        texts = [await self._turns.text_of(each) for each in turns]
+        return [message for text in texts if text for message in text.messages]
+
+
+def _body(tasks: Sequence[str], thanks: str, thread_url: str) -> str:
+    quoted = [shorten(each, _MAX_REQUEST) for each in tasks[:_MAX_REQUESTS]]
+    # In a block, so that nobody's words can ping anybody on the forge.
+    body = block("\n\n".join([*quoted, thanks]), "text")
+    if thread_url:
+        return f"From {thread_url}\n\n{body}"
+    return body
 
 
 def _subject(thread_title: str, task: str) -> str:

@@ -88,7 +88,7 @@ class Ships:
             self._unsettled.keep_asking(ship)
             return
         except (WorkspaceError, CannotError, StoreError) as error:
-            await self._tell(ship, words.refused(error), began=began)
+            await self._tell(ship, words.refused(error), is_late=_took_long(began))
             return
         verdict = None
         if result.check:
@@ -98,7 +98,7 @@ class Ships:
             reply = words.shipped(result.shipment, ship.by)
         elif verdict and not verdict.result.has_passed:
             reply = words.check_failed(verdict.result, verdict.id)
-        await self._tell(ship, reply, result.shipment, verdict, began=began)
+        await self._tell(ship, reply, result.shipment, verdict, is_late=_took_long(began))
 
     async def _ship(
         self, ship: Rewrite, title: str, conversation: Conversation, location: Location
@@ -128,7 +128,7 @@ class Ships:
             reply = Reply(f"Whether the last ship arrived can't be found out: {cause(error)}.")
         else:
             reply = words.shipped(shipment, ship.by) if shipment else words.BROKEN_OFF
-        await self._tell(ship, reply, shipment)
+        await self._tell(ship, reply, shipment, is_late=True)
 
     def _say_unknown(self, ship: Rewrite, error: Exception) -> None:
         if ship not in self._said_to_be_unknown:
@@ -143,9 +143,9 @@ class Ships:
         shipment: Shipment | None = None,
         verdict: CheckVerdict | None = None,
         *,
-        began: float = 0,
+        is_late: bool,
     ) -> None:
-        """Store a ship's end with its reply. That pings whoever has had to wait long."""
+        """Store a ship's end with its reply. A late reply pings whoever asked."""
 
         def change(state: State) -> State:
             state = verdict.applied_to(state) if verdict else state
@@ -153,18 +153,22 @@ class Ships:
 
         place = ship.place
         self._said_to_be_unknown.discard(ship)
-        if not self._store.conversations.preferences(place):
+        if not self._store.conversations.exists(place):
             await self._store.rewrites.end(ship)
             return
         if shipment:
             audit.record("ship", ship.by, place, to=shipment.target.branch, commit=shipment.commit)
-        if not began or time.monotonic() - began > LONG_TURN_SECONDS:
+        if is_late:
             reply = replace(reply, ping=(ship.by,))
         statements: Sequence[Statement] = verdict.statements if verdict else ()
         self._registry.outlet(place).say(place, Reply(key=_interim_key(ship), is_update=True))
         await self._registry.wake(place).report(
             ship.name, self._secrets.mask_all(reply), change, *statements, ending_of(ship)
         )
+
+
+def _took_long(began: float) -> bool:
+    return time.monotonic() - began > LONG_TURN_SECONDS
 
 
 def _interim_key(ship: Rewrite) -> str:
