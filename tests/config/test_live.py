@@ -1,5 +1,6 @@
 """The configuration follows its file."""
 
+import asyncio
 import signal
 
 import pytest
@@ -72,6 +73,24 @@ def test_a_broken_file_leaves_the_last_good_one(file, live, text, problem):
     file.write_text(START)
     live.reload()
     assert not live.problem
+
+
+async def test_a_file_that_is_half_saved_is_not_applied(file, live, monkeypatch):
+    whole = START.replace("[1]", "[2]")
+    halves = ["[discord]\n", "[discord]\nprefix = '!'\n"]
+    applied = []
+
+    def save_further_and_read():
+        file.write_text(halves.pop() if halves else whole)
+        return file.read_text()
+
+    monkeypatch.setattr("kirocord.config.live._POLL_SECONDS", 0)
+    monkeypatch.setattr(live, "_text", save_further_and_read)
+    live.changed.connect(lambda: applied.append(live.current.discord.allowed_channels))
+    following = asyncio.create_task(live.follow())
+    await until(lambda: applied)
+    following.cancel()
+    assert applied == [("2",)]
 
 
 async def test_a_removed_person_is_refused_and_their_queued_message_dropped(

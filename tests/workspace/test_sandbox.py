@@ -121,6 +121,29 @@ async def test_listed_secrets_of_the_users_are_open_and_the_bots_never(bot, disc
         assert successes(discord.text_in(thread)) == readable
 
 
+async def test_owners_alone_are_confined_too_and_no_list_opens_other_worktrees(
+    bot, discord, kiro, confined
+):
+    make_repository(bot.work)
+    await bot.start(discord={"allowed_users": None, "allowed_roles": None}, agent=confined)
+    await discord.converse(by=OWNER)
+    neighbour = kiro.last_folder()
+    await bot.restart(agent={"sandbox_readable": [neighbour]})
+    tries = {"project": f"cat {bot.work}/cart.py", "neighbour": f"cat {neighbour}/cart.py"}
+    thread = await discord.converse(f"[[sh {attempts(tries)}]]", by=OWNER)
+    assert successes(discord.text_in(thread)) == {"project"}
+
+
+async def test_a_sandbox_that_stops_working_starts_no_agent_for_a_team(
+    bot, discord, kiro, confined, monkeypatch
+):
+    await bot.start(agent=confined, pool={"spare_sessions": 0})
+    await discord.converse()
+    monkeypatch.setattr(sandbox, "system_obstacle", lambda: "Landlock is gone")
+    await discord.see(await discord.mention("hello"), "Landlock is gone")
+    assert len(kiro.prompts()) == 1
+
+
 async def test_where_it_cannot_be_on_only_owners_are_served(bot, discord, confined, start_host):
     with pytest.raises(ConfigError, match=r"holds \S+kirocord\.toml.*write sandbox = false"):
         await bot.start(agent=confined | {"working_dir": "."})

@@ -1,5 +1,6 @@
 import pytest
 
+from kirocord.chat import actions
 from kirocord_acp.tools import Tools
 from standins import frames
 from standins.discord.payloads import MEMBER, OWNER
@@ -82,6 +83,35 @@ async def test_one_tap_covers_the_turns_edits_inside_the_folder(
     assert kiro.chosen() == ["Yes"] * 3 + ["No"] * 4
     assert discord.text_in(thread).count("allowed") == 1
     await discord.ask(thread, kiro.play(edit("$CWD/later")), "approval needed")
+
+
+async def test_a_command_that_waits_is_not_covered_whatever_is_tapped(bot, discord, kiro):
+    await bot.start()
+    thread = await discord.mention(kiro.play(edit("$CWD/a", wait=False), run("make")))
+    await until(lambda: discord.buttons_in(thread).count("No") == 2)
+    (message,) = (each for each in discord.posts_in(thread) if "make" in each["content"])
+    key = message["components"][0]["components"][0]["custom_id"].split(":")[1]
+    await discord.use(message, {"type": 2, "custom_id": actions.ALLOW_EDITS.on(key)})
+    await discord.click(thread, ALL_EDITS)
+    await until(lambda: discord.buttons_in(thread).count("No") == 1)
+    await discord.click(thread, "No")
+    await discord.see(thread, "0.42")
+    assert kiro.chosen() == ["Yes", "No"]
+
+
+@pytest.mark.parametrize(
+    ("first", "options"),
+    [
+        ({"kind": "edit"}, {"acceptEdits": "allow_once", "No": "reject_once"}),
+        ({"kind": "execute", "rawInput": {"command": "make"}}, OPTIONS),
+    ],
+)
+async def test_an_edit_that_does_more_has_no_such_button(bot, discord, kiro, first, options):
+    await bot.start()
+    request = frames.permission("e", "Write", options, **fields_of("$CWD/a"))
+    thread = await discord.mention(kiro.play(frames.tool("e", "Write", **first), request))
+    await discord.button(thread, "No")
+    assert ALL_EDITS not in discord.buttons_in(thread)
 
 
 async def test_in_a_comparison_one_tap_covers_every_fork_and_no_other_thread(
