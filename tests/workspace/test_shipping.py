@@ -201,6 +201,14 @@ async def test_what_must_not_go_is_named_and_not_committed(team, thread, command
     assert SECRET not in str(refusal.value)
 
 
+async def test_a_replaced_commit_in_the_project_hides_no_secret(team, thread):
+    await thread.start()
+    await thread.turn(f"echo {SECRET} > a; git add a; git commit -qm In")
+    git(team.work, "replace", thread.branch, "HEAD")
+    with pytest.raises(WorkspaceError, match="secrets, in a"):
+        await thread.ship()
+
+
 async def test_a_secret_that_a_hook_adds_stays_here(team, thread):
     script(team.work / ".git/hooks/pre-commit", f"echo {SECRET} > stamp; git add stamp")
     await thread.start()

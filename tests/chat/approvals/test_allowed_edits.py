@@ -108,7 +108,7 @@ async def test_a_command_that_waits_is_not_covered_whatever_is_tapped(bot, disco
 )
 async def test_an_edit_that_does_more_has_no_such_button(bot, discord, kiro, first, options):
     await bot.start()
-    request = frames.permission("e", "Write", options, **fields_of("$CWD/a"))
+    request = frames.permission("e", "Write", options, **fields_of("$CWD/a", rawInput="a"))
     thread = await discord.mention(kiro.play(frames.tool("e", "Write", **first), request))
     await discord.button(thread, "No")
     assert ALL_EDITS not in discord.buttons_in(thread)
