@@ -134,3 +134,10 @@ def test_a_value_that_cannot_mean_what_it_says_is_refused(tmp_path, text, cause)
 def test_a_comma_in_an_ids_brackets_is_part_of_it(tmp_path):
     (path := tmp_path / "kirocord.toml").write_text('[models]\nhide = "gpt[a=1,b=2]"')
     assert loading.load(path, {}, ()).models.hide == ("gpt[a=1,b=2]",)
+
+
+@pytest.mark.parametrize("key", ["setup", "check", "after_ship"])
+def test_a_pasted_no_break_space_in_a_command_is_named(tmp_path, key):
+    (file := tmp_path / "kirocord.toml").write_text(f'[projects.default]\n{key} = "make\xa0all"')
+    with pytest.raises(ConfigError, match=f"{key}.*no-break space"):
+        loading.load(file, {}, ())

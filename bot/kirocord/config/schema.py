@@ -25,6 +25,7 @@ from kirocord.config.values import (
     Listen,
     Name,
     PersonOrRoleIds,
+    ShellCommand,
     SocketUrl,
     Text,
     TimeZone,
@@ -134,11 +135,11 @@ class ProjectConfig(Section):
     channels: ChannelIds = ()
     agent: Word = ""
     model: Word = ""
-    setup: Word = ""
-    check: Word = ""
+    setup: ShellCommand = ""
+    check: ShellCommand = ""
     check_minutes: Duration = 10
     ship: Annotated[ShipMode, ANY_CASE] = "branch"
-    after_ship: Word = ""
+    after_ship: ShellCommand = ""
     fetch_seconds: Amount = 120
 
 

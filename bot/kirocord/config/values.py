@@ -79,6 +79,13 @@ def _one_name(text: str) -> str:
     return text
 
 
+def _shell_command(text: str) -> str:
+    # It comes with pasted text, and a shell takes it for part of a word.
+    if "\N{NO-BREAK SPACE}" in text:
+        raise ValueError("has a no-break space. Type a plain space in its place")
+    return text
+
+
 def auto_or_boolean(value: Any) -> Literal["auto"] | bool:
     """Read a key that is true, false or "auto"."""
     if isinstance(value, str) and value.strip().lower() == "auto":
@@ -133,6 +140,7 @@ Word: TypeAlias = Annotated[
     str, StringConstraints(strip_whitespace=True), BeforeValidator(_as_text)
 ]
 Name: TypeAlias = Annotated[Word, AfterValidator(checked_name)]
+ShellCommand: TypeAlias = Annotated[Word, AfterValidator(_shell_command)]
 Words: TypeAlias = Annotated[tuple[Word, ...], ONE_OR_MANY]
 Glob: TypeAlias = Annotated[Word, AfterValidator(_one_name)]
 Globs: TypeAlias = Annotated[tuple[Glob, ...], ONE_OR_MANY]
