@@ -1,10 +1,12 @@
 import shutil
+from pathlib import Path
 
 import pytest
 
 from kirocord.errors import SetupError
 from kirocord.workspace.layout import Layout
 from kirocord.workspace.sandbox import system_obstacle
+from kirocord_acp.transports.base import Site
 from standins.discord.payloads import OWNER
 from standins.discord.people import MENTION
 from standins.repository import files_in, git, make_repository
@@ -187,3 +189,12 @@ async def test_the_console_names_a_worktree_that_holds_work(command):
     done = await command.complete("console", typed="[[sh touch new]]\n")
     (new,) = worktrees.glob("*/*/new")
     assert f"{new.parent} is kept" in done.stderr
+
+
+async def test_a_spare_stays_until_the_last_agent_in_it_has_left(open_isolated):
+    workspace, site = open_isolated(), Site("default", "twice")
+    async with workspace.occupied(site):
+        async with workspace.occupied(site):
+            folder = Path((await workspace.prepare(site)).path)
+        assert (folder / "cart.py").exists()
+    assert not folder.exists()

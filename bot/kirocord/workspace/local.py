@@ -72,6 +72,8 @@ class LocalWorkspace:
             name: Shipper(each, self._checks, self._lanes, tasks)
             for name, each in self._folders.items()
         }
+        # A worktree's top, for each agent that runs or starts in it.
+        self._occupied: list[Path] = []
         # When each conversation's latest turn began.
         self._turns_began: dict[str, float] = {}
 
@@ -108,21 +110,25 @@ class LocalWorkspace:
         if isinstance(folder, SharedFolder):
             yield
             return
+
+        async def remove_if_vacant() -> None:
+            # A turn that starts again has its next agent there before the last one has left.
+            if folder.tree not in self._occupied:
+                await _remove_spare(folder)
+
+        self._occupied.append(folder.tree)
         try:
             with _explained(), folder.marks.occupied():
                 yield
         finally:
-            await self.remove_spare(site)
+            self._occupied.remove(folder.tree)
+            await self._in_lane(folder, remove_if_vacant)
 
     async def remove_spare(self, site: Site) -> None:
         """Remove a worktree that no conversation has taken."""
-
-        async def remove() -> None:
-            if isinstance(folder, Worktree) and folder.marks.has(WorktreeMark.SPARE):
-                await reclaiming.wipe(folder)
-
         folder = await self._find(site)
-        await self._in_lane(folder, remove)
+        if isinstance(folder, Worktree):
+            await self._in_lane(folder, partial(_remove_spare, folder))
 
     async def sweep(self) -> None:
         """Remove the last run's spare worktrees, and finish what a kill broke off."""
@@ -415,6 +421,11 @@ async def _with_open_checkpoints(
 ) -> _T:
     async with _present(folder).checkpoints() as checkpoints:
         return await work(checkpoints)
+
+
+async def _remove_spare(worktree: Worktree) -> None:
+    if worktree.marks.has(WorktreeMark.SPARE):
+        await reclaiming.wipe(worktree)
 
 
 async def _restore(worktree: Worktree) -> None:
