@@ -41,7 +41,9 @@ async def a_bad_moment(scene, worker):
             await asyncio.sleep(pause)
 
     moments = "any", "any", "command", "command", "rewrite", "outage", "worktree", "push"
-    match chance.choice(moments):
+    # A kill at any other moment would seldom let a ship get as far as its push.
+    is_for_the_ship = worker.awaits == "ship" and chance.random() < 0.7
+    match "push" if is_for_the_ship else chance.choice(moments):
         case "push":
             worker.origin.forget_a_cut_off_push()
             await watch(worker.origin.is_receiving, 0.01)

@@ -196,3 +196,21 @@ async def test_after_a_kill_the_thread_is_told_which(command, discord, tmp_path,
     assert bool(team.branches()) == (hook == "post-receive")
     await discord.ask(thread, "!ship", "shipped.*first/1")
     assert "shipping" not in discord.text_in(thread)
+
+
+async def test_a_result_that_is_delivered_after_a_kill_leaves_no_ship_under_way(
+    command, discord, tmp_path
+):
+    team = Team(command.work, tmp_path)
+    team.hook("post-receive", f"until test -e {tmp_path}/go; do sleep 0.02; done")
+    await start(command)
+    thread = await edited(discord)
+    await discord.ask(thread, "!ship", "shipping")
+    discord.is_down = True
+    (tmp_path / "go").touch()
+    await until(lambda: "is asked again in 0.5 s" in command.log)
+    await command.stop(signal.SIGKILL)
+    discord.is_down = False
+    await command.start()
+    await discord.see(thread, "shipped")
+    assert "shipping" not in discord.text_in(thread)

@@ -197,10 +197,13 @@ class Conversation:
 
     @_step
     async def report(
-        self, key: str, reply: Reply, change: Callable[[State], State], *also: Statement
+        self, key: str, replies: Sequence[Reply], change: Callable[[State], State], *also: Statement
     ) -> None:
-        """Store what has happened outside a turn, in one write with the reply that tells of it."""
-        items = [OutboxItem(replace(reply, key=key))]
+        """Store what has happened outside a turn, in one write with the replies that tell of it.
+
+        A reply's own key, if it has one, must start with this key.
+        """
+        items = [OutboxItem(replace(each, key=each.key or key)) for each in replies]
         await self._record.record(change(self.state), *also, *self._record.holding(key, items))
         self._deliver(key, items)
 

@@ -187,7 +187,7 @@ class Checks:
         verdict = await self.verdict_on(run.place, run.location, result)
         await self._registry.wake(run.place).report(
             f"check-{verdict.id}",
-            words.result(result, verdict.id, failed_before=verdict.failed_before),
+            [words.result(result, verdict.id, failed_before=verdict.failed_before)],
             verdict.applied_to,
             *verdict.statements,
         )

@@ -303,7 +303,7 @@ class Comparisons:
         if reply and is_there and not comparison.winner:
             await self._registry.wake(comparison.place).report(
                 f"ready-{comparison.id}",
-                reply,
+                [reply],
                 lambda state: state,
                 self._stored.saving(comparison),
             )

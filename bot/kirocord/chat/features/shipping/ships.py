@@ -161,9 +161,10 @@ class Ships:
         if is_late:
             reply = replace(reply, ping=(ship.by,))
         statements: Sequence[Statement] = verdict.statements if verdict else ()
-        self._registry.outlet(place).say(place, Reply(key=_interim_key(ship), is_update=True))
+        # An empty reply removes the one that has stood in meanwhile.
+        told = [Reply(key=_interim_key(ship), is_update=True), self._secrets.mask_all(reply)]
         await self._registry.wake(place).report(
-            ship.name, self._secrets.mask_all(reply), change, *statements, ending_of(ship)
+            ship.name, told, change, *statements, ending_of(ship)
         )
 
 
