@@ -219,8 +219,19 @@ def _places_of(path: Path) -> set[Path]:
 
 def _real(path: Path) -> Path:
     # `Path.resolve` raises for a loop of symlinks.
-    real = os.path.realpath(path)
+    real = _asked_of_linux(path) or os.path.realpath(path)
     return path if real == str(path) else Path(real)
+
+
+def _asked_of_linux(path: Path) -> str:
+    """Where a path that exists leads. Each run of git asks this often, and `realpath` is slow."""
+    with suppress(OSError, AttributeError):
+        handle = os.open(path, os.O_PATH)
+        try:
+            return os.readlink(f"/proc/self/fd/{handle}")  # noqa: PTH115
+        finally:
+            os.close(handle)
+    return ""
 
 
 @lru_cache(maxsize=1024)

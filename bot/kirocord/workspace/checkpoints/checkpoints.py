@@ -168,6 +168,8 @@ class Checkpoints:
         self.store.unpin(BEFORE_CHECK)
 
     async def _go_from(self, now: Checkpoint, wanted: Checkpoint, sparing: Collection[str]) -> bool:
+        if now.files == wanted.files:
+            return True
         difference = await self.difference(now, wanted)
         steps = [each for each in difference.steps if not is_covered(each.path, sparing)]
         # What the wanted checkpoint ignored is not known to have been absent.
@@ -192,7 +194,8 @@ class Checkpoints:
 
     async def _scan_and_secure(self, conversation_key: str) -> Checkpoint:
         checkpoint = await self._shadow.scan()
-        if not self.store.is_held(checkpoint, conversation_key):
+        is_held = self.store.is_held(checkpoint, conversation_key)
+        if not is_held and checkpoint != self.store.pinned(LATEST):
             await self.store.secure(checkpoint, self._subject.published or checkpoint.head)
         return checkpoint
 

@@ -33,9 +33,10 @@ async def move_own_branch(source: ProjectRepository, marks: WorktreeMarks, commi
     was = await source.tip_of(branch)
     if was not in ("", commit, *marks.read_json(WorktreeMark.PUBLISHED, [])):
         raise WorkspaceError(f"somebody has moved {branch} there")
-    # Both, so that after a kill in between neither looks like somebody else's.
-    marks.write_json(WorktreeMark.PUBLISHED, [commit, was])
-    await source.move_branch(branch, commit, was=was)
+    if was != commit:
+        # Both, so that after a kill in between neither looks like somebody else's.
+        marks.write_json(WorktreeMark.PUBLISHED, [commit, was])
+        await source.move_branch(branch, commit, was=was)
     marks.write_json(WorktreeMark.PUBLISHED, [commit])
 
 

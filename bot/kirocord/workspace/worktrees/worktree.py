@@ -254,12 +254,13 @@ class Worktree:
         was_on_it = marks.read(WorktreeMark.BRANCH) == marks.read(WorktreeMark.OWN_BRANCH)
         own, tip = await self._claim_own_branch()
         await source.register(self.tree, own)
-        await self.clone.git.without_hooks().run("update-ref", f"refs/heads/{own}", tip)
         branch = marks.read(WorktreeMark.BRANCH)
         head = saved.head if saved else await source.tip_of(branch)
         if was_on_it or not await source.has(head):
             branch = own
             head = tip
+        else:
+            await self.clone.git.without_hooks().run("update-ref", f"refs/heads/{own}", tip)
         how = ("--no-track", f"-B{branch}") if branch else ("--detach",)
         await self.clone.check_out("--force", *how, head)
         marks.write(WorktreeMark.BRANCH, branch)
@@ -271,7 +272,8 @@ class Worktree:
         branch = marks.read(WorktreeMark.OWN_BRANCH)
         in_the_project = await source.tip_of(branch)
         tip = last_published(marks) or in_the_project
-        if not await source.has(tip):
+        is_there = bool(tip) and tip == in_the_project
+        if not (is_there or await source.has(tip)):
             tip = await source.start()
         was_moved = in_the_project not in ("", tip, *marks.read_json(WorktreeMark.PUBLISHED, []))
         if was_moved or await source.is_checked_out(branch, beside=self.tree):
