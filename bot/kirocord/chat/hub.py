@@ -200,6 +200,8 @@ class Hub:
         self, place: Place, job: Callable[[Conversation], Awaitable[_T]]
     ) -> Awaitable[_T]:
         """Give a job that no turn may overlap its place in order. Return what to await for it."""
+        # Until then, what it stores would be taken for something that the last run left.
+        await self._registry.until_open(place.transport)
         conversation = self._registry.wake(place)
         return await conversation.schedule_exclusive(partial(job, conversation))
 

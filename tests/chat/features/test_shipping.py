@@ -3,6 +3,8 @@ import signal
 
 import pytest
 
+from kirocord.chat.conversation.registry import Registry
+from kirocord.chat.features.shipping.requests import ShipRequests
 from kirocord.workspace.sandbox import system_obstacle
 from standins.discord.payloads import OWNER, TOKEN
 from standins.kiro import OPUS
@@ -214,3 +216,32 @@ async def test_a_result_that_is_delivered_after_a_kill_leaves_no_ship_under_way(
     await command.start()
     await discord.see(thread, "shipped")
     assert "shipping" not in discord.text_in(thread)
+
+
+async def test_a_ship_during_the_start_is_not_taken_for_the_last_runs(
+    bot, discord, team, monkeypatch
+):
+    await start(bot)
+    thread = await edited(discord)
+    waiting, writing = [], []
+    until_open, write = Registry.until_open, ShipRequests.write
+
+    async def noting(registry, transport):
+        waiting.append(transport)
+        await until_open(registry, transport)
+
+    async def ship_before_the_recovery(*_):
+        await discord.say(thread, "!ship")
+        await until(lambda: waiting or writing)
+
+    async def write_slowly(*arguments):
+        writing.append(arguments)
+        await until(lambda: waiting)
+        return await write(*arguments)
+
+    await bot.stop()
+    monkeypatch.setattr(Registry, "until_open", noting)
+    monkeypatch.setattr(ShipRequests, "write", write_slowly)
+    monkeypatch.setattr(Registry, "recover_checkpoints", ship_before_the_recovery)
+    await start(bot)
+    assert "cannot" not in await discord.see(thread, "shipped|cannot ship")

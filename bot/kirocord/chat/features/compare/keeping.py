@@ -54,6 +54,7 @@ class Keeping:
 
     async def keep(self, fork: Place, person: Person) -> Kept:
         """Bring a fork's result home. In a comparison, that makes it the winner."""
+        await self._registry.until_open(fork.transport)
         rewrite = Rewrite("keep", fork, person)
         if forked := (await self._store.conversations.state(fork)).fork:
             await self._unsettled.settle_first(forked.parent, *FILE_REWRITES)
