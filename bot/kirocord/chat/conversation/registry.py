@@ -60,6 +60,8 @@ class Registry:
         self._awake: dict[str, Conversation] = {}
         # The transports whose conversations may start turns.
         self._open: set[str] = set()
+        # Unlike those that are open, these stay at a shutdown, so that no command waits for ever.
+        self._recovered: set[str] = set()
         self._changed = Changed()
         self._alarms: dict[str, asyncio.TimerHandle] = {}
 
@@ -153,7 +155,7 @@ class Registry:
 
     async def until_open(self, transport: str) -> None:
         """Wait until a transport's conversations are awake with what the last run left."""
-        await self._changed.until(lambda: transport in self._open)
+        await self._changed.until(lambda: transport in self._recovered)
 
     async def recover_checkpoints(self, transport: str) -> None:
         """Take the last checkpoint of each turn that a kill kept from it."""
@@ -163,6 +165,7 @@ class Registry:
         """Let a transport's conversations run what is due, and what the last run left."""
         unfinished = await self._store.conversations.unfinished(transport)
         self._open.add(transport)
+        self._recovered.add(transport)
         for place in [*unfinished, *(each.place for each in self._awake.values())]:
             self.wake(place).do_what_is_due()
         self._changed.notify()
