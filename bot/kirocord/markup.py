@@ -19,6 +19,11 @@ def clip(text: str, length: int) -> str:
     return f"{line[: length - 1]}…"
 
 
+def storable(text: str) -> str:
+    """Text with no NUL and no half of a surrogate pair, which git and databases refuse."""
+    return text.replace("\0", "").encode(errors="replace").decode()
+
+
 def code(text: str, length: int = 200) -> str:
     """A text as a code span."""
     return f"`{clip(text.replace('`', chr(39)), length) or ' '}`"

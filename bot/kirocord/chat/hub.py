@@ -238,7 +238,7 @@ class Hub:
 
     async def is_working_for(self, person_id: str) -> bool:
         """Whether somebody's message waits or runs anywhere, or waits for an approval."""
-        return bool(await self._registry.working_for(person_id))
+        return await self._registry.is_working_for(person_id)
 
     async def until_idle(self, place: Place) -> None:
         """Wait until the conversation has nothing more to do or to deliver."""

@@ -11,7 +11,7 @@ from typing import IO, TypeVar
 
 from kirocord.workspace.base import WorkspaceError
 from kirocord.workspace.layout import Layout
-from kirocord.workspace.programs import ProgramRunner, Running, end_of
+from kirocord.workspace.programs import ProgramRunner, Running
 from kirocord.workspace.sandbox import Rights
 
 SECONDS = 30
@@ -20,7 +20,6 @@ CHECKOUT_SECONDS = 600
 # For `merge-tree --write-tree`, by which a fork is kept and a thread is shipped.
 _OLDEST_VERSION = (2, 38)
 _MAX_OUTPUT_BYTES = 128 << 20
-_LAST_WORDS_BYTES = 2000
 # Each of these would leave a process behind.
 _SETTINGS = ("-c", "core.fsmonitor=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false")
 OWN_IDENTITY = {"user.name": "kirocord", "user.email": "kirocord@localhost"}
@@ -112,7 +111,7 @@ class Git(ProgramRunner):
         """Run git, and return the end of what it says beside its output."""
         async with self.started(("git", *_SETTINGS, *arguments)) as running:
             await _wait(running, seconds, (0,))
-            return _last_words(running)
+            return running.last_words()
 
     async def text(
         self, *arguments: str, given: bytes = b"", accept: Collection[int] = (0,)
@@ -151,6 +150,11 @@ class Git(ProgramRunner):
         # Before git 2.40, `merge-tree` finds the base only by ancestry.
         ancestor = await self.commit(base)
         return await self.merge(*[await self.commit(tree, ancestor) for tree in (ours, theirs)])
+
+    async def fast_forward(self, commit: str, *, seconds: float) -> None:
+        """Move the branch and its files forward, but over no uncommitted or ignored file."""
+        how = ("--quiet", "--ff-only", "--no-overwrite-ignore", "--no-autostash")
+        await self.run("merge", *how, commit, seconds=seconds)
 
     async def merge_base(self, one: str, other: str) -> str:
         """The latest commit that two have in common, if any."""
@@ -196,11 +200,7 @@ async def _wait(running: Running, seconds: float, accept: Collection[int]) -> No
     if status is None:
         raise WorkspaceError(f"git timed out after {seconds:g} s")
     if status not in accept:
-        raise GitError(_FAILED + _last_words(running))
-
-
-def _last_words(running: Running) -> str:
-    return end_of(running.errors, _LAST_WORDS_BYTES).decode(errors="replace").strip()
+        raise GitError(_FAILED + running.last_words())
 
 
 async def compare_texts(old: str, new: str) -> str:

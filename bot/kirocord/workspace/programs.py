@@ -26,6 +26,7 @@ _QUIET = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
 _LOWEST_PRIORITY = 19
 _MAX_FILE_BYTES = 16 << 20
 _TRIMMING_SECONDS = 0.2
+_LAST_WORDS_BYTES = 2000
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,10 @@ class Running:
             async with asyncio.timeout(seconds):
                 return await self.process.wait()
         return None
+
+    def last_words(self) -> str:
+        """The end of what it has written to its standard error."""
+        return _end_of(self.errors, _LAST_WORDS_BYTES).decode(errors="replace").strip()
 
     async def stop(self, *, may_have_daemons: bool) -> None:
         """End it, and all that it has started."""
@@ -145,7 +150,7 @@ class ProgramRunner:
         return await stack.enter_async_context(self.sandbox.cell(self.rights))
 
 
-def end_of(file: IO[bytes], length: int) -> bytes:
+def _end_of(file: IO[bytes], length: int) -> bytes:
     """The last bytes of a file that a program writes."""
     size = os.fstat(file.fileno()).st_size
     return os.pread(file.fileno(), length, max(size - length, 0))
@@ -159,14 +164,14 @@ class _Tail:
         self._earlier = b""
 
     def text(self) -> str:
-        printed = self._earlier + end_of(self._file, MAX_PRINTED_BYTES)
+        printed = self._earlier + _end_of(self._file, MAX_PRINTED_BYTES)
         return printed[-MAX_PRINTED_BYTES:].decode(errors="replace").strip()
 
     async def keep_trimming(self) -> None:
         while True:
             await asyncio.sleep(_TRIMMING_SECONDS)
             if os.fstat(self._file.fileno()).st_size > _MAX_FILE_BYTES:
-                self._earlier = end_of(self._file, MAX_PRINTED_BYTES)
+                self._earlier = _end_of(self._file, MAX_PRINTED_BYTES)
                 self._file.truncate(0)
 
 

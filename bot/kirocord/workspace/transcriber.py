@@ -8,11 +8,10 @@ from pathlib import Path
 
 from kirocord.workspace.base import WorkspaceError
 from kirocord.workspace.layout import Layout
-from kirocord.workspace.programs import Ended, ProgramRunner, end_of
+from kirocord.workspace.programs import Ended, ProgramRunner
 
 _SECONDS = 300
 _MAX_TEXT_BYTES = 100 << 10
-_LAST_WORDS_BYTES = 2000
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Transcriber:
         async with self._runner.started(words, is_shell=True, is_low_priority=True) as running:
             status = await running.status_within(_SECONDS)
             printed = os.pread(running.output.fileno(), _MAX_TEXT_BYTES, 0)
-            errors = end_of(running.errors, _LAST_WORDS_BYTES).decode(errors="replace")
+            errors = running.last_words()
         if status != 0:
             raise WorkspaceError(f"the transcriber {Ended(status, errors).failure}", errors)
         if not (text := printed.decode(errors="replace").strip()):

@@ -135,14 +135,11 @@ class Registry:
         for conversation in self._awake.values():
             conversation.recheck_queue()
 
-    async def working_for(self, person_id: str) -> list[Place]:
-        """The conversations in which somebody's message waits or runs."""
+    async def is_working_for(self, person_id: str) -> bool:
+        """Whether somebody's message waits or runs in any conversation."""
         await asyncio.gather(*(self.settled(each.place) for each in self._awake.values()))
-        return [
-            each.place
-            for each in self._awake.values()
-            if any(person.id == person_id for person in each.people_served)
-        ]
+        served = (person for each in self._awake.values() for person in each.people_served)
+        return any(person.id == person_id for person in served)
 
     async def settled(self, place: Place) -> None:
         """Wait for the steps in line, so that a report includes the turn just seen to end."""

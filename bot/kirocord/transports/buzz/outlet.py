@@ -13,7 +13,7 @@ from kirocord.chat.access import Gate
 from kirocord.chat.ports import Mark, Outlet, Reply
 from kirocord.concurrency import Lanes, Tasks, completed
 from kirocord.entities import Message, Place
-from kirocord.markup import cause
+from kirocord.markup import cause, storable
 from kirocord.masking import Secrets
 from kirocord.store.database import StoreError
 from kirocord.store.receipts import Receipts
@@ -142,9 +142,7 @@ class BuzzOutlet(Outlet):
         # The nonce keeps equal replies in one second apart. With a key, a restart finds it again.
         source = f"{reply.key or uuid.uuid4()} {number} {page}".encode(errors="replace")
         nonce = hashlib.sha256(source).hexdigest()[:16]
-        # The relay's database takes no NUL, and the SDK no half of a surrogate pair.
-        content = page.replace("\0", "").encode(errors="replace").decode()
-        draft = Draft(blank.kind, content, [*blank.tags, ["nonce", nonce, "0"]])
+        draft = Draft(blank.kind, storable(page), [*blank.tags, ["nonce", nonce, "0"]])
         if not reply.key:
             await self._relay.publish(draft)
             return

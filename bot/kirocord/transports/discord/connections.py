@@ -22,6 +22,7 @@ from kirocord_acp.backoff import Backoff
 _log = logging.getLogger(__name__)
 
 _START_SECONDS = 60
+_CLOCK_ERROR_SECONDS = 10
 # Shorter than the few minutes after which routers forget a connection in silence.
 _KEPT_SECONDS = 120
 # For a message's reaction, the sign that the bot is typing, and the answer.
@@ -48,6 +49,10 @@ class Clock:
     def now(self) -> float:
         """Seconds since 1970."""
         return time.monotonic() + self._offset
+
+    def id_before_now(self) -> hikari.Snowflake:
+        """An id below that of all that Discord makes from now on, though the clock may be off."""
+        return id_at(self.now() - _CLOCK_ERROR_SECONDS)
 
     def correct(self, date: str, asked_at: float) -> None:
         """Take the header of a reply that has just come. It names a second since the request."""

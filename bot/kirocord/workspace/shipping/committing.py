@@ -31,7 +31,7 @@ async def commit_all(git: Git, guards: Guards, message: str) -> None:
     """Commit all of a worktree's files, or raise `WorkspaceError`. `git` is at its top."""
     for tries_left in reversed(range(_TRIES + 1)):
         uncommitted = await _find_uncommitted(git, guards)
-        if not (uncommitted.paths or _is_merging(git)):
+        if not (uncommitted.paths or is_merging(git)):
             return
         if not tries_left:
             raise WorkspaceError(f"a commit hook keeps changing {some_of(uncommitted.paths)}")
@@ -47,7 +47,7 @@ async def _commit(git: Git, message: str, *, may_try_again: bool) -> None:
     try:
         await git.run("commit", *how, given=message.encode(), seconds=CHECKOUT_SECONDS)
     except GitError as error:
-        is_wanted = _is_merging(git) or await git.run("diff", "--cached", "--name-only")
+        is_wanted = is_merging(git) or await git.run("diff", "--cached", "--name-only")
         was_mended = may_try_again and await git.run("diff", "--name-only", "--ignore-submodules")
         if is_wanted and not was_mended:
             raise WorkspaceError(
@@ -82,5 +82,6 @@ async def _has_moved_on(git: Git, guards: Guards, state: str, path: str) -> bool
     return bool(is_known) and await inner.contains(head, staged)
 
 
-def _is_merging(git: Git) -> bool:
+def is_merging(git: Git) -> bool:
+    """Whether a merge is under way. `git` is at a worktree's top."""
     return os.path.lexists(git.folder / ".git/MERGE_HEAD")

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from kirocord.workspace.base import MergeConflictError, WorkspaceError, printable_name, some_of
 from kirocord.workspace.checkpoints.store import LATEST
 from kirocord.workspace.git import CHECKOUT_SECONDS, Git, GitError
-from kirocord.workspace.shipping.committing import identity_in
+from kirocord.workspace.shipping.committing import identity_in, is_merging
 from kirocord.workspace.worktrees import submodules
 from kirocord.workspace.worktrees.marks import WorktreeMark
 from kirocord.workspace.worktrees.worktree import Worktree
@@ -53,10 +53,9 @@ async def merged(
 async def advance(worktree: Worktree, commit: str) -> None:
     """Move a worktree, all of which is committed, forward to a commit."""
     git = worktree.clone.git.without_hooks()
-    how = ("--quiet", "--ff-only", "--no-overwrite-ignore", "--no-autostash")
     worktree.marks.write(WorktreeMark.ADVANCING, commit)
     try:
-        await git.run("merge", *how, commit, seconds=CHECKOUT_SECONDS)
+        await git.fast_forward(commit, seconds=CHECKOUT_SECONDS)
     except GitError as error:
         worktree.marks.drop(WorktreeMark.ADVANCING)
         raise WorkspaceError("the base can't be brought in", error.complaint) from error
@@ -76,8 +75,7 @@ async def begin_merge(worktree: Worktree) -> list[str]:
     """Put the last ship's conflict into the files, unless it is there. Return those files."""
     git = worktree.clone.git.without_hooks()
     paths = await _unmended(git)
-    is_merging = os.path.lexists(worktree.tree / ".git/MERGE_HEAD")
-    if not (paths or is_merging) and (commit := worktree.marks.read(WorktreeMark.CONFLICT)):
+    if not (paths or is_merging(git)) and (commit := worktree.marks.read(WorktreeMark.CONFLICT)):
         how = ("--quiet", "--no-commit", "--no-ff", "--no-overwrite-ignore", "--no-autostash")
         git = git.configured(await identity_in(git))
         try:

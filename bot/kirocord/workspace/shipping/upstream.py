@@ -114,9 +114,8 @@ class Upstream:
         git = source.git.allowed(Rights((checkout.top,)))
         if git.sandbox and git.sandbox.obstacle(git.rights):
             git = replace(git, sandbox=None)
-        how = ("--quiet", "--ff-only", "--no-overwrite-ignore", "--no-autostash")
         try:
-            await git.run("merge", *how, commit, seconds=TRANSFER_SECONDS)
+            await git.fast_forward(commit, seconds=TRANSFER_SECONDS)
         except GitError as error:
             raise WorkspaceError("the checkout can't be moved", error.complaint) from error
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kirocord.chat.conversation.conversation import Conversation
 from kirocord.entities import Message, Person, humans_in
-from kirocord.markup import block, clip, shorten
+from kirocord.markup import block, clip, shorten, storable
 from kirocord.masking import Secrets
 from kirocord.store.rewrites import Rewrite
 from kirocord.store.state import State
@@ -29,31 +29,39 @@ class ShipRequests:
         """Write the texts. With no title, the thread's is used."""
         latest = await self._turns.latest(ship.place)
         standing = [each for each in reversed(latest) if not each.fate]
-        messages = await self._messages_of(standing)
+        asked = [(each, await self._messages_of(each)) for each in standing]
+        messages = [message for _, of_a_turn in asked for message in of_a_turn]
         tasks = [each.text for each in messages if each.is_posted and each.text.strip()]
         thread = await conversation.outlet.describe(ship.place)
         title = clip(title, _MAX_GIVEN_TITLE) or _subject(thread.title, "".join(tasks[:1]))
-        thanks = await self._credits(standing, conversation.state, ship.by)
+        thanks = _credits(asked, conversation.state, ship.by)
         texts = (title, thanks, _body(tasks, thanks, thread.url))
-        return ShipRequest(ship.name, *(_storable(self._secrets.mask(each)) for each in texts))
+        return ShipRequest(ship.name, *(storable(self._secrets.mask(each)) for each in texts))
 
-    async def _credits(self, turns: Sequence[StoredTurn], state: State, shipper: Person) -> str:
-        """Name the people and the models of the turns since the last ship."""
-        since = state.last_ship.at if state.last_ship else 0
-        recent = [each for each in turns if each.record.started_at > since]
-        authors = [each.author for each in await self._messages_of(recent)]
-        people = humans_in(authors or state.last_authors) or [shipper]
-        names = dict.fromkeys(clip(each.name, 40) for each in people)
-        lines = [f"Asked for by {', '.join(names)}."]
-        changing = [each for each in recent if each.changes and each.changes.count]
-        models = [each.record.real_model or each.record.model for each in changing or recent]
-        if named := ", ".join(clip(each, 100) for each in dict.fromkeys(models) if each):
-            lines.append(f"Written with {named}.")
-        return "\n".join(lines)
+    async def _messages_of(self, turn: StoredTurn) -> Sequence[Message]:
+        text = await self._turns.text_of(turn)
+        return text.messages if text else ()
 
-    async def _messages_of(self, turns: Sequence[StoredTurn]) -> list[Message]:
-        texts = [await self._turns.text_of(each) for each in turns]
-        return [message for text in texts if text for message in text.messages]
+
+def _credits(
+    asked: Sequence[tuple[StoredTurn, Sequence[Message]]], state: State, shipper: Person
+) -> str:
+    """Name the people and the models of the turns since the last ship."""
+    since = state.last_ship.at if state.last_ship else 0
+    recent = []
+    authors: list[Person] = []
+    for turn, messages in asked:
+        if turn.record.started_at > since:
+            recent.append(turn)
+            authors += (each.author for each in messages)
+    people = humans_in(authors or state.last_authors) or [shipper]
+    names = dict.fromkeys(clip(each.name, 40) for each in people)
+    lines = [f"Asked for by {', '.join(names)}."]
+    changing = [each for each in recent if each.changes and each.changes.count]
+    models = [each.record.real_model or each.record.model for each in changing or recent]
+    if named := ", ".join(clip(each, 100) for each in dict.fromkeys(models) if each):
+        lines.append(f"Written with {named}.")
+    return "\n".join(lines)
 
 
 def _body(tasks: Sequence[str], thanks: str, thread_url: str) -> str:
@@ -72,8 +80,3 @@ def _subject(thread_title: str, task: str) -> str:
     if is_cut_short or not thread_title:
         return longer or "Work from a conversation"
     return thread_title
-
-
-def _storable(text: str) -> str:
-    """Neither git nor a variable takes a NUL, or half of a surrogate pair."""
-    return text.replace("\0", "").encode(errors="replace").decode()

@@ -9,7 +9,7 @@ from kirocord.chat.ports import Discussion, Mark, Outlet, Reply, ThreadInfo
 from kirocord.chat.router import PlaceKind
 from kirocord.entities import Attachment, Message, Place, Quote
 from kirocord.transports.discord.archive import Archive
-from kirocord.transports.discord.directory import Directory, channel_of
+from kirocord.transports.discord.directory import Channel, Directory, channel_of
 from kirocord.transports.discord.outbound.live_reply import LiveReply
 from kirocord.transports.discord.outbound.posted import Poster
 from kirocord.transports.discord.outbound.reactions import DiscordReactions
@@ -85,10 +85,7 @@ class DiscordOutlet(Outlet):
         return ""
 
     async def describe(self, place: Place) -> ThreadInfo:
-        try:
-            async with asyncio.timeout(_LOOKUP_SECONDS):
-                channel = await self._directory.find(channel_of(place))
-        except (hikari.HTTPError, TimeoutError):
+        if not (channel := await self._look_up(place)):
             return ThreadInfo()
         raw = channel.raw
         server = raw.guild_id if isinstance(raw, hikari.GuildChannel) else "@me"
@@ -97,11 +94,8 @@ class DiscordOutlet(Outlet):
 
     async def is_public(self, place: Place) -> bool:
         """A thread that can't be looked up counts as private."""
-        try:
-            async with asyncio.timeout(_LOOKUP_SECONDS):
-                return not (await self._directory.find(channel_of(place))).is_private
-        except (hikari.HTTPError, TimeoutError):
-            return False
+        channel = await self._look_up(place)
+        return channel is not None and not channel.is_private
 
     async def can_post(self, place: Place) -> bool:
         return not await self._directory.obstacle_in(channel_of(place))
@@ -122,6 +116,13 @@ class DiscordOutlet(Outlet):
 
     async def discussion(self, place: Place, before: Message) -> Discussion | None:
         return await self._archive.discussion(place, before)
+
+    async def _look_up(self, place: Place) -> Channel | None:
+        try:
+            async with asyncio.timeout(_LOOKUP_SECONDS):
+                return await self._directory.find(channel_of(place))
+        except (hikari.HTTPError, TimeoutError):
+            return None
 
     def _live_reply(self, place: Place, key: str) -> LiveReply:
         live_reply = self._live_replies.pop(key, None) or LiveReply(

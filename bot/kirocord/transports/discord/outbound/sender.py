@@ -9,7 +9,7 @@ from functools import partial
 import hikari
 
 from kirocord.masking import Secrets
-from kirocord.transports.discord.connections import Clock, id_at
+from kirocord.transports.discord.connections import Clock
 from kirocord.transports.discord.directory import Directory
 from kirocord.transports.discord.outbound.layout import Post
 from kirocord.transports.discord.outbound.receipt import UnconfirmedPost, digest_of
@@ -32,7 +32,6 @@ _log = logging.getLogger(__name__)
 # Discord remembers a nonce for "a few minutes".
 NONCE_SECONDS = 60
 
-_CLOCK_ERROR_SECONDS = 10
 _MESSAGES_SEARCHED = 500
 _QUICK_UPLOAD_SECONDS = 5
 _UPLOAD_TRIES = 3
@@ -65,7 +64,7 @@ class Sender:
 
     def describe_unconfirmed(self, post: Post) -> UnconfirmedPost:
         """What would find a post that is about to be sent."""
-        after = max(self._latest_post, id_at(self._clock.now() - _CLOCK_ERROR_SECONDS))
+        after = max(self._latest_post, self._clock.id_before_now())
         return UnconfirmedPost(digest_of(self._mask(post.text).strip(), *post.actions), int(after))
 
     def is_made_by(self, unconfirmed: UnconfirmedPost, message: hikari.PartialMessage) -> bool:

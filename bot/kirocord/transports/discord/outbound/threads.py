@@ -16,7 +16,7 @@ from kirocord.entities import Message, Place
 from kirocord.markup import clip, plain
 from kirocord.masking import Secrets
 from kirocord.transports import pages
-from kirocord.transports.discord.connections import Clock, id_at
+from kirocord.transports.discord.connections import Clock
 from kirocord.transports.discord.directory import Channel, Directory, channel_of
 from kirocord.transports.discord.pacer import Pacer, Priority, Request
 from kirocord.transports.discord.remedies import BLOCKED_BY_AUTOMOD, reason_for
@@ -31,7 +31,6 @@ _FIRST_NAME = 50
 _RETRY_SECONDS = 600
 _ALREADY_HAS_A_THREAD = 160004
 _NEUTRAL_NAME = "New conversation"
-_CLOCK_ERROR_SECONDS = 10
 _KINDS = hikari.ChannelType
 _FORUMS = (_KINDS.GUILD_FORUM, _KINDS.GUILD_MEDIA)
 
@@ -146,7 +145,7 @@ class Threads:
             self._opened.append(thread.id)
             return thread
 
-        began = id_at(self.clock.now() - _CLOCK_ERROR_SECONDS)
+        began = self.clock.id_before_now()
         return await self._create(partial(create_thread, parent.raw.id))
 
     async def _find_made(
